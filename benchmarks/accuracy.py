@@ -25,12 +25,11 @@ import pandas as pd
 import ibcc
 from benchmarks.harness import best_time, print_table
 from ibcc import datasets
-from ibcc.evaluation.methods import make_method
-from ibcc.inference import auto
-from ibcc.inference.constants import DEFAULTS, Constants
-from ibcc.inference.design import lay_out
-from ibcc.inference.posterior import Design, Settings
 from ibcc.metrics.scores import credit, log_loss
+from ibcc.models.auto import engine as auto
+from ibcc.models.auto.prior import DEFAULTS, Constants
+from ibcc.models.engine import Design, Settings, lay_out
+from ibcc.models.methods import make_method
 
 SONYC = [name for name in datasets.names() if name.startswith("sonyc")]
 STANDARD = [name for name in datasets.names() if name not in SONYC]

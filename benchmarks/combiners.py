@@ -21,14 +21,19 @@ from scipy.spatial.distance import cosine
 from benchmarks.harness import best_time, print_table
 from ibcc import datasets
 from ibcc.data.simulate import simulate
-from ibcc.evaluation.methods import make_method
-from ibcc.fusion.cosine import combine_cosine
-from ibcc.fusion.evidence import adaptive_weights, combine_evidence
-from ibcc.fusion.rules import RULES, combine
-from ibcc.fusion.trained_decisions import BehaviourKnowledgeSpace, NaiveBayesCombiner, WeightedVoteCombiner
-from ibcc.fusion.trained_profiles import DecisionTemplates, Stacking
+from ibcc.fusion.combiners.cosine import combine_cosine
+from ibcc.fusion.combiners.rules import RULES, combine
+from ibcc.fusion.combiners.trained import (
+    BehaviourKnowledgeSpace,
+    DecisionTemplates,
+    NaiveBayesCombiner,
+    Stacking,
+    WeightedVoteCombiner,
+)
+from ibcc.fusion.evidence.combination import adaptive_weights, combine_evidence
 from ibcc.kernels.combiners import cosine_sums
 from ibcc.metrics import accuracy
+from ibcc.models.methods import make_method
 
 N_CLASSIFIERS, N_CLASSES, PEER_ITEMS = 10, 10, 1000
 

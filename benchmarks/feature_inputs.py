@@ -13,7 +13,7 @@ import pandas as pd
 
 import ibcc
 from ibcc.data.tables import write_table
-from ibcc.median.graph_json import from_json
+from ibcc.median.shapes.graphs import from_json
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ import psutil
 import ibcc
 from benchmarks.feature_inputs import Answers, Crowd, Inputs, Scores
 from benchmarks.harness import print_table, run_process
-from ibcc.evaluation.methods import METHODS
+from ibcc.models.methods import METHODS
 
 MOST_TIME, MOST_MEMORY = 15, 11
 PEAK_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
@@ -65,8 +65,8 @@ class Feature(NamedTuple):
 
 
 def write_results(model: Any, out: Path) -> None:
-    from ibcc.evaluation.fitted import Fitted
-    from ibcc.report.results import Output, write_fit
+    from ibcc.project.fitted import Fitted
+    from ibcc.project.results import Output, write_fit
 
     write_fit(Fitted(model), out, Output(report=False))
 

@@ -20,7 +20,7 @@ import ibcc
 from benchmarks.accuracy import SONYC, STANDARD, labelled_gold, load, scores
 from benchmarks.harness import print_table
 from ibcc.data.simulate import WorkerType
-from ibcc.evaluation.methods import make_method
+from ibcc.models.methods import make_method
 
 METHODS = ("auto", "vb", "vote")
 SHARES = (0.01, 0.05, 0.2)

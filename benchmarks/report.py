@@ -17,7 +17,7 @@ from benchmarks.harness import print_table, run_process
 
 def page(folder: Path) -> list[dict]:
     """Writing report.html with its check against voting done, as `ibcc fit` has it."""
-    from ibcc.evaluation.fitted import Fitted, assess
+    from ibcc.project.fitted import Fitted, assess
     from ibcc.report.page import question_page
 
     rows = []
@@ -50,8 +50,8 @@ def start(folder: Path) -> list[dict]:
 def files(folder: Path, n_items: int = 10_000_000, n_workers: int = 1_000_000) -> list[dict]:
     """Writing the tables and the model, and the memory that takes beyond the fitted model's own."""
 
-    from ibcc.evaluation.fitted import Fitted
-    from ibcc.report.results import Output, write_fit
+    from ibcc.project.fitted import Fitted
+    from ibcc.project.results import Output, write_fit
 
     frame = ibcc.simulate(n_items=n_items, n_workers=n_workers, n_classes=3, labels_per_item=2).frame
     fitted = Fitted(ibcc.IBCC("vb", max_iter=3, tol=0).fit(frame[["item", "worker", "label"]]))

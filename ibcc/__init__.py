@@ -14,31 +14,31 @@ if TYPE_CHECKING:
     from . import median as median
     from . import metrics as metrics
     from . import report as report
-    from .aggregator import Aggregator as Aggregator
     from .crowd.communities import find_communities as find_communities
     from .crowd.plan import plan_next as plan_next
     from .crowd.skills import worker_table as worker_table
     from .data.export_writer import write_zooniverse_export as write_zooniverse_export
     from .data.labels import Labels as Labels
-    from .data.reading import inspect_labels as inspect_labels
-    from .data.reading import read_gold as read_gold
-    from .data.reading import read_labels as read_labels
-    from .data.reading import read_questions as read_questions
     from .data.simulate import Simulation as Simulation
+    from .data.simulate import WorkerType as WorkerType
     from .data.simulate import simulate as simulate
     from .data.simulate import supernova_search as supernova_search
-    from .data.volunteers import WorkerType as WorkerType
     from .errors import ConvergenceWarning as ConvergenceWarning
     from .errors import InputError as InputError
     from .errors import Notice as Notice
     from .evaluation.compare import compare as compare
     from .evaluation.comparison import Comparison as Comparison
     from .evaluation.cut import choose_cut as choose_cut
-    from .evaluation.methods import METHODS as METHODS
-    from .evaluation.methods import make_method as make_method
     from .evaluation.replay import replay as replay
-    from .inference.dawid_skene import DawidSkene as DawidSkene
-    from .inference.estimator import IBCC as IBCC
-    from .inference.estimator import load as load
+    from .models.base import Aggregator as Aggregator
+    from .models.dawid_skene import DawidSkene as DawidSkene
+    from .models.estimator import IBCC as IBCC
+    from .models.estimator import load as load
+    from .models.methods import METHODS as METHODS
+    from .models.methods import make_method as make_method
+    from .readers.reading import inspect_labels as inspect_labels
+    from .readers.reading import read_gold as read_gold
+    from .readers.reading import read_labels as read_labels
+    from .readers.reading import read_questions as read_questions
 else:
     __getattr__, __dir__, __all__ = exports(__name__, __file__)

@@ -14,17 +14,17 @@ def exports(package: str, file: str) -> tuple[Callable[[str], Any], Callable[[],
     Those imports stand under `if TYPE_CHECKING`, so that editors and the running program read one list.
     """
     home = {
-        alias.name: node.module
+        alias.name: "." * node.level + (node.module or "")
         for node in ast.walk(ast.parse(Path(file).read_bytes()))
-        if isinstance(node, ast.ImportFrom) and node.level == 1
+        if isinstance(node, ast.ImportFrom) and node.level
         for alias in node.names
     }
 
     def find(name: str) -> Any:
         if name not in home:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{home[name] or name}")
-        value = getattr(module, name) if home[name] else module
+        module = importlib.import_module(home[name] + name * (home[name] == "."), package)
+        value = getattr(module, name) if home[name] != "." else module
         setattr(sys.modules[package], name, value)
         return value
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from ibcc.cli import fitting
 from ibcc.cli.options import ModelOptions, ReportOptions
 from ibcc.cli.reading import ReaderOptions
-from ibcc.data.readers.partitioned import parquet_files, read_partitioned
-from ibcc.data.reading import read_gold
 from ibcc.errors import InputError, require
-from ibcc.inference.estimator import IBCC, require_cluster_method
 from ibcc.kernels.threads import available_cores
+from ibcc.models.estimator import IBCC, require_cluster_method
+from ibcc.project.folder import results_folder
+from ibcc.project.results import write_cluster_fit
+from ibcc.readers.partitioned import parquet_files, read_partitioned
+from ibcc.readers.reading import read_gold
 from ibcc.report.findings import cluster_findings
-from ibcc.report.folder import results_folder
-from ibcc.report.results import write_cluster_fit
 
 
 def fit_on_cluster(

@@ -41,9 +41,9 @@ def communities(
     from ibcc import crowd, load
     from ibcc.crowd.view import CrowdView
     from ibcc.data.tables import write_table
-    from ibcc.report.folder import results_folder, written_by
+    from ibcc.project.folder import results_folder, written_by
+    from ibcc.project.saved import one_model_file
     from ibcc.report.plots.style import off_screen, save_figure
-    from ibcc.report.saved import one_model_file
 
     model, reader = model or ModelOptions(), reader or ReaderOptions()
     inputs = fitting.protect([*labels, gold, reader.workflows], output, ["communities", "prototypes"])

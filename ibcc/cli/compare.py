@@ -57,11 +57,11 @@ def compare(
         Threads to use. By default, all cores.
     """
     from ibcc.evaluation.compare import compare as compare_methods
-    from ibcc.evaluation.fitted import Fitted
-    from ibcc.evaluation.methods import METHODS, make_method
+    from ibcc.models.methods import METHODS, make_method
+    from ibcc.project.fitted import Fitted
+    from ibcc.project.folder import results_folder
+    from ibcc.project.results import PAGE, write_comparison
     from ibcc.report.findings import rows_sentence
-    from ibcc.report.folder import results_folder
-    from ibcc.report.results import PAGE, write_comparison
 
     reader = reader or ReaderOptions()
     inputs = fitting.protect([*labels, gold, scores, reader.workflows], output, ["metrics"])

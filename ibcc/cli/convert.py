@@ -28,8 +28,8 @@ def convert(
     free_text
         Read as `ibcc median` does: any number of answers, with case and empty ones kept.
     """
-    from ibcc.data.conversion import convert_labels
-    from ibcc.data.readers.inspection import row_sum
+    from ibcc.readers.conversion import convert_labels
+    from ibcc.readers.inspection import row_sum
 
     keywords = (reading or ReaderOptions()).keywords()
     questions = convert_labels(labels, out, gold_out, free_text=free_text, **keywords)

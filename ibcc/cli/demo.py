@@ -38,14 +38,14 @@ def demo(
         Seed of the simulation.
     """
     from ibcc.data.export_writer import write_zooniverse_export
-    from ibcc.data.reading import read_labels
     from ibcc.data.simulate import supernova_search
     from ibcc.data.tables import write_table
     from ibcc.evaluation.compare import compare
-    from ibcc.evaluation.fitted import Fitted
-    from ibcc.evaluation.methods import DEFAULT_METHOD, make_method
-    from ibcc.report.folder import results_folder
-    from ibcc.report.results import write_comparison, write_fit
+    from ibcc.models.methods import DEFAULT_METHOD, make_method
+    from ibcc.project.fitted import Fitted
+    from ibcc.project.folder import results_folder
+    from ibcc.project.results import write_comparison, write_fit
+    from ibcc.readers.reading import read_labels
 
     output = ReportOptions(out=out, format=format, anonymise=anonymise, no_report=no_report)
     fitting.protect([], output, [])

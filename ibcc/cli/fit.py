@@ -34,10 +34,10 @@ def fit(
     scheduler
         Fit Parquet files on a Dask cluster: its scheduler's address, or `local` to start one here.
     """
-    from ibcc.evaluation.methods import find_method
-    from ibcc.evaluation.questions import by_task, fit_questions
-    from ibcc.report.folder import results_folder
-    from ibcc.report.results import write_tasks
+    from ibcc.models.methods import find_method
+    from ibcc.project.folder import results_folder
+    from ibcc.project.questions import by_task, fit_questions
+    from ibcc.project.results import write_tasks
 
     model, reader = model or ModelOptions(), reader or ReaderOptions()
     find_method(model.method)

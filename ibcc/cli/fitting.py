@@ -17,9 +17,9 @@ from ibcc.files import refuse_inputs
 
 if TYPE_CHECKING:
     from ibcc.data.labels import Labels
-    from ibcc.evaluation.fitted import Fitted
-    from ibcc.inference.estimator import IBCC
-    from ibcc.report.results import Output
+    from ibcc.models.estimator import IBCC
+    from ibcc.project.fitted import Fitted
+    from ibcc.project.results import Output
 
 _WIDTH = 100
 _MOST_FILES = 12
@@ -46,7 +46,7 @@ class CutOptions:
 
 def read(files: Sequence[Path], reader: ReaderOptions, anonymise: bool) -> list["Labels"]:
     """Each question's labels, under pseudonyms if asked."""
-    from ibcc.report.anonymise import anonymise_questions
+    from ibcc.project.anonymise import anonymise_questions
 
     questions = _read_named(files, reader.keywords(), discreet=anonymise)
     return anonymise_questions(questions) if anonymise else questions
@@ -70,9 +70,9 @@ def one_question(
 
 def load_tasks(source: Path) -> tuple[list[Path], dict[str | None, list["IBCC"]]]:
     """The files of the models in a file or folder, and the models by task."""
-    from ibcc.evaluation.questions import models_by_task
-    from ibcc.inference.estimator import load
-    from ibcc.report.saved import model_files
+    from ibcc.models.estimator import load
+    from ibcc.project.questions import models_by_task
+    from ibcc.project.saved import model_files
 
     files = model_files(source)
     # As in reading, an option that every version offered comes first and stands for its task.
@@ -86,8 +86,8 @@ def read_for(
     models: Sequence["IBCC"], files: Sequence[Path], reader: ReaderOptions, anonymise: bool, required: bool
 ) -> list["Labels"]:
     """New labels, read so that they can meet these models. `required` is as for `as_known_to`."""
-    from ibcc.report.anonymise import is_anonymous
-    from ibcc.report.saved import as_known_to
+    from ibcc.project.anonymise import is_anonymous
+    from ibcc.project.saved import as_known_to
 
     fitted = [model.problem_.labels for model in models]
     defaults = {"repeats": fitted[0].repeats} | ({"task": "all"} if fitted[0].task else {})
@@ -97,8 +97,8 @@ def read_for(
 
 def _read_named(files: Sequence[Path], options: dict[str, Any], discreet: bool) -> list["Labels"]:
     """With `discreet`, no notice on the reading names a worker."""
-    from ibcc.data.reading import read_questions
-    from ibcc.report.anonymise import redact
+    from ibcc.project.anonymise import redact
+    from ibcc.readers.reading import read_questions
 
     if models := [path for path in files if path.suffix == ".ibcc"]:
         raise InputError(
@@ -116,8 +116,8 @@ def _read_named(files: Sequence[Path], options: dict[str, Any], discreet: bool) 
 
 def add_gold(questions: list["Labels"], gold: Path | None, reader: ReaderOptions) -> list["Labels"]:
     """The questions, holding the gold of this file and the notices on it."""
-    from ibcc.data.reading import read_gold
-    from ibcc.evaluation.questions import with_gold
+    from ibcc.project.questions import with_gold
+    from ibcc.readers.reading import read_gold
 
     if gold is None:
         return questions
@@ -138,7 +138,7 @@ def protect(inputs: Iterable[Path | None], output: OutputOptions, tables: Iterab
 
 def settings_for(output: OutputOptions) -> "Output":
     """The library's settings for writing results."""
-    from ibcc.report.results import Output
+    from ibcc.project.results import Output
 
     words = console.arguments()
     if output.anonymise:
@@ -176,7 +176,7 @@ def summarise(tasks: Sequence[Sequence["Fitted"]], explain: bool = True) -> None
 
 def list_files(folder: Path, command: str) -> None:
     """Print what was written, and which file to open."""
-    from ibcc.report.folder import written_by
+    from ibcc.project.folder import written_by
 
     parts = [path.relative_to(folder).parts for path in written_by(folder, command)]
     names = list(dict.fromkeys(first + "/" * bool(rest) for first, *rest in parts))

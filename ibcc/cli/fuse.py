@@ -60,7 +60,7 @@ def fuse(
     from ibcc.data.gold import as_gold
     from ibcc.data.tables import table_suffix, write_table
     from ibcc.files import refuse_inputs, staging
-    from ibcc.fusion.subset_search import TooLittleToSearch
+    from ibcc.fusion.cfa.search import TooLittleToSearch
 
     table_suffix(out)
     inputs, search_file = [scores, *filter(None, [gold])], out.with_stem(f"{out.stem}_search")

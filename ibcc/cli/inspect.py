@@ -12,7 +12,7 @@ def inspect(labels: LabelFiles, /, *, reading: ReaderOptions | None = None) -> N
     labels
         One or more files of labels, or - for standard input.
     """
-    from ibcc.data.reading import inspect_labels
+    from ibcc.readers.reading import inspect_labels
 
     for line in inspect_labels(labels, **(reading or ReaderOptions()).keywords()).lines():
         say(line)

@@ -85,7 +85,7 @@ def median(
     from ibcc.median import Consensus, read_answers
     from ibcc.median.answers import PLAIN, Answers
     from ibcc.median.kinds import check_drawn
-    from ibcc.report.anonymise import anonymise as disguise
+    from ibcc.project.anonymise import anonymise as disguise
 
     model = Consensus(**consensus.settings(), decimal=reader.decimal if consensus.kind == "number" else None)
     model.settings()

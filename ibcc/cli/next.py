@@ -52,9 +52,9 @@ def next(
 
     from ibcc import crowd, load
     from ibcc.data.tables import write_table
-    from ibcc.report.anonymise import is_anonymous
-    from ibcc.report.folder import results_folder
-    from ibcc.report.saved import one_model_file
+    from ibcc.project.anonymise import is_anonymous
+    from ibcc.project.folder import results_folder
+    from ibcc.project.saved import one_model_file
 
     output = OutputOptions(out=out, format=format)
     inputs = fitting.protect([model, workers, new_items], output, ["retire", "assignments"])
@@ -93,7 +93,7 @@ def _ids(path: Path | None, role: str) -> list[Any] | None:
     if path is None:
         return None
     from ibcc.data.columns import candidates
-    from ibcc.data.reading import read_table
+    from ibcc.readers.reading import read_table
 
     table = read_table(path)
     if len(names := candidates(table.columns, role)) != 1:

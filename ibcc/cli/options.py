@@ -10,8 +10,8 @@ from cyclopts import Group, Parameter, validators
 from ibcc.errors import InputError, collect_notices
 
 if TYPE_CHECKING:
-    from ibcc.aggregator import Aggregator
     from ibcc.data.labels import Labels
+    from ibcc.models.base import Aggregator
 
 CLASSES = Group("Classes", sort_key=1)
 MODEL = Group("Model", sort_key=2)
@@ -135,7 +135,7 @@ class ModelOptions(ClassOptions):
 
     def build(self, labels: "Labels | None" = None) -> "Aggregator":
         """The unfitted model."""
-        from ibcc.evaluation.methods import make_method
+        from ibcc.models.methods import make_method
 
         return make_method(self.method, **self.settings(labels))
 
@@ -171,7 +171,7 @@ class OutputOptions:
 
     def disguise(self, labels: "Labels") -> "Labels":
         """The labels, under pseudonyms if --anonymise was given. Call it before fitting."""
-        from ibcc.report.anonymise import anonymise
+        from ibcc.project.anonymise import anonymise
 
         return anonymise(labels) if self.anonymise else labels
 

@@ -20,13 +20,13 @@ def predict(
     labels
         The labels of the new items. Read them with the same options as in the fit.
     """
-    from ibcc.aggregator import best_labels
     from ibcc.data.ids import match
-    from ibcc.evaluation.questions import questions_for
-    from ibcc.report.anonymise import redact
+    from ibcc.models.base import best_labels
+    from ibcc.project.anonymise import redact
+    from ibcc.project.folder import results_folder, written_by
+    from ibcc.project.questions import questions_for
+    from ibcc.project.results import write_predictions
     from ibcc.report.findings import prediction_findings
-    from ibcc.report.folder import results_folder, written_by
-    from ibcc.report.results import write_predictions
 
     reader = reader or ReaderOptions()
     inputs = fitting.protect([*labels, reader.workflows], output, ["items"])

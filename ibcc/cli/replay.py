@@ -33,7 +33,7 @@ def replay(
     """
     from ibcc.data.tables import write_table
     from ibcc.evaluation.replay import replay as run
-    from ibcc.report.folder import results_folder
+    from ibcc.project.folder import results_folder
     from ibcc.report.plots.style import off_screen, save_figure
 
     model, reader = model or ModelOptions(), reader or ReaderOptions()

@@ -31,12 +31,12 @@ def update(
     gold
         A table of items whose class is known. It is added to the model's gold.
     """
-    from ibcc.evaluation.fitted import assess
-    from ibcc.evaluation.questions import fitted_by_task, questions_for, update_questions
-    from ibcc.report.anonymise import anonymise_models, is_anonymous
-    from ibcc.report.folder import results_folder, written_by
-    from ibcc.report.results import write_tasks
-    from ibcc.report.saved import refuse_unrelated
+    from ibcc.project.anonymise import anonymise_models, is_anonymous
+    from ibcc.project.fitted import assess
+    from ibcc.project.folder import results_folder, written_by
+    from ibcc.project.questions import fitted_by_task, questions_for, update_questions
+    from ibcc.project.results import write_tasks
+    from ibcc.project.saved import refuse_unrelated
 
     reader = reader or ReaderOptions()
     if not labels and gold is None:

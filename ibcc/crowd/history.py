@@ -15,11 +15,11 @@ from ibcc.crowd.communities import (
     default_min_labels,
     mean_matrices,
 )
-from ibcc.crowd.grouping import hellinger, typical_distance
+from ibcc.crowd.factorisation import hellinger, typical_distance
 from ibcc.crowd.view import CrowdView, as_view
 from ibcc.errors import InputError
-from ibcc.inference.timeline import time_order
 from ibcc.kernels.grouping import group
+from ibcc.models.dynamic.drift import time_order
 
 MAX_PERIODS = 100
 # Two communities are the same one if this share of the smaller's membership is common to both.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibcc.aggregator import best_class
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.data.ids import match
 from ibcc.errors import InputError, listing
 from ibcc.kernels.grouping import repeated_rows, tally
+from ibcc.models.base import best_class
 
 STATUSES = ("open", "settled", "expert", "gold")
 OPEN, SETTLED, EXPERT, GOLD = range(4)

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ibcc.crowd.rates import rate_columns
-from ibcc.crowd.view import CrowdView, normalised
+from ibcc.crowd.view import CrowdView, normalised, rate_columns
 from ibcc.errors import InputError
-from ibcc.kernels.tallies import largest_shift
+from ibcc.kernels.checks import largest_shift
 from ibcc.progress import track
 
 if TYPE_CHECKING:
@@ -123,7 +122,7 @@ def _changing(view: CrowdView) -> np.ndarray:
 
 
 def _rows(view: CrowdView, worker: int) -> np.ndarray:
-    """The worker's rows, in the order of `ibcc.inference.timeline`."""
+    """The worker's rows, in the order of `ibcc.models.dynamic.drift`."""
     (start, order), time = view.labels.by_worker, view.labels.time
     rows = order[start[worker] : start[worker + 1]]
     return rows if time is None else rows[np.argsort(time[rows], kind="stable")]

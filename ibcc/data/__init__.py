@@ -1,1 +1,1 @@
-"""Labels, gold, and the readers that make them."""
+"""Labels, questions and gold, and the simulator."""

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from ibcc.data.gold import as_gold
-from ibcc.data.readers.questions import stable_keys
-from ibcc.data.readers.zooniverse.export import SIMULATED
 from ibcc.data.tables import to_polars
 from ibcc.files import PathLike, replacing
+from ibcc.readers.questions import stable_keys
+from ibcc.readers.zooniverse.export import SIMULATED
 
 GOLD_FIELD = "#truth"
 

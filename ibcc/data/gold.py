@@ -15,7 +15,7 @@ from ibcc.errors import InputError, listing, notify
 def as_gold(gold: Any) -> pd.Series:
     """A Series of classes indexed by item, from a Series, dict, frame or file. Blanks are dropped."""
     if isinstance(gold, str | os.PathLike):
-        from ibcc.data.reading import read_gold
+        from ibcc.readers.reading import read_gold
 
         gold = read_gold(gold)
     if isinstance(gold, Mapping):

@@ -39,7 +39,7 @@ def as_labels(source: Any, repeats: Repeats = "first") -> Labels:
         return _with_losses_noted(Labels.from_frame(source, repeats=repeats))
     paths = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        from ibcc.data.reading import read_labels
+        from ibcc.readers.reading import read_labels
 
         return _with_losses_noted(read_labels(source, repeats=repeats))
     raise InputError(

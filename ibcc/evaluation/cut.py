@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibcc.aggregator import Aggregator, best_class
 from ibcc.errors import InputError, listing, notify
 from ibcc.evaluation.holdout import Holdout
 from ibcc.fusion.outside import positive_code
 from ibcc.metrics.cuts import Cut, CutRule, best_cut
 from ibcc.metrics.scores import TIE_TOLERANCE
+from ibcc.models.base import Aggregator, best_class
 from ibcc.progress import track
 
 

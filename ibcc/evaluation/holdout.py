@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ibcc.aggregator import Aggregator
 from ibcc.data.problem import Problem, UndefinedClasses
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.metrics.folds import stratified_folds
+from ibcc.models.base import Aggregator
 from ibcc.progress import Advance, reporting
 
 FOLDS = 5

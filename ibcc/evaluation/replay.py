@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibcc.aggregator import Aggregator
 from ibcc.crowd.retirement import EXPERT, OPEN, SETTLED, STATUSES, RetirementRule, probable_view
 from ibcc.crowd.routing import best_pairs, gains_of
 from ibcc.crowd.view import CrowdView, normalised
@@ -14,8 +13,9 @@ from ibcc.data.problem import Problem, UndefinedClasses, as_labels
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kernels.blocks import expand_ranges
 from ibcc.kernels.grouping import group, pieces, tally
-from ibcc.kernels.stopping import score_stopping
+from ibcc.kernels.routing import score_stopping
 from ibcc.metrics.scores import accuracy
+from ibcc.models.base import Aggregator
 from ibcc.progress import track
 
 POLICY, FIXED, MARGIN = "ibcc", "fixed-count", "vote-margin"

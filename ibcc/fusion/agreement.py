@@ -15,7 +15,7 @@ from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.problem import as_labels
 from ibcc.errors import InputError, listing
-from ibcc.fusion.truth import known_classes
+from ibcc.fusion.profiles import known_classes
 
 MAX_PAIRED_SYSTEMS = 5000
 LEVELS = ("nominal", "ordinal", "interval")

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ibcc.aggregator import Aggregator, best_class
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.data.problem import Problem, as_labels
 from ibcc.errors import InputError, collect_notices, notify
 from ibcc.fusion.outside import OutsideScores, outside_scores, positive_code
+from ibcc.models.base import Aggregator, best_class
 
 Model = TypeVar("Model", bound=Aggregator)
 

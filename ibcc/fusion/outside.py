@@ -1,22 +1,90 @@
 """Scores from outside the crowd, such as a machine classifier's, lined up with its items and classes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
-from ibcc.data.columns import candidates
+from ibcc.data.columns import candidates, find_columns, plain_header
 from ibcc.data.ids import as_series, match
-from ibcc.errors import InputError, listing
+from ibcc.errors import InputError, listing, notify
+from ibcc.files import PathLike
 from ibcc.fusion.profiles import as_profiles
-from ibcc.metrics.positive import likely_positive
+from ibcc.metrics.checks import likely_positive
+from ibcc.readers.reading import read_table
+from ibcc.readers.spelling import tidy_ids
 
+_BLANKS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
+# What a data frame's row numbers are called once they have been saved without a header.
+_ROW_NUMBERS = ("column1", "unnamed0", "indexlevel0")
+_KNOWN_CLASSES = ("truth", "gold", "goldlabel", "truelabel", "trueclass", "groundtruth")
 # Probabilities saved to two or three decimals miss a total of 1 by about this much.
 _ROUNDING = 0.02
+
+
+def read_scores(
+    path: PathLike,
+    systems: Sequence[str] | Callable[[list[str]], list[str]] | None = None,
+    item: str | None = None,
+) -> pd.DataFrame:
+    """Read a table of items x systems, indexed by item, with NaN for a blank or NA.
+
+    By default every column is a system but the item, saved row numbers and a column of known classes.
+    `systems` names the columns instead, or is a function that chooses among those. Decimal commas are read.
+    """
+    table, named = read_table(path), None if systems is None or callable(systems) else list(systems)
+    unnamed = [name for name in table.columns if plain_header(name) in _ROW_NUMBERS]
+    if item is None and unnamed and not candidates(table.columns, "item"):
+        item = unnamed[0]
+    item = str(find_columns(table.columns, ["item"], item=item)["item"])
+    others = [name for name in table.columns if name != item]
+    if named is None:
+        known = [name for name in others if plain_header(name) in _KNOWN_CLASSES]
+        if known:
+            notify(f"The column {listing(known)} looks like known classes, so it is not taken as a system.")
+        named = [name for name in others if name not in (*unnamed, *known)]
+        named = systems(named) if callable(systems) else named
+    if absent := [name for name in named if name not in others]:
+        raise InputError(f"{path} has no system {listing(absent)}. It has {listing(others, 20)}.")
+    if not named or table.is_empty():
+        raise InputError(f"{path} has no scores. Give a row for each item and a column for each system.")
+    items = tidy_ids(table[item])
+    if candidates(others, "worker") and items.is_duplicated().any():
+        raise InputError(
+            f"{path} has a row for each worker and item ({listing(table.columns)}). Scores need a row for "
+            "each item and a column for each system. For a crowd's labels, use `ibcc fit`."
+        )
+    if items.has_nulls():
+        raise InputError(f"{path}: row {items.is_null().arg_true()[0] + 1} under the header names no item.")
+    scores = pl.DataFrame([_numbers(table[name], items, path) for name in dict.fromkeys(named)])
+    return pd.DataFrame(
+        scores.to_numpy(), pd.Index(items.to_pandas(), name="item"), scores.columns, copy=False
+    )
+
+
+def _numbers(cells: pl.Series, items: pl.Series, path: PathLike) -> pl.Series:
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return cells.cast(pl.Float64)
+    text = cells.cast(pl.String, strict=False)
+    values = text.cast(pl.Float64, strict=False)
+    if values.null_count() == text.null_count():
+        return values
+    # 0,5 shows the comma to be a decimal mark. 1,234 alone might be thousands, and is refused below.
+    decimal = text.str.contains(",", literal=True) & ~text.str.contains(r"^-?[1-9]\d{0,2}(,\d{3})+")
+    if decimal.any() and not text.str.contains(".", literal=True).any():
+        values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    unread = (values.is_null() & text.is_not_null() & ~text.str.to_lowercase().is_in(_BLANKS)).arg_true()
+    if len(unread):
+        raise InputError(
+            f"{path}: the column {cells.name!r} gives item {listing([items[unread[0]]])} the score "
+            f"{listing([text[unread[0]]])}. Write plain numbers, such as 1234.5, or leave the column out."
+        )
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +172,6 @@ def _class_columns(headers: list[Any], classes: pd.Index) -> list[Any]:
 
 def _as_frame(source: Any, classes: pd.Index) -> pd.DataFrame:
     if isinstance(source, str | os.PathLike):
-        from ibcc.fusion.score_files import read_scores
-
         return read_scores(source, lambda headers: _class_columns(headers, classes) or headers)
     if isinstance(source, pd.Series | Mapping):
         series = pd.Series(source)

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ibcc.errors import InputError, listing
-from ibcc.fusion.cfa import combine_ranks, combine_scores
-from ibcc.fusion.diversity import group_diversity
+from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
+from ibcc.fusion.cfa.diversity import group_diversity
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
-from ibcc.kernels.ties import TOLERANCE
+from ibcc.kernels.grouping import TOLERANCE
 
 Ties = Literal["centre", "first", "mean"]
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibcc.kernels.compile import kernel
-from ibcc.kernels.ties import TOLERANCE
+from ibcc.kernels.grouping import TOLERANCE
 
 Floats = NDArray[np.float64]
 

@@ -1,4 +1,4 @@
-"""Coding and grouping integers in linear time."""
+"""Coding, grouping and ranking in linear time."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,8 @@ from ibcc.kernels.threads import run_all
 
 # Python hears Ctrl-C only between kernel calls, so long arrays go in pieces.
 _PIECE = 1 << 23
+_BLOCK = 256
+TOLERANCE = 1e-12
 
 
 def pieces(length: int, size: int = _PIECE) -> Iterator[slice]:
@@ -100,3 +102,41 @@ def _mark_repeats(
             if last_group[member] == code:
                 repeated[order[place]] = True
             last_group[member] = code
+
+
+@kernel
+def place_scores(steps: np.ndarray, scores: np.ndarray, slot: np.ndarray, counts: np.ndarray) -> None:
+    """Fill in each score's slot, and add it to `counts`: 2j just below `steps[j]`, and 2j + 1 equal to it.
+
+    A block's binary searches advance together and without branches, so none waits for another.
+    """
+    for first in range(0, len(scores), _BLOCK):
+        values, at = scores[first : first + _BLOCK], slot[first : first + _BLOCK]
+        for n in range(len(values)):
+            at[n] = 0
+        span = len(steps)
+        while span > 1:
+            half = span // 2
+            for n in range(len(values)):
+                at[n] += half * (steps[np.uint64(at[n] + half)] <= values[n])
+            span -= half
+        for n in range(len(values)):
+            step = steps[np.uint64(at[n])]
+            at[n] = 2 * at[n] + (values[n] >= step) + (values[n] > step)
+            counts[np.uint64(at[n])] += 1
+
+
+@kernel
+def first_best(scores: np.ndarray) -> np.ndarray:
+    """For each row of (rows, columns), the first column within TOLERANCE (relative) of its greatest."""
+    best = np.zeros(len(scores), np.int32)
+    for row in range(len(scores)):
+        top = -np.inf
+        for column in range(scores.shape[1]):
+            top = max(top, scores[row, column])
+        enough = top - TOLERANCE * abs(top) if np.isfinite(top) else top
+        chosen = 0
+        for column in range(scores.shape[1] - 1, -1, -1):
+            chosen = column if scores[row, column] >= enough else chosen
+        best[row] = chosen
+    return best

@@ -13,13 +13,13 @@ from ibcc.files import PathLike
 from ibcc.median import kinds
 from ibcc.median.answers import PLAIN, Answers, from_frame, is_path
 from ibcc.median.distances import Distance, Median
+from ibcc.median.kinds import Structures
+from ibcc.median.numbers import read_numbers
 from ibcc.median.reliability import Rows, learn_reliability
-from ibcc.median.structures import Structures
-from ibcc.median.text import Texts
-from ibcc.median.typed_numbers import read_numbers
+from ibcc.median.text.transcriptions import Texts
 
 if TYPE_CHECKING:
-    from ibcc.median.strings import EditCosts
+    from ibcc.median.text.strings import EditCosts
 
 
 @dataclass(eq=False)

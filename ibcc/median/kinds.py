@@ -1,20 +1,24 @@
 """The table of kinds: the settings that each takes, and how it is set up on a data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ibcc import median
-from ibcc.errors import InputError, listing
-from ibcc.median import outlines
+from ibcc.errors import InputError, listing, notify
 from ibcc.median.distances import Distance, Median, stack
-from ibcc.median.measurements import Numbers, Points
+from ibcc.median.numbers import Numbers, Points
 from ibcc.median.reliability import Kind, Rows
-from ibcc.median.structures import Structures, naming, polar_forms
-from ibcc.median.text import Texts
+from ibcc.median.shapes import contours
+from ibcc.median.text.transcriptions import Texts
+from ibcc.progress import track
 
+# An item is solved again only when some answer's share of its weight has moved by more than this.
+_WORTH_SOLVING = 0.02
 SETTINGS = {
     "text": ("unit",),
     "string": ("unit", "costs"),
@@ -26,6 +30,84 @@ SETTINGS = {
     "segmentation": ("n_regions",),
     "graph": (),
 }
+
+
+@contextmanager
+def naming(item: Any) -> Iterator[None]:
+    """Say which item an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(error, ImportError):
+            raise
+        raise InputError(f"Item {listing([item])}: {error}") from None
+
+
+@dataclass
+class Structures(Kind):
+    """Any kind with a function from an item's answers and weights to a `Median`."""
+
+    answers: Sequence[Any]
+    """By item."""
+    rows: Rows
+    items: Sequence[Any]
+    median: Callable[[Any, np.ndarray], Median]
+    extent: Callable[[Median, Any], Any]
+    """The size against which an item's distances are measured, so that large items do not count for more."""
+
+    def __post_init__(self) -> None:
+        self.medians: dict[int, Median] = {}
+        self.distances = np.zeros(len(self.rows.item))
+
+    def solve(self, reliability: np.ndarray) -> np.ndarray:
+        weights = self.rows.without_dictators(reliability)
+        weights = weights / self.rows.mean(weights)[self.rows.item]
+        with track("Items", len(self.answers)) as advance:
+            for item, answers in enumerate(self.answers):
+                own, known = slice(*self.rows.start[item : item + 2]), self.medians.get(item)
+                stale = known is None or np.abs(known.weights - weights[own]).max() > _WORTH_SOLVING * len(
+                    known.weights
+                )
+                if stale and answers is not None:
+                    with naming(self.items[item]):
+                        median = self.medians[item] = self.median(answers, weights[own])
+                    self.distances[own] = median.distances / np.maximum(self.extent(median, answers), 1e-300)
+                advance(1)
+        return self.distances
+
+    def columns(self) -> dict[str, Any]:
+        def by_item(read: Callable[[Median], Any], absent: Any) -> list[Any]:
+            return [
+                read(self.medians[item]) if item in self.medians else absent
+                for item in range(len(self.answers))
+            ]
+
+        solved = by_item(lambda median: 1.0, np.nan)
+        return {
+            "label": by_item(lambda median: median.value, None),
+            "agreement": self.rows.mean(np.clip(1 - self.distances, 0, 1)) * solved,
+            "distance": by_item(lambda median: median.distances.mean(), np.nan),
+            "exact": by_item(lambda median: median.exact, False),
+        }
+
+
+def polar_forms(polygons: Sequence[Any], items: Sequence[Any]) -> list[contours.Polar | None]:
+    """Each item's polygons about a centre, or None where most of them cannot be put so."""
+    forms: list[contours.Polar | None] = []
+    for item, drawn in zip(items, polygons, strict=True):
+        with naming(item):
+            form = contours.to_polar([contours.as_polygon(one) for one in drawn])
+        forms.append(form if form.fits.mean() > 0.5 else None)
+    failed = [item for item, form in zip(items, forms, strict=True) if form is None]
+    if failed:
+        problem = contours.NotStarShaped(f"Half or more of the polygons on {listing(failed)}")
+        if len(failed) == len(forms):
+            raise problem
+        notify(f"{problem} Those items have no consensus.")
+    partial = [item for item, form in zip(items, forms, strict=True) if form and not form.fits.all()]
+    if partial:
+        notify(f"Polygons that miss the others or are not star-shaped were left out on {listing(partial)}.")
+    return forms
 
 
 def check_kind(kind: Any) -> None:
@@ -56,7 +138,7 @@ def set_up(
     if callable(kind):
         return Structures(by_item, rows, items, partial(_set_median, kind), _diameter)
     if kind == "outline":
-        return Structures(polar_forms(by_item, items), rows, items, outlines.polar_median, _mean_radius)
+        return Structures(polar_forms(by_item, items), rows, items, contours.polar_median, _mean_radius)
     return Structures(
         by_item, rows, items, partial(getattr(median, f"{kind}_median"), **settings), _EXTENTS[kind]
     )
@@ -83,7 +165,7 @@ def _diameter(found: Median, answers: Any) -> float:
     return found.distances.max()
 
 
-def _mean_radius(found: Median, polar: outlines.Polar) -> float:
+def _mean_radius(found: Median, polar: contours.Polar) -> float:
     return np.linalg.norm(found.value - polar.centre, axis=1).mean()
 
 

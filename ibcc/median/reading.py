@@ -1,6 +1,10 @@
 """Reading the answers of any kind: tables and exports, JSON Lines, and image and array files."""
 
 import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +13,129 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.labels import Labels
-from ibcc.data.reading import read_labels
-from ibcc.errors import InputError, listing
-from ibcc.median import arrays, graph_json
+from ibcc.errors import InputError, listing, notify
 from ibcc.median.answers import PLAIN, Answers
 from ibcc.median.kinds import check_kind
+from ibcc.median.shapes import graphs
+from ibcc.readers.reading import read_labels
+
+_ARRAYS, _IMAGES, _LOSSY = (
+    (".npy", ".npz"),
+    (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm"),
+    (".jpg", ".jpeg"),
+)
+SUFFIXES = (*_ARRAYS, *_IMAGES, *_LOSSY)
+
+
+def holds_arrays(source: Any) -> bool:
+    """Whether this is a folder, or an image or array file."""
+    return isinstance(source, str | os.PathLike) and (
+        Path(source).is_dir() or Path(source).suffix.lower() in SUFFIXES
+    )
+
+
+def read_files(sources: list[Path], ndim: int) -> Answers:
+    """Answers of `ndim` axes each, from files and the folders under them.
+
+    A file with one answer is ITEM/WORKER.ext. A file with several is ITEM.ext: its arrays' names are the
+    workers, and the answers in a stack count as given by people who did no other item.
+    """
+    found: list[Path] = []
+    for source in sources:
+        inside = (
+            path
+            for path in source.rglob("*")
+            if not any(part[0] == "." for part in path.relative_to(source).parts)
+        )
+        found += sorted(filter(Path.is_file, inside)) if source.is_dir() else [source]
+    files = [path for path in dict.fromkeys(found) if path.suffix.lower() in SUFFIXES]
+    if any(path.suffix.lower() not in _LOSSY for path in files):
+        files = [path for path in files if path.suffix.lower() not in _LOSSY]  # The photographs themselves.
+    if not files:
+        raise InputError(
+            f"There is no file ending in {', '.join(_ARRAYS + _IMAGES)} in {listing(list(map(str, sources)))}."
+        )
+    if skipped := sorted(path.name for path in set(found) - set(files)):
+        notify(f"These files were not read as answers: {listing(skipped)}.")
+    homes: dict[str, Path] = {}
+    rows: dict[tuple[str, str], np.ndarray] = {}
+    for path in files:
+        for home, item, worker, array in _answers_in(path, ndim):
+            if homes.setdefault(item, home) != home or (item, worker) in rows:
+                raise InputError(
+                    f"{path} repeats the name of another file or folder of item {item!r}. Rename it."
+                )
+            rows[item, worker] = array
+    if not rows:
+        raise InputError("The files hold no answers.")
+    items, workers = zip(*rows, strict=True)
+    return Answers.build(items, workers, list(rows.values()), sources=tuple(files))
+
+
+def _answers_in(path: Path, ndim: int) -> Iterator[tuple[Path, str, str, np.ndarray]]:
+    """The item's file or folder, its name, the worker and the answer."""
+    arrays, folder = _load(path), path.absolute().parent
+    for name, array in arrays.items():
+        if array.ndim == ndim + 1 and len(arrays) == 1:
+            yield from (
+                (path, path.stem, f"{path.stem}#{number}", one) for number, one in enumerate(array, 1)
+            )
+        elif array.ndim != ndim:
+            raise InputError(
+                f"{path} holds an array of shape {array.shape}. Expected {ndim}-D answers, or one stack of them."
+            )
+        elif len(arrays) > 1:
+            # np.savez calls unnamed arrays arr_0, arr_1 and so on in every file.
+            yield path, path.stem, f"{path.stem}#{name}" if name.startswith("arr_") else name, array
+        else:
+            yield folder, folder.resolve().name, path.stem, array
+
+
+def read_one(path: Path) -> np.ndarray:
+    """The one array in a file."""
+    arrays = _load(path)
+    if len(arrays) != 1:
+        raise InputError(f"{path} holds {len(arrays)} arrays, where one answer was expected.")
+    return arrays.popitem()[1]
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    suffix = path.suffix.lower()
+    if suffix in _LOSSY:
+        raise InputError(f"{path} is a JPEG, whose compression blurs labels. Save the labels as PNG.")
+    with path.open("rb") as file:
+        try:
+            if suffix in _IMAGES:
+                return {"": _image(file)}
+            loaded = np.load(file, allow_pickle=False)
+            return (
+                {"": loaded}
+                if isinstance(loaded, np.ndarray)
+                else {name: np.asarray(loaded[name]) for name in loaded}
+            )
+        except (OSError, ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+            cause = str(error).partition(" <")[0].partition(". ")[0]
+            raise InputError(f"{path} is damaged, or is no plain {suffix} file ({cause}).") from None
+
+
+def _image(file: Any) -> np.ndarray:
+    """Labels by pixel, stacked if there are several pages. Each colour is a label."""
+    from PIL import Image, ImageSequence
+
+    try:
+        image = Image.open(file)
+    except Image.DecompressionBombError as error:
+        raise ValueError(str(error)) from None
+    pages = []
+    for page in ImageSequence.Iterator(image):
+        pixels = np.array(page)
+        if pixels.ndim == 3:
+            red, green, blue, alpha = np.array(page.convert("RGBA"), np.int64).transpose(2, 0, 1)
+            pixels = red if (red == green).all() and (red == blue).all() else red << 16 | green << 8 | blue
+            # Paint on a clear layer: what is clear is one label, whatever colour lies under it.
+            pixels = pixels if alpha.all() else np.where(alpha > 0, pixels, -1)
+        pages.append(pixels)
+    return pages[0] if len(pages) == 1 else np.stack(pages)
 
 
 def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Answers:
@@ -24,10 +146,10 @@ def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | An
     """
     check_kind(kind)
     sources = list(source) if isinstance(source, list | tuple) else [source]
-    if kind not in PLAIN and all(map(arrays.holds_arrays, sources)):
+    if kind not in PLAIN and all(map(holds_arrays, sources)):
         if options:
             raise InputError(f"Image and array files take no reader options, but got {listing(options)}.")
-        return arrays.read_files(
+        return read_files(
             [Path(one) for one in sources], 2 if kind == "segmentation" else 1 + (kind == "outline")
         )
     labels = read_labels(source, free_text=True, **options)
@@ -42,15 +164,15 @@ def _decoded(labels: Labels, kind: Any) -> Answers:
     folders, files, objects = [path.parent for path in labels.sources] or [Path()], [], []
     for code, text in enumerate(labels.answers.astype(str)):
         try:
-            if text.startswith(("[", "{")) and not text.lower().endswith(arrays.SUFFIXES):
+            if text.startswith(("[", "{")) and not text.lower().endswith(SUFFIXES):
                 objects.append(_from_json(text, kind))
-            elif text.lower().endswith(arrays.SUFFIXES):
+            elif text.lower().endswith(SUFFIXES):
                 files.append(_find(text.replace("\\", "/"), folders))
-                objects.append(arrays.read_one(files[-1]))
+                objects.append(read_one(files[-1]))
             else:
                 raise InputError(
                     f"{listing([text])} is neither a JSON list or object nor a file ending in "
-                    f"{', '.join(arrays.SUFFIXES)}. See docs/medians.md for each kind's form."
+                    f"{', '.join(SUFFIXES)}. See docs/medians.md for each kind's form."
                 )
         except InputError as error:
             row = np.argmax(labels.answer == code)
@@ -73,4 +195,4 @@ def _from_json(text: str, kind: Any) -> Any:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The label is not valid JSON ({error}).") from None
-    return graph_json.from_json(value) if kind == "graph" else value
+    return graphs.from_json(value) if kind == "graph" else value

@@ -12,8 +12,8 @@ import pandas as pd
 
 from ibcc.data.tables import table_suffix, write_table
 from ibcc.files import PathLike, staging
-from ibcc.median import graph_json
 from ibcc.median.answers import PLAIN
+from ibcc.median.shapes import graphs
 from ibcc.progress import track
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _compact(regions: np.ndarray) -> np.ndarray:
 def _as_json(value: Any) -> str:
     def plain(one: Any) -> Any:
         return (
-            graph_json.to_json(one)
+            graphs.to_json(one)
             if hasattr(one, "edges")
             else one.tolist()
             if hasattr(one, "tolist")

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from ibcc._lazy import exports
 
 if TYPE_CHECKING:
-    from .calibration import calibration_error as calibration_error
-    from .calibration import calibration_table as calibration_table
     from .cuts import Cut as Cut
     from .cuts import CutRule as CutRule
     from .cuts import Rates as Rates
@@ -15,13 +13,15 @@ if TYPE_CHECKING:
     from .folds import stratified_folds as stratified_folds
     from .intervals import Estimate as Estimate
     from .intervals import wilson as wilson
+    from .ranking import Curve as Curve
     from .ranking import Ranking as Ranking
     from .ranking import auc as auc
     from .ranking import average_precision as average_precision
-    from .roc import Curve as Curve
-    from .roc import roc_curve as roc_curve
+    from .ranking import roc_curve as roc_curve
     from .scores import accuracy as accuracy
     from .scores import brier as brier
+    from .scores import calibration_error as calibration_error
+    from .scores import calibration_table as calibration_table
     from .scores import log_loss as log_loss
 else:
     __getattr__, __dir__, __all__ = exports(__name__, __file__)

@@ -10,7 +10,7 @@ from ibcc.errors import InputError
 from ibcc.metrics.checks import binary_scores
 from ibcc.metrics.folds import stratified_folds
 from ibcc.metrics.intervals import Estimate, proportion, upper_tail, wilson
-from ibcc.metrics.roc import Curve, roc_curve
+from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import TIE_TOLERANCE
 
 RESAMPLES = 200

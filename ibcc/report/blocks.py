@@ -1,20 +1,23 @@
-"""The parts of which a page is made. The template has a macro for each, under the class's name.
+"""The parts of which a page is made, and their HTML. The template has a macro for each, under the class's name."""
 
-They hold plain text, which the template escapes. Only a `Picture`'s drawing is markup.
-"""
-
+import base64
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from ibcc.report.text import cell, shorten
+from ibcc.files import PathLike
+from ibcc.report.text import cell, printable, shorten
 
 Kind = Literal["text", "count", "share", "number"]
-
 # No page needs more of a name, and the tables of results hold all of it.
 LONGEST_NAME = 100
 
@@ -152,3 +155,57 @@ class Section:
     title: str
     blocks: Sequence[Any]
     data: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Page:
+    """One file that needs no network."""
+
+    title: str
+    subtitle: str
+    simulated: bool
+    sections: Sequence[Section]
+
+    def html(self) -> str:
+        style, script = (
+            Markup(files("ibcc.report").joinpath("templates", name).read_text("utf-8"))
+            for name in ("page.css", "page.js")
+        )
+        return (
+            _templates()
+            .get_template("page.html")
+            .render(
+                page=self,
+                data={name: value for section in self.sections for name, value in section.data.items()},
+                style=style,
+                script=script,
+                # The page's security policy lets only this script run.
+                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            )
+        )
+
+    def write(self, path: PathLike) -> None:
+        Path(path).write_text(self.html(), "utf-8")
+
+
+def fragment(blocks: Sequence[Any]) -> str:
+    """Blocks as HTML for a notebook's output cell."""
+    return _templates().get_template("notebook.html").render(blocks=blocks)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ibcc.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.policies["json.dumps_kwargs"] = {
+        "separators": (",", ":"),
+        "ensure_ascii": False,
+        "allow_nan": False,
+    }
+    return environment

@@ -12,7 +12,7 @@ from ibcc.report.plots.style import new_figure, off_screen, save_figure
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
-    from ibcc.evaluation.fitted import Fitted
+    from ibcc.project.fitted import Fitted
 
 _MOST_TOGETHER = 6
 

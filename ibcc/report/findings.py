@@ -9,8 +9,8 @@ import pandas as pd
 
 from ibcc.data.labels import Labels
 from ibcc.errors import listing
-from ibcc.evaluation.fitted import Fitted, Update
-from ibcc.evaluation.questions import SETTLED, YES
+from ibcc.project.fitted import Fitted, Update
+from ibcc.project.questions import SETTLED, YES
 from ibcc.report.text import count, percent, shorten
 
 # The methods whose results are probabilities of the true class, and not shares or scores.
@@ -88,7 +88,7 @@ def lone_sentence(labels: Labels) -> str | None:
 
 def outcome(fitted: Fitted) -> str:
     """How the model's AUC on held-out gold compares with that of voting."""
-    from ibcc.evaluation.verdict import LEAST_GOLD
+    from ibcc.evaluation.comparison import LEAST_GOLD
 
     comparison = fitted.comparison
     if comparison is None or len(comparison.truth) - np.bincount(comparison.truth).max() < LEAST_GOLD:

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ibcc.evaluation.fitted import Fitted
-from ibcc.report.blocks import Column, Findings, Heading, Note, Table, name_of
+from ibcc.project.fitted import Fitted
+from ibcc.report.blocks import Column, Findings, Heading, Note, Table, fragment, name_of
 from ibcc.report.findings import choices, question_findings, size_phrase
-from ibcc.report.rendering import fragment
 from ibcc.report.sections.methods import metrics_table
 from ibcc.report.sections.overview import warnings
 from ibcc.report.text import count

@@ -6,23 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ibcc.aggregator import Aggregator
 from ibcc.crowd.communities import find_communities
 from ibcc.crowd.skills import worker_table
 from ibcc.crowd.view import CrowdView
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, collect_notices, listing
-from ibcc.evaluation.fitted import Fitted, assess
 from ibcc.files import PathLike, replacing
+from ibcc.models.base import Aggregator
 from ibcc.progress import track
+from ibcc.project.fitted import Fitted, assess
 from ibcc.report import findings
-from ibcc.report.blocks import Findings, Link, Section, Tiles, name_of
-from ibcc.report.rendering import Page
+from ibcc.report.blocks import Findings, Link, Page, Section, Tiles, name_of
 from ibcc.report.sections import overview
-from ibcc.report.sections.convergence import convergence_section
 from ibcc.report.sections.crowd import crowd_section
 from ibcc.report.sections.methods import methods_section
 from ibcc.report.sections.options import confusion_section, option_workers_section, options_section
+from ibcc.report.sections.overview import convergence_section
 from ibcc.report.sections.review import review_section
 from ibcc.report.sections.workers import workers_section
 

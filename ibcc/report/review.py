@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ibcc.aggregator import Aggregator, best_class
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.errors import collect_notices
-from ibcc.evaluation.fitted import Fitted
-from ibcc.evaluation.questions import SETTLED
-from ibcc.fusion.voting import vote_shares
+from ibcc.models.base import Aggregator, best_class
+from ibcc.models.voting import vote_shares
+from ibcc.project.fitted import Fitted
+from ibcc.project.questions import SETTLED
 
 UNCERTAIN, OVERRULED, DISPUTED = "uncertain", "overrules the vote", "disputed gold"
 # Gold is disputed when the labels alone give another class at least this probability.

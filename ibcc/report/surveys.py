@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.labels import Labels
-from ibcc.evaluation.fitted import Fitted
-from ibcc.evaluation.questions import SETTLED, YES
+from ibcc.project.fitted import Fitted
+from ibcc.project.questions import SETTLED, YES
 from ibcc.report.review import rows_of
 
 

@@ -8,14 +8,14 @@ import pandas as pd
 import polars as pl
 
 from ibcc.crowd.view import CrowdView
-from ibcc.data.item_table import item_frame
 from ibcc.data.labels import Labels
 from ibcc.data.tables import to_polars
 from ibcc.errors import notify
-from ibcc.evaluation.fitted import Fitted
-from ibcc.kernels.beta import beta_interval
+from ibcc.kernels.special import beta_interval
 from ibcc.kernels.threads import run_all, thread_count
+from ibcc.models.base import item_frame
 from ibcc.progress import track
+from ibcc.project.fitted import Fitted
 
 LEVEL = 0.95
 # Past this many entries in all matrices, the table keeps those with at least LEAST_COUNT labels.

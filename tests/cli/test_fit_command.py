@@ -12,7 +12,7 @@ import pytest
 import ibcc
 from ibcc.cli import main
 from ibcc.data.export_writer import write_zooniverse_export
-from ibcc.evaluation.methods import METHODS
+from ibcc.models.methods import METHODS
 
 
 @pytest.fixture

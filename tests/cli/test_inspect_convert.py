@@ -6,7 +6,7 @@ import pandas as pd
 from ibcc.cli import main
 from ibcc.cli.reading import ReaderOptions
 from ibcc.data.export_writer import write_zooniverse_export
-from ibcc.data.readers.options import Options
+from ibcc.readers.options import Options
 
 
 def test_an_export_is_inspected_and_converted(tmp_path, capsys):

@@ -34,7 +34,7 @@ def contents(folder):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
 @pytest.mark.parametrize(
     "place",
-    [("ibcc.inference.variational", "alternate"), ("ibcc.report.results", "confusion_table")],
+    [("ibcc.models.vb", "alternate"), ("ibcc.project.results", "confusion_table")],
     ids=["while fitting", "with some files written"],
 )
 def test_ctrl_c_stops_a_fit_and_leaves_earlier_results_whole(tmp_path, place):

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import ibcc
 from ibcc import IBCC, InputError, Notice, crowd
-from ibcc.crowd.nmf import factorise
+from ibcc.crowd.factorisation import factorise
 from ibcc.data.simulate import WorkerType
 
 

@@ -6,12 +6,12 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import ibcc
-from ibcc.aggregator import Aggregator
 from ibcc.errors import InputError, Notice
 from ibcc.evaluation.cut import choose_cut
-from ibcc.evaluation.methods import METHODS, make_method
 from ibcc.fusion import fit_with_scores
-from ibcc.metrics.positive import likely_positive
+from ibcc.metrics.checks import likely_positive
+from ibcc.models.base import Aggregator
+from ibcc.models.methods import METHODS, make_method
 
 QUICK = ["vb", "vote", "weighted-vote", "cfa-score", "cfa-rank"]
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import ibcc
 from benchmarks.crowd import REPLAY_SETS
 from ibcc import IBCC, InputError, datasets
-from ibcc.kernels.stopping import score_stopping
+from ibcc.kernels.routing import score_stopping
 
 
 @pytest.fixture(scope="module")

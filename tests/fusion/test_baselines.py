@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ibcc import metrics
-from ibcc.evaluation.methods import make_method
-from ibcc.fusion.cfa_crowd import GRID, CFARank, CFAScore
-from ibcc.fusion.voting import MeanScore, Vote, WeightedSum, WeightedVote
+from ibcc.fusion.cfa.crowd import GRID, CFARank, CFAScore
+from ibcc.models.methods import make_method
+from ibcc.models.voting import MeanScore, Vote, WeightedSum, WeightedVote
 
 BASELINES = ["vote", "mean-score", "weighted-vote", "weighted-sum", "cfa-score", "cfa-rank"]
 SUPERNOVA = {-1: "bogus", 1: "real", 3: "real"}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from ibcc.errors import InputError
-from ibcc.fusion.cosine import combine_cosine, cosine_similarities
+from ibcc.fusion.combiners.cosine import combine_cosine, cosine_similarities
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ibcc.errors import InputError, Notice
-from ibcc.fusion.evidence import adaptive_weights, combine_evidence
-from ibcc.fusion.evidence_stream import EvidenceStream
-from ibcc.fusion.mass import MassFunction
-from ibcc.fusion.sensors import drifting_sensors
+from ibcc.fusion.evidence.combination import adaptive_weights, combine_evidence
+from ibcc.fusion.evidence.mass import MassFunction
+from ibcc.fusion.evidence.stream import EvidenceStream, drifting_sensors
 
 SUBSETS = [subset for size in (1, 2, 3, 4) for subset in combinations("abcd", size)]
 

@@ -6,10 +6,10 @@ from sklearn.base import clone
 from ibcc import datasets
 from ibcc.data.simulate import simulate, supernova_search
 from ibcc.errors import Notice
-from ibcc.fusion.cosine import Cosine
-from ibcc.fusion.evidence_crowd import DempsterShafer
-from ibcc.fusion.mass import MassFunction
-from ibcc.fusion.voting import Vote
+from ibcc.fusion.combiners.cosine import Cosine
+from ibcc.fusion.evidence.crowd import DempsterShafer
+from ibcc.fusion.evidence.mass import MassFunction
+from ibcc.models.voting import Vote
 
 both_methods = pytest.mark.parametrize("method", [DempsterShafer, Cosine])
 ANSWERS = {

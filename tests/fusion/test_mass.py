@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ibcc.errors import InputError
-from ibcc.fusion.mass import MassFunction
-from ibcc.fusion.subsets import Frame
+from ibcc.fusion.evidence.mass import Frame, MassFunction
 
 SUBSETS = [frozenset(subset) for size in (1, 2, 3, 4) for subset in combinations("abcd", size)]
 FIRST = MassFunction({"L": 0.3, "R": 0.6, ("L", "R"): 0.1}, ["L", "R"])

@@ -6,7 +6,7 @@ from scipy.stats import norm, rankdata
 
 from ibcc.datasets import perception_trials
 from ibcc.errors import InputError
-from ibcc.fusion.diversity import diversity_rank_score
+from ibcc.fusion.cfa.diversity import diversity_rank_score
 from ibcc.fusion.perception import fuse_trials, mean_point, trial_spaces, visual_space
 
 TRIALS = perception_trials()

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 
 from ibcc.errors import InputError, Notice
+from ibcc.fusion.combiners.rules import RULES, combine, decide
 from ibcc.fusion.profiles import as_profiles
-from ibcc.fusion.rules import RULES, combine, decide
 
 # Table 1a of Schweikert, Mulia, Sanchez and Hsu (2016): four classifiers' scores for one item.
 TABLE_1A = as_profiles(

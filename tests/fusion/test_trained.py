@@ -8,11 +8,16 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.svm import LinearSVC
 
-from ibcc.aggregator import NotFittedError
 from ibcc.errors import InputError
+from ibcc.fusion.combiners.trained import (
+    BehaviourKnowledgeSpace,
+    DecisionTemplates,
+    NaiveBayesCombiner,
+    Stacking,
+    WeightedVoteCombiner,
+)
 from ibcc.fusion.profiles import Profiles
-from ibcc.fusion.trained_decisions import BehaviourKnowledgeSpace, NaiveBayesCombiner, WeightedVoteCombiner
-from ibcc.fusion.trained_profiles import DecisionTemplates, Stacking
+from ibcc.models.base import NotFittedError
 
 every_combiner = pytest.mark.parametrize(
     "combiner",

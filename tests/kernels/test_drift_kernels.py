@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import digamma
 
 from ibcc import Labels
-from ibcc.inference.drift import Discount, Filter, path_dirichlet
-from ibcc.inference.priors import Prior
-from ibcc.inference.timeline import Timeline
 from ibcc.kernels.logit_filter import smooth_chain
 from ibcc.kernels.rows import as_table, new_table
+from ibcc.models.dynamic.drift import Discount, Filter, Timeline, path_dirichlet
+from ibcc.models.priors import Prior
 
 seeds = st.integers(0, 2**32 - 1)
 

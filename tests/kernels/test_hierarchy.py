@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import gammaln
 
-from ibcc.inference.calibration import temper
-from ibcc.inference.crowd_prior import Crowd, likeliest_strength
-from ibcc.inference.members import Member
 from ibcc.kernels.blocks import Block, Pairs
 from ibcc.kernels.checks import error_products, held_out_beliefs, held_out_score
 from ibcc.kernels.hierarchy import log_rising
 from ibcc.kernels.rows import as_table
+from ibcc.models.auto.calibration import temper
+from ibcc.models.auto.members import Member
+from ibcc.models.auto.prior import Crowd, likeliest_strength
 
 N_WORKERS, N_ITEMS, N_ANSWERS = 6, 9, 4
 

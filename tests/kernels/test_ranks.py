@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ibcc.kernels.ranks import place_scores
+from ibcc.kernels.grouping import place_scores
 
 
 @pytest.mark.parametrize("n_steps", [1, 2, 3, 8, 37])

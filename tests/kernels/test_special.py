@@ -4,8 +4,8 @@ import pytest
 from scipy import special as reference
 
 from ibcc.kernels import rows, special
-from ibcc.kernels.beta import beta_interval
-from ibcc.kernels.ties import first_best
+from ibcc.kernels.grouping import first_best
+from ibcc.kernels.special import beta_interval
 
 RANDOM = np.random.default_rng(0)
 

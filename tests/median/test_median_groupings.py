@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 
 from ibcc import InputError
 from ibcc.median import clustering_median, graph_distance, graph_median, pair_distance
-from ibcc.median.linkage import Tree
+from ibcc.median.shapes.clusterings import Tree
 
 
 def partitions(n):

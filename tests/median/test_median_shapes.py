@@ -8,7 +8,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from ibcc import InputError
 from ibcc.median import contour_median, nmi, outline_median, segmentation_median
-from ibcc.median.walker import Walker
+from ibcc.median.shapes.segmentations import Walker
 
 PATHS = np.array(list(itertools.product(range(5), repeat=5)))
 

@@ -5,7 +5,8 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from ibcc import InputError
-from ibcc.median import EditCosts, edit_distance, string_median, strings
+from ibcc.median import EditCosts, edit_distance, string_median
+from ibcc.median.text import strings
 
 
 def random_case(seed, longest, alphabet):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ibcc.errors import InputError
-from ibcc.fusion.evidence import combine_evidence
+from ibcc.fusion.evidence.combination import combine_evidence
 from ibcc.fusion.perception import visual_space
 from ibcc.report.plots.evidence import plot_beliefs, plot_reliability
 from ibcc.report.plots.perception import plot_judgements, plot_visual_scores

@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 import ibcc
 from ibcc import report
 from ibcc.crowd.view import CrowdView
-from ibcc.evaluation.fitted import Fitted, assess
-from ibcc.evaluation.questions import fit_questions
+from ibcc.project.anonymise import anonymise
+from ibcc.project.fitted import Fitted, assess
+from ibcc.project.folder import safe_names
+from ibcc.project.questions import fit_questions
 from ibcc.report import findings, tables
-from ibcc.report.anonymise import anonymise
-from ibcc.report.folder import safe_names
 from ibcc.report.page import question_page
 from ibcc.report.plots.style import as_svg, plain
 from ibcc.report.sections import workers

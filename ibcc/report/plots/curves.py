@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ibcc.errors import InputError, listing
 from ibcc.fusion.outside import positive_code
-from ibcc.metrics.calibration import calibration_table
-from ibcc.metrics.roc import Curve, roc_curve
+from ibcc.metrics.ranking import Curve, roc_curve
+from ibcc.metrics.scores import calibration_table
 from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
 
 if TYPE_CHECKING:

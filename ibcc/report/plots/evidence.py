@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ibcc.fusion.evidence import Beliefs
+from ibcc.fusion.evidence.combination import Beliefs
 from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
 
 # More points than this cannot be told apart across a figure.

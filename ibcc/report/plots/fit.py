@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ibcc.errors import InputError
-from ibcc.evaluation.questions import SETTLED
+from ibcc.project.questions import SETTLED
 from ibcc.report.plots.style import BLUE, ORANGE, PALETTE, axes
 from ibcc.report.text import percent
 

@@ -15,7 +15,7 @@ from ibcc.report.plots.style import INK, SHADES, axes, plain
 from ibcc.report.text import count
 
 if TYPE_CHECKING:
-    from ibcc.evaluation.fitted import Fitted
+    from ibcc.project.fitted import Fitted
 
 _MOST_NUMBERED, _MOST_NAMES = 14, 64
 

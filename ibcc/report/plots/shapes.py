@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba_array
 from ibcc.errors import InputError, require
 from ibcc.median.distances import Median
 from ibcc.median.kinds import check_drawn
-from ibcc.median.outlines import as_polygon
+from ibcc.median.shapes.contours import as_polygon
 from ibcc.report.plots import style
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ibcc.crowd.view import CrowdView
-from ibcc.fusion.scale import answer_scale
-from ibcc.metrics.positive import likely_positive
+from ibcc.metrics.checks import likely_positive
+from ibcc.models.voting import answer_scale
 from ibcc.report.blocks import Column, Columns, Facts, Heading, Note, Picture, Section, Table, name_of
 from ibcc.report.plots.crowd import plot_prototypes
 from ibcc.report.plots.diversity import plot_diversity_rank_score, plot_rank_score

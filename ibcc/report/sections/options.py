@@ -8,9 +8,9 @@ import pandas as pd
 
 from ibcc.crowd.view import normalised
 from ibcc.data.ids import encode
-from ibcc.evaluation.fitted import Fitted
-from ibcc.evaluation.questions import YES
 from ibcc.metrics.intervals import wilson
+from ibcc.project.fitted import Fitted
+from ibcc.project.questions import YES
 from ibcc.report.blocks import Column, Columns, Note, Picture, Section, Table, Workers, name_of
 from ibcc.report.findings import MODELS, UNJUDGED, outcome
 from ibcc.report.plots.matrices import plot_option_confusion

@@ -1,4 +1,4 @@
-"""The findings with which the page opens, and the record of how it was made."""
+"""The findings with which the page opens, whether the fit converged, and the record of how it was made."""
 
 import platform
 from collections.abc import Sequence
@@ -11,15 +11,29 @@ import pandas as pd
 
 from ibcc import __version__
 from ibcc.data.labels import Labels
-from ibcc.evaluation.fitted import Fitted
-from ibcc.evaluation.questions import SETTLED
-from ibcc.report.blocks import Column, Columns, Facts, Findings, Picture, Section, Table, Tiles, Warnings
-from ibcc.report.findings import MODELS, top_probability
-from ibcc.report.text import percent, shorten
+from ibcc.project.fitted import Fitted
+from ibcc.project.questions import SETTLED
+from ibcc.report.blocks import (
+    Column,
+    Columns,
+    Facts,
+    Findings,
+    Heading,
+    Note,
+    Picture,
+    Section,
+    Table,
+    Tiles,
+    Warnings,
+)
+from ibcc.report.findings import MODELS, choices, top_probability
+from ibcc.report.plots.fit import plot_bound, plot_traces
+from ibcc.report.text import count, percent, shorten
 
 _MOST_NOTICES = 20
 _SAMPLER_SETTINGS = ("draws", "chains", "warmup", "draw_memory")
 _LIBRARIES = ("numpy", "numba", "pandas", "polars", "scipy", "matplotlib")
+_MOST_PARAMETERS = 8
 
 
 def findings_section(sentences: Sequence[str], notices: Sequence[str], *details: Any) -> Section:
@@ -98,3 +112,38 @@ def _setting(value: Any) -> str:
     if hasattr(value, "to_numpy"):
         value = value.to_numpy()
     return shorten(repr(value.tolist() if isinstance(value, np.ndarray) else value), 200)
+
+
+def convergence_section(fitted: Fitted) -> Section | None:
+    model: Any = fitted.model
+    if not hasattr(model, "converged_"):
+        return None
+    if fitted.method == "gibbs":
+        return Section("convergence", "Convergence", _mixing(model))
+    state = "converged after" if model.converged_ else "had not converged when it stopped after"
+    pictures, chosen = [], choices(fitted)
+    if len(getattr(model, "bound_history_", ())) > 1:
+        part = "" if len(model.bound_history_) == model.n_iter_ else " It shows one of the fit's stages."
+        pictures = [Picture.of(f"The curve levels off as the fit converges.{part}", plot_bound, model)]
+    explained = [Heading(f"What {fitted.method} chose, and why"), Findings(chosen)] if chosen else []
+    note = Note(f"The fit {state} {count(model.n_iter_, 'iteration')}.")
+    return Section("convergence", "Convergence", [note, Columns([pictures, explained])])
+
+
+def _mixing(model: Any) -> list[Any]:
+    figures, quality = model.diagnostics_, "well" if model.converged_ else "poorly"
+    note = Note(
+        f"The {count(model.chains, 'chain')} of {model.draws:,} draws mixed {quality}: "
+        f"the worst R-hat is {figures['r_hat'].max():.3f}, where 1 is ideal, and the least effective sample "
+        f"size (ESS) is {figures['ess'].min():,.0f}."
+    )
+    columns = {
+        "parameter": Column("Parameter"),
+        "r_hat": Column("R-hat", "number"),
+        "ess": Column("ESS", "count"),
+    }
+    worst = Table.of(
+        "Parameters that mixed worst", figures.nlargest(_MOST_PARAMETERS, "r_hat").reset_index(), columns
+    )
+    traces = Picture.of("Chains that have mixed overlap in one level band.", plot_traces, model)
+    return [note, Columns([[traces], [worst]])]

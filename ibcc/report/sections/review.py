@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ibcc.evaluation.fitted import Fitted
+from ibcc.project.fitted import Fitted
 from ibcc.report.blocks import Case, Column, Facts, Heading, Note, Section, Table, name_of
 from ibcc.report.findings import MODELS
 from ibcc.report.review import DISPUTED, OVERRULED, UNCERTAIN, items_to_review, rows_of

@@ -1,1 +1,0 @@
-"""One reader per format, and the cleaning that they share. `ibcc.data.reading` is the way in."""

@@ -1,0 +1,1 @@
+"""Combiners of classifiers' scores."""

@@ -1,1 +1,0 @@
-"""The IBCC estimator and its inference engines."""

@@ -1,0 +1,1 @@
+"""Consensus of contours, segmentations, clusterings and graphs."""

@@ -1,0 +1,345 @@
+"""Lining up an item's transcriptions in columns, and the vote on each column."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+
+from ibcc.kernels.compile import inlined, kernel
+from ibcc.kernels.threads import run_all, thread_count
+from ibcc.median.reliability import Rows
+from ibcc.median.text.tokens import letters, starts
+
+# Against a gap's cost of 1. Unlike words cost more than like ones, so a misspelling finds its word.
+_NEAREST, _FARTHEST = 0.5, 1.5
+_PASSES = 2
+# Table cells in one kernel call, which keeps Ctrl-C prompt.
+_CELLS_PER_CALL = 20_000_000
+_MATCH, _SKIP, _INSERT = 0, 1, 2
+# In votes of an item's average answer. docs/medians.md says how each was chosen.
+OMISSION = 0.8  # People leave words out more often than they invent them.
+NEAR_MISS = 0.5  # What a like word lends, times the square of the likeness.
+UNFAMILIAR = 0.25  # Taken from a word that the other items do not bear out.
+_FAR_COMMONER = 10
+_MOST_COMPARED = 64
+
+
+def align(
+    word: np.ndarray,
+    token_start: np.ndarray,
+    answer_start: np.ndarray,
+    signature: np.ndarray,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each token's column within its item, and each item's number of columns.
+
+    Answer a holds `word[token_start[a]:token_start[a + 1]]`, and item i the answers from `answer_start[i]`.
+    Answers join the alignment one by one, the most typical first, each at the least sum of costs to those
+    already there. A second pass takes each out and puts it back.
+    """
+    column = np.full(len(word), -1, np.int32)
+    width = np.zeros(len(answer_start) - 1, np.int64)
+    order = _typical_first(word, token_start, answer_start, len(signature))
+    tokens = np.diff(token_start[answer_start])
+    longest = np.maximum.reduceat(np.diff(token_start), answer_start[:-1])
+    cells_per_step = longest**2 + 4 * tokens + 1
+    steps = _PASSES * np.diff(answer_start)
+    batch = np.cumsum(cells_per_step * steps) // _CELLS_PER_CALL
+    # An item too large for one call forms a batch of its own, and is aligned a few steps at a time.
+    large = np.flatnonzero(cells_per_step * steps > _CELLS_PER_CALL)
+    edges = np.unique(np.r_[0, np.flatnonzero(np.diff(batch)) + 1, large, large + 1, len(width)])
+
+    def run(call: tuple[int, int, int, int]) -> None:
+        _align_items(word, token_start, answer_start, order, signature, column, width, *call)
+
+    calls = []
+    for first, last in itertools.pairwise(edges):
+        n_steps = steps[first:last].max()
+        stride = n_steps if last > first + 1 else max(1, _CELLS_PER_CALL // cells_per_step[first])
+        calls.append([(first, last, step, step + stride) for step in range(0, n_steps, stride)])
+    n_threads = thread_count(n_jobs, len(word))
+    for turn in range(max(map(len, calls))):
+        run_all(run, [batch_calls[turn] for batch_calls in calls if turn < len(batch_calls)], n_threads)
+    return column, width
+
+
+@kernel
+def signatures(letters: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """A set of 64 bits for each word, marking its letters and pairs of letters. Like words share many."""
+    bits = np.zeros(len(start) - 1, np.uint64)
+    for word in range(len(bits)):
+        previous = 0
+        for position in range(start[word], start[word + 1]):
+            letter = letters[position]
+            pair = ((previous * 1_000_003 + letter) * 2_654_435_761 >> 16) & 31
+            bits[word] |= np.uint64(1) << np.uint64(letter & 31) | np.uint64(1) << np.uint64(32 + pair)
+            previous = letter
+    return bits
+
+
+@inlined
+def _count_bits(bits: np.uint64) -> int:
+    count = 0
+    while bits:
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
+
+
+@kernel
+def _typical_first(
+    word: np.ndarray, token_start: np.ndarray, answer_start: np.ndarray, n_words: int
+) -> np.ndarray:
+    """Each item's answers, those first with most of the words that others use and fewest that others do not."""
+    order = np.empty(len(token_start) - 1, np.int64)
+    users, last_user = np.zeros(n_words, np.int64), np.full(n_words, -1, np.int64)
+    for item in range(len(answer_start) - 1):
+        first, last = answer_start[item], answer_start[item + 1]
+        for answer in range(first, last):
+            for token in range(token_start[answer], token_start[answer + 1]):
+                users[word[token]] += last_user[word[token]] != answer
+                last_user[word[token]] = answer
+        oddness = np.zeros(last - first, np.int64)
+        for answer in range(first, last):
+            for token in range(token_start[answer], token_start[answer + 1]):
+                oddness[answer - first] += last - first - 2 * users[word[token]]
+        for token in range(token_start[first], token_start[last]):
+            users[word[token]] = 0
+        for place in range(first, last):
+            best = 0
+            for other in range(last - first):
+                best = other if oddness[other] < oddness[best] else best
+            order[place], oddness[best] = first + best, np.iinfo(np.int64).max
+    return order
+
+
+@kernel
+def _align_items(
+    word: np.ndarray,
+    token_start: np.ndarray,
+    answer_start: np.ndarray,
+    order: np.ndarray,
+    signature: np.ndarray,
+    column: np.ndarray,
+    width: np.ndarray,
+    first_item: int,
+    last_item: int,
+    first_step: int,
+    last_step: int,
+) -> None:
+    """Take these steps for these items. Each step places one answer, or places it anew."""
+    for item in range(first_item, last_item):
+        first, n_answers = answer_start[item], answer_start[item + 1] - answer_start[item]
+        low, high = token_start[first], token_start[first + n_answers]
+        for step in range(first_step, min(last_step, _PASSES * n_answers)):
+            answer = order[first + step % n_answers]
+            n_others = 0
+            for place in range(first, first + min(step, n_answers)):
+                other = order[place]
+                n_others += other != answer and token_start[other + 1] > token_start[other]
+            begin, end = token_start[answer] - low, token_start[answer + 1] - low
+            width[item] = _place(
+                word[low:high], column[low:high], begin, end, width[item], n_others, signature
+            )
+
+
+@kernel
+def _place(
+    word: np.ndarray,
+    column: np.ndarray,
+    begin: int,
+    end: int,
+    width: int,
+    n_others: int,
+    signature: np.ndarray,
+) -> int:
+    """Align tokens begin..end to the columns of the other tokens, renumber all, and return the new width."""
+    length = end - begin
+    for token in range(begin, end):
+        column[token] = -1
+    # Each column's distinct words, as a list linked through the first token of each.
+    head, filled = np.full(width, -1, np.int64), np.zeros(width, np.int64)
+    following, copies = np.zeros(len(word), np.int64), np.zeros(len(word), np.int64)
+    for token in range(len(word)):
+        at = column[token]
+        if at >= 0:
+            twin, last = head[at], -1
+            while twin >= 0 and word[twin] != word[token]:
+                twin, last = following[twin], twin
+            if twin < 0:
+                # New words go last, so that the common ones are found first.
+                twin, following[token] = token, -1
+                if last < 0:
+                    head[at] = token
+                else:
+                    following[last] = token
+            copies[twin] += 1
+            filled[at] += 1
+
+    move = np.empty((width + 1, length + 1), np.int8)
+    cost, match = np.zeros(length + 1), np.zeros(length + 1)
+    for j in range(length + 1):
+        cost[j], move[0, j] = j * n_others, _INSERT
+    for at in range(width):
+        for j in range(length):
+            match[j] = n_others - filled[at]
+        member = head[at]
+        while member >= 0:
+            theirs = signature[word[member]]
+            for j in range(length):
+                if word[begin + j] != word[member]:
+                    ours = signature[word[begin + j]]
+                    shared = _count_bits(ours & theirs) / _count_bits(ours | theirs)
+                    match[j] += copies[member] * (_FARTHEST - (_FARTHEST - _NEAREST) * shared)
+            member = following[member]
+        diagonal = cost[0]
+        cost[0] += filled[at]
+        move[at + 1, 0] = _SKIP
+        for j in range(length):
+            best, choice = cost[j + 1] + filled[at], _SKIP
+            if diagonal + match[j] < best - 1e-9:
+                best, choice = diagonal + match[j], _MATCH
+            if cost[j] + n_others < best - 1e-9:
+                best, choice = cost[j] + n_others, _INSERT
+            diagonal = cost[j + 1]
+            cost[j + 1], move[at + 1, j + 1] = best, choice
+
+    # Walking back numbers the columns from the end; those left empty get no number.
+    from_end, own = np.zeros(width, np.int64), np.zeros(length, np.int64)
+    at, j, n_columns = width, length, 0
+    while at > 0 or j > 0:
+        choice = move[at, j]
+        if choice != _INSERT:
+            at -= 1
+            from_end[at] = n_columns
+        if choice != _SKIP:
+            j -= 1
+            own[j] = n_columns
+        n_columns += choice != _SKIP or filled[at] > 0
+    for token in range(len(word)):
+        if begin <= token < end:
+            column[token] = n_columns - 1 - own[token - begin]
+        elif column[token] >= 0:
+            column[token] = n_columns - 1 - from_end[column[token]]
+    return n_columns
+
+
+def winners(group: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """The position of each group's best score. `group` is sorted. Within 1e-12, the first wins."""
+    if not len(group):
+        return group
+    opens = np.r_[True, group[1:] != group[:-1]]
+    best = np.maximum.reduceat(score, np.flatnonzero(opens))
+    tied = np.flatnonzero(score >= best[np.cumsum(opens) - 1] - 1e-12)
+    return tied[np.r_[True, np.diff(group[tied]) > 0]]
+
+
+def tally(group: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct (group, choice) pairs in order, as two arrays, and each row's pair."""
+    n_choices = int(choice.max(initial=0)) + 1
+    pairs, pair = np.unique(group.astype(np.int64) * n_choices + choice, return_inverse=True)
+    return pairs // n_choices, pairs % n_choices, pair
+
+
+class Ballot:
+    """Every item's answers in columns, where each distinct word of a column is a candidate.
+
+    Answer a has `length[a]` tokens, and token t is `vocabulary[word[t]]`. After `vote`, `winner` holds each
+    column's candidate, and `kept` says whether it beat leaving the column out.
+    """
+
+    def __init__(
+        self, word: np.ndarray, length: np.ndarray, vocabulary: pl.Series, rows: Rows, n_jobs: int | None
+    ) -> None:
+        self.rows, self.length = rows, length
+        self.answer = np.repeat(np.arange(len(length)), length)
+        spelling = letters(vocabulary)
+        column, width = align(word, starts(length), rows.start, signatures(*spelling), n_jobs)
+        self.column = column + starts(width)[rows.item[self.answer]]
+        self.column_item = np.repeat(np.arange(len(width)), width)
+        self.candidate_column, self.candidate_word, self.candidate = tally(self.column, word)
+        self.copies = np.bincount(self.candidate)
+
+        words_by_item = tally(self.column_item[self.candidate_column], self.candidate_word)[1]
+        items_using = np.bincount(words_by_item)[self.candidate_word]
+        self.lender, self.borrower = _rivals(np.bincount(self.candidate_column))
+        self.likeness = _likeness(
+            self.candidate_word[self.lender], self.candidate_word[self.borrower], *spelling
+        )
+        # A word is unfamiliar if no other item has it, or if it looks like a slip for a far commoner rival.
+        self.familiar = items_using > 1
+        commoner = items_using[self.lender] >= _FAR_COMMONER * items_using[self.borrower]
+        self.familiar[self.borrower[commoner & (self.likeness > 0.5)]] = False
+
+        # A short answer that shares few words with the rest is junk, and its omissions mean little.
+        echoed = self.copies > 1
+        echoed[self.borrower[self.likeness > 0.5]] = True
+        self.echo = self._by_answer(echoed[self.candidate]) / np.maximum(length, 1)
+        coverage = length / np.maximum(np.maximum.reduceat(length, rows.start[:-1]), 1)[rows.item]
+        self.credit = np.minimum(np.maximum(2 * self.echo, coverage), 1)
+
+    def vote(self, weights: np.ndarray) -> np.ndarray:
+        """Decide every column. Return the share of each answer's words that differ from the result."""
+        rows, written = self.rows, self.length > 0
+        # Exact ties go to one answer throughout, so that the result is no patchwork.
+        place = np.arange(len(weights)) - rows.start[rows.item]
+        weights = weights / rows.mean(weights)[rows.item] + 1e-6 * self.echo + 1e-9 / (1 + place)
+        self.weights, self.turnout = weights, rows.total(weights * written)
+        self.votes = np.bincount(self.candidate, weights[self.answer])
+        lent = np.bincount(self.borrower, self.likeness**2 * self.votes[self.lender], len(self.votes))
+        score = self.votes + NEAR_MISS * lent - UNFAMILIAR * ~self.familiar
+        self.winner = winners(self.candidate_column, score)
+
+        omitting = weights * self.credit
+        omitted = rows.total(omitting)[self.column_item] - np.bincount(self.column, omitting[self.answer])
+        # Blanks count as skips, unless they are the majority and nobody confirms anybody's words.
+        blank = (rows.total(~written) > rows.count / 2) & (rows.total(self.echo) == 0)
+        self.kept = ((score[self.winner] > OMISSION * omitted) | (omitted < 1e-9)) & ~blank[self.column_item]
+
+        in_result = self.kept[self.column]
+        size = np.bincount(self.column_item, self.kept, len(rows.count))[rows.item] + self._by_answer(
+            ~in_result
+        )
+        matching = self._by_answer(in_result & (self.winner[self.column] == self.candidate))
+        return (size - matching) / np.maximum(size, 1)
+
+    def shared_mistakes(self) -> float:
+        """The chance that a given other answer repeats a word that lost the vote."""
+        copies, column = np.delete(self.copies, self.winner), np.delete(self.candidate_column, self.winner)
+        chances = copies @ (self.rows.count[self.column_item[column]] - 1)
+        return float(copies @ (copies - 1) / (chances + 100))  # The 100 steadies small data sets.
+
+    def _by_answer(self, per_token: np.ndarray) -> np.ndarray:
+        return np.bincount(self.answer, per_token, len(self.length))
+
+
+def _rivals(n_candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every ordered pair of candidates that share a column."""
+    partners = np.repeat(np.where(n_candidates <= _MOST_COMPARED, n_candidates, 0), n_candidates)
+    first = np.repeat(np.arange(len(partners)), partners)
+    second = (
+        np.arange(len(first))
+        + (np.repeat(starts(n_candidates)[:-1], n_candidates) - starts(partners)[:-1])[first]
+    )
+    return first[first != second], second[first != second]
+
+
+@kernel
+def _likeness(first: np.ndarray, second: np.ndarray, letters: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """For pairs of words, 1 − edit distance / length. It is here so that text needs no optional package."""
+    likeness, row = np.zeros(len(first)), np.zeros(_MOST_COMPARED + 1, np.int64)
+    for pair in range(len(first)):
+        a, b = start[first[pair]], start[second[pair]]
+        n, m = (
+            min(start[first[pair] + 1] - a, _MOST_COMPARED),
+            min(start[second[pair] + 1] - b, _MOST_COMPARED),
+        )
+        for j in range(m + 1):
+            row[j] = j
+        for i in range(n):
+            diagonal, row[0] = row[0], i + 1
+            for j in range(m):
+                paired = diagonal + (letters[a + i] != letters[b + j])
+                diagonal, row[j + 1] = row[j + 1], min(paired, min(row[j], row[j + 1]) + 1)
+        likeness[pair] = 1 - row[m] / max(n, m)
+    return likeness

@@ -1,0 +1,1 @@
+"""The methods that aggregate one categorical question: IBCC and its engines, voting and Dawid-Skene."""

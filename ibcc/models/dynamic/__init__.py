@@ -1,0 +1,1 @@
+"""IBCC for workers who change over time."""

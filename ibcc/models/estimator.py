@@ -1,0 +1,321 @@
+"""The IBCC estimator: settings in, an engine's results out."""
+
+import importlib
+import numbers
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.gold import as_gold, place_gold
+from ibcc.data.ids import match
+from ibcc.data.labels import Labels
+from ibcc.data.merging import merge_by_item, merge_labels
+from ibcc.data.problem import Problem, as_labels, is_partitioned
+from ibcc.errors import InputError, collect_notices, listing, notify, require
+from ibcc.files import PathLike
+from ibcc.kernels.blocks import Blocks
+from ibcc.kernels.grouping import take
+from ibcc.kernels.rows import padded
+from ibcc.memory import require_memory
+from ibcc.models import storage
+from ibcc.models.auto.engine import MOST_CLASSES_WITH_LEVELS, TOO_FEW_LABELS
+from ibcc.models.base import Aggregator, best_labels, proba_frame
+from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out
+from ibcc.models.inspection import Inspection
+from ibcc.models.priors import make_prior, read_meaning
+
+ENGINES = {"auto": "auto.engine", "vb": "vb", "gibbs": "gibbs", "dynamic": "dynamic.engine"}
+_LEAST = {"max_iter": 1, "draws": 8, "chains": 1, "warmup": 0, "seed": 0, "tol": 0.0, "draw_memory": 0.0}
+
+
+def require_room(method: str, chains: int, blocks: Blocks, n_local_items: int, n_classes: int) -> None:
+    """Raise unless this machine has room for the method's tables, by pair and by item."""
+    n_pairs, width = len(blocks.pairs), padded(n_classes)
+    if method == "gibbs":
+        floats = n_classes * n_pairs * (4 * chains + 6) + width * n_local_items * (chains + 3)
+    else:
+        floats = width * n_pairs * (2 + min(blocks.n_threads, 2)) + 2 * n_classes * n_local_items
+    if method in ("auto", "dynamic"):
+        has_levels = (
+            n_classes <= MOST_CLASSES_WITH_LEVELS and blocks.n_labels > TOO_FEW_LABELS * blocks.n_items
+        )
+        floats += n_pairs * (2 * width + 4 * padded(3 * n_classes) * has_levels)
+    require_memory(
+        8 * floats,
+        f"Fitting {n_classes:,} classes on {blocks.n_items:,} items and {n_pairs:,} (worker, answer) pairs",
+        "Merge rare classes, use method='vb', or spread the items over a Dask cluster.",
+    )
+
+
+def predict(state: Posterior, fitted: Problem, labels: Labels, n_jobs: int | None) -> np.ndarray:
+    """(items, classes) probabilities for `labels`, by the posterior that was fitted on `fitted`."""
+    known = fitted.labels
+    known.require_same_question(labels)
+    answer = match(labels.answers, known.answers, ignore_case=True)
+    if (answer < 0).any():
+        raise InputError(
+            f"The model has never seen the answer {listing(labels.answers[answer < 0])}; it knows "
+            f"{listing(known.answers)}. Add the labels with `ibcc update` (partial_fit), or merge answers with --map."
+        )
+    worker = match(labels.workers, known.workers)
+    unseen = worker < 0
+    if unseen.all():
+        notify(
+            f"The model has seen none of these workers ({listing(labels.workers, 4)}), so all count alike."
+        )
+    worker[unseen] = len(known.workers) + np.arange(np.count_nonzero(unseen))
+    recoded = replace(
+        labels,
+        worker=take(worker.astype(np.int32), labels.worker),
+        answer=take(answer.astype(np.int32), labels.answer),
+        workers=known.workers.append(labels.workers[unseen]) if unseen.any() else known.workers,
+        answers=known.answers,
+    )
+    problem = Problem(recoded, fitted.classes, fitted.answer_class, np.full(len(labels.items), -1, np.int32))
+    blocks = lay_out(problem, n_jobs, including=state.pairs)
+    state = state.moved(blocks.pairs, np.arange(len(known.workers)))
+    return state.predict(Design(blocks, problem.answer_class, state.prior, problem=problem))
+
+
+class IBCC(Inspection, Aggregator):
+    """Independent Bayesian Classifier Combination: each item's class, and each worker's confusion matrix.
+
+    Parameters
+    ----------
+    method
+        "auto" learns its prior from the crowd and calibrates its probabilities. "vb" and "gibbs" are the
+        published model, by variational Bayes and by sampling. "dynamic" lets workers change over time.
+    classes, abstain, answer_map
+        What the classes are and what the answers mean; see `Aggregator`.
+    confusion_prior
+        Pseudo-counts, classes by answers: one matrix, or one per worker (an array in sorted worker order,
+        a dict by worker, or a DataArray). For "vb" and "gibbs" the default is 4 for the answers that point
+        to a class and 1 for the others.
+    class_prior
+        Pseudo-counts of the classes: a number, or one per class. The default is 1.
+    ordered
+        Whether the classes are a scale, in the order of `classes_`. Only "auto" uses this.
+    max_iter, tol
+        When to stop. `tol=0` runs all `max_iter` iterations. None leaves the choice to the method.
+    draws, chains, warmup, draw_memory
+        For "gibbs": the draws kept from each chain, the sweeps dropped before them (a quarter of `draws`, and at
+        least 100), and the megabytes for stored matrices, which go to the busiest workers.
+    dynamics, memory
+        For "dynamic": "discount" or "filter", and how long a worker's record counts: a number of labels, or
+        a discount per label such as 0.98. It is learnt if None.
+    seed, n_jobs
+        A seed gives the same result on any number of threads. `n_jobs=None` uses all cores.
+
+    Examples
+    --------
+    >>> model = IBCC().fit("labels.csv", gold="gold.csv")
+    >>> model.proba_, model.confusion_.sel(worker="w17")
+
+    References
+    ----------
+    Kim and Ghahramani (2012), Bayesian classifier combination. Simpson, Roberts, Psorakis and Smith (2013),
+    Dynamic Bayesian combination of multiple imperfect classifiers.
+    """
+
+    learns_from_gold = True
+
+    items_: Any
+    difficulty_: pd.Series | None
+    """Each item's difficulty, from methods that estimate it."""
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        classes: Any = None,
+        abstain: Any = None,
+        answer_map: Any = None,
+        confusion_prior: Any = None,
+        class_prior: Any = None,
+        ordered: bool = False,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        draws: int = Settings.draws,
+        chains: int = Settings.chains,
+        warmup: int | None = None,
+        draw_memory: float = Settings.draw_memory,
+        dynamics: str | None = None,
+        memory: float | None = None,
+        seed: int | None = Settings.seed,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(classes, abstain, answer_map)
+        self.method = method
+        self.confusion_prior = confusion_prior
+        self.class_prior = class_prior
+        self.ordered = ordered
+        self.max_iter = max_iter
+        self.tol = tol
+        self.draws = draws
+        self.chains = chains
+        self.warmup = warmup
+        self.draw_memory = draw_memory
+        self.dynamics = dynamics
+        self.memory = memory
+        self.seed = seed
+        self.n_jobs = n_jobs
+
+    def fit(self, labels: Any, gold: Any = None) -> Self:
+        """Fit on `Labels`, a path, or a pandas, polars or Dask frame. `gold` defaults to any that came with them."""
+        if not is_partitioned(labels):
+            return super().fit(labels, gold)
+        return self.fit_partitions(labels, gold)
+
+    def fit_partitions(self, frame: Any, gold: Any = None, **options: Any) -> Self:
+        """Fit on a Dask frame without gathering it. `options` are `repeats` and the columns' names.
+
+        `proba_` and `labels_` are then Dask objects, as is `items_`, the table that `ibcc fit` writes.
+        """
+        self._settings()
+        require_cluster_method(self.method)
+        require("distributed", "dask")
+        from ibcc.models.partitions import Partitions
+
+        with collect_notices() as notices:
+            partitions = Partitions(frame, gold, **options)
+            problem = self._pose(partitions.outline, partitions.gold)
+            fit = self._run(problem, partitions.blocks(problem, self.n_jobs), on_cluster=True)
+        self._adopt(fit.posterior, None, problem.labels.items)
+        self.problem_, self.classes_, self.notices_ = problem, problem.classes, tuple(notices)
+        self.cluster_ = {"items": partitions.n_items, "labels": partitions.n_labels}
+        self.proba_, self.labels_, self.items_ = partitions.results(problem, fit)
+        return self
+
+    def partial_fit(self, labels: Any = None, gold: Any = None) -> Self:
+        """Add labels, gold or both to all that the model holds, and continue from what it has learnt.
+
+        Labels that it already holds count once, so the next full export can be given as it is. New gold
+        for an item replaces the old. If the update fails, the model is unchanged.
+        """
+        if "problem_" not in self.__dict__:
+            return self.fit(labels, gold)
+        self.require_labels()
+        before = self.problem_
+        with collect_notices() as notices:
+            merged = before.labels
+            if labels is not None:
+                new = as_labels(labels, repeats=merged.repeats)
+                merged, gold = merge_labels(merged, new), new.gold if gold is None else gold
+            if gold is not None:
+                place_gold(gold := as_gold(gold), merged.items)
+            held = merge_by_item(before.gold_series if before.has_gold else None, before.unused_gold)
+            problem = self._pose(merged, merge_by_item(held, gold))
+            proba = self._fit(problem, before)
+        self._publish(problem, proba, tuple(notices))
+        return self
+
+    def predict_proba(self, labels: Any) -> pd.DataFrame:
+        """Class probabilities of the items in `labels`, from those labels alone. The model learns nothing.
+
+        A worker whom the model has not seen is judged by the prior.
+        """
+        labels = as_labels(labels, repeats=self.problem_.labels.repeats)
+        return proba_frame(
+            predict(self.state_, self.problem_, labels, self.n_jobs), labels.items, self.classes_
+        )
+
+    def predict(self, labels: Any) -> pd.Series:
+        """The likeliest class of each item in `labels`."""
+        return best_labels(self.predict_proba(labels), self.problem_.labels.categories)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, with its labels and gold, to one file that `ibcc.load` opens. The write is atomic."""
+        contents = {
+            "settings": self.get_params(),
+            "problem": self.problem_,
+            "state": self.state_,
+            "cluster": self.cluster_,
+            "proba": None if self.cluster_ else self.proba_.to_numpy(),
+            "difficulty": None if self.difficulty_ is None else self.difficulty_.to_numpy(),
+            "notices": self.notices_,
+        }
+        storage.write(contents, path, inputs=self.problem_.labels.sources)
+
+    def _repr_html_(self) -> str | None:
+        from ibcc.report.notebook import model_html
+
+        return model_html(self) if "problem_" in self.__dict__ and not self.cluster_ else None
+
+    def _pose(self, labels: Labels, gold: Any) -> Problem:
+        classes, likelihood = self.classes, None
+        if self.confusion_prior is not None and self.answer_map is None:
+            classes, likelihood = read_meaning(
+                self.confusion_prior, classes, labels.answers, gold is not None
+            )
+        meaning = {"abstain": self.abstain, "answer_map": self.answer_map, "likelihood": likelihood}
+        return Problem.build(labels, gold, classes=classes, **meaning).with_answers_in_class_order()
+
+    def _fit(self, problem: Problem, before: Problem | None = None) -> np.ndarray:
+        self._settings()
+        blocks = lay_out(problem, self.n_jobs)
+        state, proba, difficulty = self._run(problem, blocks, before)
+        self._adopt(state, difficulty, problem.labels.items)
+        return proba
+
+    def _run(
+        self, problem: Problem, blocks: Blocks, before: Problem | None = None, on_cluster: bool = False
+    ) -> Fit:
+        """Run the engine, from the present state if that was fitted on `before` and still applies."""
+        labels, confusion = problem.labels, self.confusion_prior
+        require_room(self.method, self.chains, blocks, len(labels.items), len(problem.classes))
+        if before is not None and isinstance(confusion, np.ndarray | list) and np.ndim(confusion) == 3:
+            # Positions lose their meaning once workers are added.
+            confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
+        prior = make_prior(confusion, self.class_prior, problem)
+        given = confusion is not None, self.class_prior is not None
+        design = Design(blocks, problem.answer_class, prior, *given, None if on_cluster else problem)
+        engine = importlib.import_module(f"ibcc.models.{ENGINES[self.method]}")
+        start = None
+        if before and before.means_the_same(problem) and type(self.state_).__module__ == engine.__name__:
+            start = self.state_.moved(blocks.pairs, match(before.labels.workers, labels.workers))
+        return engine.fit(design, self._settings(), start)
+
+    def _adopt(self, state: Posterior, difficulty: np.ndarray | None, items: pd.Index) -> None:
+        for outdated in ("confusion_", "posterior_", "items_"):
+            self.__dict__.pop(outdated, None)
+        self.state_, self.cluster_, self.difficulty_ = state, None, None
+        if difficulty is not None:
+            self.difficulty_ = pd.Series(difficulty, items.rename("item"), name="difficulty")
+
+    def _settings(self) -> Settings:
+        faults = []
+        if self.method not in ENGINES:
+            faults.append(f"method is {self.method!r}; choose from {listing(ENGINES)}.")
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            kind, noun = (
+                (numbers.Integral, "a whole number") if isinstance(least, int) else (numbers.Real, "a number")
+            )
+            left_open = value is None and (name == "seed" or getattr(Settings, name) is None)
+            if not left_open and not (isinstance(value, kind) and float(value) >= least):
+                faults.append(f"{name} is {value!r}; it must be {noun}, {least:g} or more.")
+        if faults:
+            raise InputError(" ".join(faults))
+        return Settings(**{each.name: getattr(self, each.name) for each in fields(Settings)})
+
+
+def require_cluster_method(method: str) -> None:
+    """Raise unless this method can fit a Dask frame."""
+    if method not in ("auto", "vb"):
+        raise InputError(f"The {method} method runs on one machine. On a cluster, use auto or vb.")
+
+
+def load(path: PathLike) -> IBCC:
+    """Open a model that `IBCC.save` wrote. A damaged file, or one from a newer release, raises `InputError`."""
+    contents = storage.read(path)
+    model = IBCC(**contents["settings"])
+    problem = contents["problem"]
+    model._adopt(contents["state"], contents["difficulty"], problem.labels.items)
+    model.cluster_ = contents["cluster"]
+    if model.cluster_:
+        model.problem_, model.classes_, model.notices_ = problem, problem.classes, contents["notices"]
+    else:
+        model._publish(problem, contents["proba"], contents["notices"])
+    return model

@@ -1,0 +1,1 @@
+"""A whole project: its questions, settings, models and folder of results."""

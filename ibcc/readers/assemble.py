@@ -1,0 +1,289 @@
+"""From a question's rows to `Labels`: the steps that are the same for every format."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars.selectors as cs
+
+from ibcc.data.ids import as_series, encode, match, plain_index
+from ibcc.data.labels import MAX_ANSWERS, Labels
+from ibcc.errors import InputError, listing, notify
+from ibcc.readers.dates import bound
+from ibcc.readers.offered import Offers
+from ibcc.readers.options import Options, flag, texts
+from ibcc.readers.questions import MAJOR, TICK, WITH_OPTIONS, Answers, Question, options_in, ticked
+from ibcc.readers.spelling import fold, note_blank_looking, respell
+
+NOTHING = "(nothing)"
+DUPLICATE = "same row read twice"
+
+
+def join(parts: Sequence[Answers]) -> Answers:
+    """The same question's rows from several files. A row that two files share counts once."""
+    if len(parts) == 1:
+        return parts[0]
+    answers = Answers(
+        _stack([part.rows for part in parts]),
+        sum((part.left_out for part in parts), Counter()),
+        is_verbatim=all(part.is_verbatim for part in parts),
+        id_types={role: kind for part in parts for role, kind in part.id_types.items()},
+    )
+    for name in ("gold", "item_fields"):
+        if found := [frame for part in parts if (frame := getattr(part, name)) is not None]:
+            setattr(answers, name, _stack(found))
+    if "row_key" in answers.rows.columns and answers.rows["row_key"].has_nulls():
+        answers.rows = answers.rows.drop("row_key")
+    if "row_key" in answers.rows.columns:
+        answers.leave_out(DUPLICATE, ~pl.struct("row_key", "item", "worker").is_first_distinct())
+    return answers
+
+
+def _stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    if len({frame["time"].dtype.is_numeric() for frame in frames if "time" in frame.columns}) > 1:
+        raise InputError("Some files give times as dates and others as numbers. Read them separately.")
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def assemble(question: Question, answers: Answers, options: Options) -> list[Labels]:
+    """The question's `Labels`: one, or one for each option of a multiple-answer question."""
+    answers = replace(answers, left_out=answers.left_out.copy())
+    by_option = question.kind in WITH_OPTIONS
+    filter_dates(answers, options)
+    if by_option and options.one_choice:
+        _keep_one_choice(answers)
+        by_option = False
+    _respell(answers, options, by_option)
+    if not by_option and question.option is None:
+        options.refuse(["option"], "the question has one answer a row")
+    expert_gold = _take_gold_rows(answers, options)
+    rows = answers.rows.drop("time", strict=False) if options.time == "none" else answers.rows
+    labels = Labels.from_arrays(
+        *(rows[name] for name in ("item", "worker", "label", "time") if name in rows.columns),
+        row_key=rows.get_column("row_key", default=None),
+        repeats=options.repeats,
+        left_out=answers.left_out,
+        max_answers=None if options.free_text or by_option else MAX_ANSWERS,
+        task=question.task,
+        option=question.option,
+        simulated=answers.simulated,
+    )
+    widened: dict[str, Any] = {
+        name: index.astype(kind)
+        for name, kind in answers.id_types.items()
+        if (index := getattr(labels, name)).dtype.kind in "iu"
+    }
+    labels = replace(labels, item_fields=_fields(answers.item_fields, labels), **widened)
+    if by_option:
+        offers = Offers(labels, rows) if MAJOR in rows.columns else None
+        return _split_options(labels, answers.gold, expert_gold, offers, options)
+    return [_with_gold(labels, answers.gold, expert_gold)]
+
+
+def filter_dates(answers: Answers, options: Options) -> None:
+    """Apply `since` and `until`."""
+    time = answers.rows.get_column("time", default=None)
+    if time is None or not time.dtype.is_temporal():
+        options.refuse(["since", "until"], "the labels have no dates")
+        return
+    moment = pl.col("time").cast(pl.Datetime("us"))
+    if options.since is not None:
+        answers.leave_out("before --since", moment < bound("since", options.since))
+    if options.until is not None:
+        answers.leave_out("after --until", moment > bound("until", options.until))
+    if options.since is not None or options.until is not None:
+        answers.leave_out("no date", moment.is_null())
+
+
+def _respell(answers: Answers, options: Options, by_option: bool) -> None:
+    """Clean the distinct labels and gold values, and put them back."""
+    labels = answers.rows["label"]
+    if labels.dtype != pl.String and not (options.map or options.missing):
+        return
+    if labels.dtype != pl.String:
+        answers.rows = answers.rows.with_columns(_renamed_in_kind(labels, options))
+        return
+    counted = labels.drop_nulls().value_counts()
+    if len(counted) > 20 * MAX_ANSWERS and not (options.free_text or by_option):
+        return  # No cleaning brings these under the limit, and `Labels` says so.
+    counts: Counter[str] = Counter()
+    for label, count in counted.iter_rows():
+        for answer in options_in(label) if by_option else [label]:
+            counts[answer] += count
+    known: Any = [] if answers.gold is None else answers.gold["label"].drop_nulls().cast(pl.String).unique()
+    unseen = {answer: 0 for label in known for answer in options_in(label) if answer not in counts}
+    spelt = respell({**counts, **unseen}, options, keep_case=answers.is_verbatim)
+    if options.map and not {str(old).strip() for old in options.map} & {*spelt, *spelt.values()}:
+        notify(f"--map names {listing(options.map)}, but the answers are {listing(sorted(counts))}.")
+    if not (answers.is_verbatim or options.free_text):
+        note_blank_looking({answer for answer in spelt.values() if answer})
+
+    def clean(label: str) -> str | None:
+        if by_option:
+            return ticked(filter(None, map(spelt.get, options_in(label))))
+        return "" if options.free_text and not label.strip() else spelt.get(label)
+
+    answers.rows = _relabelled(answers.rows, {label: clean(label) for label in counted["label"]})
+    if answers.gold is not None:
+        gold = answers.gold.with_columns(pl.col("label").cast(pl.String))
+        answers.gold = _relabelled(gold, {label: clean(label) for label in known})
+
+
+def _relabelled(rows: pl.DataFrame, new: dict[str, str | None]) -> pl.DataFrame:
+    changed = {old: label for old, label in new.items() if label != old}
+    replacements = pl.Series(list(changed.values()), dtype=pl.String)
+    return rows.with_columns(pl.col("label").replace(list(changed), replacements)) if changed else rows
+
+
+def _renamed_in_kind(labels: pl.Series, options: Options) -> pl.Series:
+    """Apply `map` and `missing` to labels that are not text, keeping their type if the new names have it."""
+    old = labels.drop_nulls().unique()
+    renames = {**dict.fromkeys(texts(options.missing)), **(options.map or {})}
+    entries = match(old, plain_index(texts(renames)), ignore_case=True)
+    names = list(renames.values())
+    new = [value if entry < 0 else names[entry] for value, entry in zip(old, entries, strict=True)]
+    return labels.replace_strict(old, pl.Series(new, strict=False), default=None)
+
+
+def _keep_one_choice(answers: Answers) -> None:
+    answers.leave_out("several choices", pl.col("label").str.count_matches(TICK, literal=True) > 1)
+    one = pl.col("label").str.strip_suffix(TICK)
+    nothing = (
+        pl.col("instead").cast(pl.String) if "instead" in answers.rows.columns else pl.lit(None, pl.String)
+    )
+    label = pl.when(one == "").then(nothing.fill_null(NOTHING)).otherwise(one)
+    answers.rows = answers.rows.with_columns(label=label)
+    if answers.gold is not None:
+        answers.gold = answers.gold.with_columns(one).filter(~pl.col("label").str.contains(TICK))
+
+
+def _take_gold_rows(answers: Answers, options: Options) -> pl.DataFrame | None:
+    """Remove the rows given in gold mode or by named experts, and return each expert's answer."""
+    rows = answers.rows
+    marks = [pl.col("is_gold")] if options.gold_rows and "is_gold" in rows.columns else []
+    if experts := texts(options.experts):
+        names = [rows[name].cast(pl.String) for name in ("worker", "account") if name in rows.columns]
+        if absent := [expert for expert in experts if not any((name == expert).any() for name in names)]:
+            message = f"No answer comes from {listing(absent)}, named by {flag('experts')}."
+            if len(absent) == len(experts) and texts(options.task) != ["all"]:
+                raise InputError(message)
+            notify(message)
+        marks += [pl.lit(name.is_in(experts)) for name in names]
+    if not marks:
+        return None
+    is_gold = pl.any_horizontal(marks) & pl.col("label").is_not_null()
+    gold = rows.filter(is_gold)
+    if len(gold) == len(rows) > 0:
+        raise InputError(
+            "Every row is gold, so no crowd is left. Pass --no-gold-rows, or name fewer experts."
+        )
+    answers.leave_out("used as gold", is_gold)
+    if "time" in gold.columns:
+        gold = gold.sort("time", maintain_order=True, nulls_last=True)
+    if options.repeats != "all":
+        gold = gold.unique(["item", "worker"], keep=options.repeats, maintain_order=True)
+    return gold.select("item", "label", cs.by_name(MAJOR, require_all=False)).cast(
+        {cs.categorical(): pl.String}
+    )
+
+
+def _settled(votes: pl.DataFrame | None, labels: Labels) -> pd.Series | None:
+    """By item, the answer that most experts gave. A tie gives none."""
+    if votes is None or not len(votes := votes.drop_nulls()):
+        return None
+    counts = votes.group_by("item", "label").len().filter(pl.col("len") == pl.col("len").max().over("item"))
+    tied = counts["item"].is_duplicated()
+    if tied.any():
+        disputed = counts["item"].filter(tied).unique().sort()
+        notify(f"The gold is evenly split on {listing(disputed)}, which therefore count as unknown.")
+    counts = counts.filter(~tied).sort("item")
+    items, truths = (plain_index(as_series(counts[name])) for name in ("item", "label"))
+    if not items.isin(labels.items).any():
+        if len(items):
+            notify(f"The crowd labelled none of the {len(items):,} items with gold, so the gold is not used.")
+        return None
+    return pd.Series(truths, items.rename("item"), name="truth")
+
+
+def _with_gold(labels: Labels, known: pl.DataFrame | None, votes: pl.DataFrame | None) -> Labels:
+    """Attach the gold. A field outranks the experts."""
+    from_field, from_experts = _settled(known, labels), _settled(votes, labels)
+    if from_field is not None and from_experts is not None:
+        from_experts = from_experts.drop(from_field.index, errors="ignore")
+        if not from_field.isin(labels.answers).any():
+            notify("The gold field names classes that are not answers, so the experts' rows are not used.")
+            from_experts = None
+    relevant = [] if from_experts is None else from_experts[from_experts.index.isin(labels.items)].unique()
+    if not pd.Index(relevant).isin(labels.answers).all():
+        # An expert chose from the same list as the crowd, so this is an answer that the crowd never used.
+        codes, answers = encode(labels.answers.append(pd.Index(relevant)))
+        labels = replace(labels, answer=codes[labels.answer], answers=answers)
+    found = [gold for gold in (from_field, from_experts) if gold is not None]
+    return replace(labels, gold=pd.concat(found)) if found else labels
+
+
+def _split_options(
+    labels: Labels,
+    known: pl.DataFrame | None,
+    votes: pl.DataFrame | None,
+    offers: Offers | None,
+    options: Options,
+) -> list[Labels]:
+    """One yes/no question for each option. Those with the most rows come first, and stand for the task."""
+    sets = [set(options_in(label)) for label in labels.answers]
+    offered = set().union(*sets, *(() if votes is None else map(options_in, votes["label"].unique())))
+    if not offered:
+        raise InputError(f"No one ticked any option of task {labels.task}.")
+    if len(offered) > MAX_ANSWERS:
+        raise InputError(
+            f"The task has {len(offered):,} options, and the limit is {MAX_ANSWERS:,}. "
+            "For free text use `ibcc median`."
+        )
+    if known is not None:
+        values = known["label"].drop_nulls().unique()
+        if strange := [value for value in values if not offered.issuperset(options_in(value))]:
+            notify(
+                f"The gold {listing(sorted(', '.join(options_in(one)) for one in strange))} is not among the "
+                f"options ({listing(sorted(offered))}), and was not used. Rename it with {flag('map')}."
+            )
+            known = known.filter(~pl.col("label").is_in(strange))
+
+    def yes_or_no(frame: pl.DataFrame | None, option: str) -> pl.DataFrame | None:
+        has = (TICK + pl.col("label")).str.contains(TICK + option + TICK, literal=True)
+        answer = pl.when(has).then(pl.lit("yes")).when(~has).then(pl.lit("no"))
+        return None if frame is None or not len(frame) else frame.with_columns(label=answer)
+
+    split = []
+    for option in _wanted_options(offered, options):
+        is_ticked = np.array([option in chosen for chosen in sets], np.int32)
+        one = replace(labels, answer=is_ticked[labels.answer], answers=pd.Index(["no", "yes"]), option=option)
+        own_votes = yes_or_no(votes, option)
+        if offers is not None:
+            one, own_votes = offers.restrict(one, own_votes)
+        split.append(_with_gold(one, yes_or_no(known, option), own_votes))
+    if offers is not None:
+        offers.note(labels.task)
+    return sorted(split, key=len, reverse=True)
+
+
+def _wanted_options(offered: set[str], options: Options) -> list[str]:
+    by_spelling = {fold(option): option for option in offered}
+    wanted = [
+        name if name in offered else by_spelling.get(fold(name), name) for name in texts(options.option)
+    ]
+    if unknown := [name for name in wanted if name not in offered]:
+        raise InputError(f"No one ticked {listing(unknown)}. The options are {listing(sorted(offered), 60)}.")
+    return list(dict.fromkeys(wanted) or encode(list(offered))[1])
+
+
+def _fields(fields: pl.DataFrame | None, labels: Labels) -> pd.DataFrame | None:
+    """Each item's first value of each field."""
+    if fields is None:
+        return None
+    frame = fields.to_pandas()
+    by_item = frame.iloc[:, 1:].groupby(frame.iloc[:, 0], observed=True).first()
+    return by_item.reindex(labels.items).rename_axis("item")

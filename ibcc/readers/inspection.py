@@ -1,0 +1,171 @@
+"""A description of what a file holds, and of what a fit would make of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.labels import Labels
+from ibcc.errors import InputError, collect_notices, listing
+from ibcc.readers.assemble import assemble
+from ibcc.readers.formats import is_workflows_export, open_tables, read_dump
+from ibcc.readers.options import Options, texts
+from ibcc.readers.questions import MEASURED, Question, choose, selector, usable
+from ibcc.readers.zooniverse.workflows import describe_workflows
+
+_MOST_ANSWERS_SHOWN = 60
+_MOST_VERSIONS_SHOWN = 40
+_KINDS = {
+    "single": "single answer",
+    "multiple": "multiple answers, a yes/no question for each option",
+    "survey": "survey, a yes/no question for each choice (or --one-choice)",
+    "shortcut": "shortcut beside a survey",
+    "text": "free text, for `ibcc median`",
+    "number": "numbers, for `ibcc median`",
+    "drawing": "drawing; `ibcc median` takes the counts of marks",
+}
+
+
+def row_sum(used: int, left_out: Mapping[str, int]) -> str:
+    """The rows read, as the sum of those used and those left out for each reason."""
+    reasons = "".join(f" + {count:,} {reason}" for reason, count in left_out.items())
+    return f"{used + sum(left_out.values()):,} rows read = {used:,} used{reasons}"
+
+
+@dataclass
+class TaskSummary:
+    """One question. `rows_used` and `left_out` add up to the rows read."""
+
+    workflow: str | None
+    task: str | None
+    kind: str
+    prompt: str
+    options: str
+    """The command-line options that choose it."""
+    usable: bool
+    """Whether `--task all` takes it."""
+    answers: dict[Any, int] = field(default_factory=dict)
+    """Uses of each answer, or ticks of each option, commonest first."""
+    rows_used: int = 0
+    n_items: int = 0
+    n_workers: int = 0
+    n_gold: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def lines(self) -> list[str]:
+        """The summary as text."""
+        lines = [f"{self.options or 'Labels'}: {_KINDS.get(self.kind, self.kind)}"]
+        lines += [f"  Question: {self.prompt[:160]}"] * bool(self.prompt)
+        if self.error:
+            return [*lines, f"  Cannot be read: {self.error}"]
+        lines.append(f"  {row_sum(self.rows_used, self.left_out)}")
+        lines.append(f"  {self.n_items:,} items, {self.n_workers:,} workers, {self.n_gold:,} items with gold")
+        most = 5 if self.kind in MEASURED else _MOST_ANSWERS_SHOWN
+        shown = [(str(answer), count) for answer, count in list(self.answers.items())[:most]]
+        lines += [f"  {count:>9,}  {' '.join(text.split())[:100] or '(empty)'}" for text, count in shown]
+        if len(self.answers) > most:
+            lines.append(f"             and {len(self.answers) - most:,} more")
+        return lines + [f"  Note: {notice}" for notice in self.notices]
+
+
+@dataclass(repr=False)
+class Inspection:
+    """What `inspect_labels` found. Print it, or use its fields."""
+
+    format: str
+    versions: pd.DataFrame | None
+    """For Zooniverse exports: `workflow, name, version, rows, first, last`."""
+    subject_fields: list[str]
+    tasks: list[TaskSummary]
+    notices: list[str]
+
+    def lines(self) -> list[str]:
+        """The description as text."""
+        lines = [f"Format: {self.format}", *(f"Note: {notice}" for notice in self.notices)]
+        if not self.tasks:
+            return [lines[0], *self.notices]
+        if self.subject_fields:
+            lines.append(f"Subject fields: {listing(self.subject_fields, 30)}")
+        for workflow in dict.fromkeys(task.workflow for task in self.tasks):
+            if self.versions is not None and workflow is not None:
+                lines += ["", *_workflow_lines(self.versions[self.versions["workflow"] == workflow])]
+            lines += [
+                line for task in self.tasks if task.workflow == workflow for line in ("", *task.lines())
+            ]
+        fitted = list(dict.fromkeys(task.options.split(" --option")[0] for task in self.tasks if task.usable))
+        if len(fitted) > 1:
+            return [*lines, "", f"`ibcc fit` needs --task all, or one of: {'; '.join(fitted)}"]
+        if not fitted:
+            return [*lines, "", "No task has answers for `ibcc fit`."]
+        return [*lines, "", f"`ibcc fit` takes {fitted[0]} by default."] if fitted[0] else lines
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def _workflow_lines(versions: pd.DataFrame) -> list[str]:
+    first, last = versions["first"].dropna(), versions["last"].dropna()
+    dates = f", {first.min():%Y-%m-%d} to {last.max():%Y-%m-%d}" if len(first) else ""
+    newest = versions.iloc[-1]
+    title = f"Workflow {newest['workflow']} {newest['name']}".strip()
+    shown = versions.tail(_MOST_VERSIONS_SHOWN)
+    counts = ", ".join(
+        f"{name} ({rows:,})" for name, rows in zip(shown["version"], shown["rows"], strict=True)
+    )
+    earlier = f"{len(versions) - len(shown):,} earlier, " * (len(shown) < len(versions))
+    return [f"{title}: {versions['rows'].sum():,} rows{dates}", f"Versions (rows): {earlier}{counts}"]
+
+
+def inspect(inputs: Sequence[Any], options: Options) -> Inspection:
+    """Describe every task, or those that `options` name. Bad rows are counted, not fatal."""
+    options = replace(options, skip_bad_rows=True)
+    with collect_notices(quiet=True) as notices:
+        tables = open_tables(inputs, options)
+        if len(tables) == 1 and is_workflows_export(tables[0]):
+            return Inspection("Zooniverse workflows export", None, [], [], describe_workflows(tables[0]))
+        dump = read_dump(tables, options)
+        shown = dump.questions if texts(options.task) in ([], ["all"]) else choose(dump.questions, options)
+    with collect_notices(quiet=True):
+        field_names = dump.field_names()
+    fitted = usable(dump.questions, free_text=False)
+    tasks = []
+    for question in shown:
+        words = selector(question, dump.questions) + f" --option {question.option}" * bool(question.option)
+        task = TaskSummary(
+            question.workflow, question.task, question.kind, question.prompt, words, question in fitted
+        )
+        with collect_notices(quiet=True) as task.notices:
+            try:
+                _describe(task, _labels(question, options))
+            except InputError as error:
+                task.error = str(error)
+        tasks.append(task)
+    notices = [_with_skipping_advice(notice) for notice in notices]
+    return Inspection(dump.format, dump.versions, field_names, tasks, notices)
+
+
+def _labels(question: Question, options: Options) -> list[Labels]:
+    return assemble(
+        question, question.load(), replace(options, free_text=options.free_text or question.kind in MEASURED)
+    )
+
+
+def _with_skipping_advice(notice: str) -> str:
+    return notice.replace("Bad rows are left out.", "A fit stops at bad rows unless given --skip-bad-rows.")
+
+
+def _describe(task: TaskSummary, found: list[Labels]) -> None:
+    labels = found[0]
+    if labels.option is not None and "--option" not in task.options:
+        counts = {one.option: int(one.answer.sum()) for one in found}
+    else:
+        counts = dict(zip(labels.answers, np.bincount(labels.answer).tolist(), strict=False))
+    task.answers = dict(sorted(counts.items(), key=lambda entry: -entry[1]))
+    task.rows_used, task.left_out = len(labels), dict(labels.left_out)
+    task.n_items, task.n_workers = len(labels.items), len(labels.workers)
+    task.n_gold = 0 if labels.gold is None else int(labels.gold.index.isin(labels.items).sum())
+    task.notices = [_with_skipping_advice(notice) for notice in task.notices]

@@ -1,0 +1,191 @@
+"""Rows and named columns, whatever held them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from ibcc.data.columns import plain_header
+from ibcc.data.tables import restore
+from ibcc.errors import InputError, collect_notices, listing, notify
+from ibcc.readers.options import Options
+
+LINE = "line"
+BROKEN = "broken row"
+_BATCH_BYTES = 2**24
+
+
+class Faults:
+    """Stops at a file's first broken row, or counts them all if the user asked to go on."""
+
+    def __init__(self, name: str, skip: bool) -> None:
+        self.name, self.skip = name, skip
+        self.left_out: Counter[str] = Counter()
+
+    def add(self, place: str, fault: str, count: int = 1) -> None:
+        """Report `count` rows, of which the first is at `place` ("line 7")."""
+        if not self.skip:
+            more = f" {count - 1:,} more rows are like it." if count > 1 else ""
+            raise InputError(
+                f"{self.name}, {place}: {fault}.{more} Mend it, or pass --skip-bad-rows (skip_bad_rows=True in Python) "
+                "to leave such rows out."
+            )
+        if not self.left_out:
+            notify(f"Bad rows are left out. The first: {Path(self.name).name}, {place}: {fault}.")
+        self.left_out[BROKEN] += count
+
+
+class Table:
+    """A table whose columns are read on demand."""
+
+    format = "table"
+    unit = "row"
+    """What `LINE` counts."""
+    is_typed = False
+    """Whether cells keep their own types and exact values. Otherwise they are text as people save it."""
+    has_header = True
+    holds_json = False
+    expects_short_rows = False
+
+    def __init__(self, name: str, columns: Sequence[str], options: Options) -> None:
+        self.name = name
+        # Notices reach the report, which is passed around, and a file's folders may name people.
+        self.short_name = Path(name).name
+        self.columns = _distinct_names(columns)
+        self.first_is_unnamed = len(columns) > 1 and not columns[0].strip() and any(columns)
+        self.faults = Faults(name, options.skip_bad_rows)
+
+    def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
+        """The columns at these positions, and each row's line number. At least one batch."""
+        raise NotImplementedError
+
+    def batches(
+        self, wanted: Mapping[str, str], ragged: bool = False, gaps: bool = False, raw: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Frames of the columns `{new name: header}` and `LINE`, without blank rows unless `gaps` matter.
+
+        Text is trimmed, and null where empty, except in the `raw` columns. `ragged` rows may stop short of
+        a wanted column.
+        """
+        positions = [self.columns.index(name) for name in wanted.values()]
+        parts = self._batches(positions, ragged)
+        frames = (
+            pl.DataFrame({**dict(zip(wanted, cells, strict=True)), LINE: lines}) for cells, lines in parts
+        )
+        for frame in frames if self.is_typed else _gathered(frames):
+            if not self.is_typed:
+                frame = _tidy(frame, [name for name in wanted if name not in raw])
+            yield frame if self.is_typed or gaps else self._without_filler(frame, wanted)
+
+    def read(self, wanted: Mapping[str, str], ragged: bool = False) -> pl.DataFrame:
+        """All of `batches` in one frame."""
+        return pl.concat(self.batches(wanted, ragged), rechunk=False)
+
+    def read_text(self, wanted: Mapping[str, str], short_rows: bool = False) -> pl.DataFrame:
+        """As `read`, with typed cells turned to text. `short_rows` may lack columns that are not wanted."""
+        self.expects_short_rows = short_rows
+        return self.read(wanted).with_columns(pl.exclude(LINE).cast(pl.String))
+
+    def sample(self, wanted: Mapping[str, str]) -> pl.DataFrame:
+        """The first rows as text. Broken ones are passed over, and not counted."""
+        faults, self.faults = self.faults, Faults(self.name, skip=True)
+        try:
+            with collect_notices(quiet=True):
+                return next(self.batches(wanted)).head(5000).cast(pl.String)
+        finally:
+            self.faults = faults
+
+    def prefixed(self, prefix: str) -> dict[str, str]:
+        """The headers that start with `prefix`, in any case, by the rest of their name."""
+        return {name[len(prefix) :]: name for name in self.columns if name.lower().startswith(prefix.lower())}
+
+    def read_all(self, as_grid: bool = False) -> dict[str, pl.Series]:
+        """Every column by its header. In a grid, rows may be short, and blank ones keep their place."""
+        wanted = {str(at): name for at, name in enumerate(self.columns)}
+        frame = pl.concat(self.batches(wanted, ragged=as_grid, gaps=as_grid))
+        return dict(zip(self.columns, frame, strict=False))
+
+    def _without_filler(self, frame: pl.DataFrame, wanted: Mapping[str, str]) -> pl.DataFrame:
+        if all(frame[name].has_nulls() for name in wanted):
+            frame = frame.filter(pl.any_horizontal(pl.exclude(LINE) != ""))
+        first, header = next(iter(wanted.items()))
+        if self.has_header and len(wanted) > 1 and frame[first].str.ends_with(header).any():
+            # Files joined end to end repeat their header, perhaps after a byte-order mark.
+            again = [pl.col(name).str.strip_prefix("\ufeff").eq_missing(old) for name, old in wanted.items()]
+            frame = frame.filter(~pl.all_horizontal(again))
+        return frame
+
+    def find(self, name: str) -> str | None:
+        """The header that spells `name`, give or take case and punctuation."""
+        near = (column for column in self.columns if plain_header(column) == plain_header(name))
+        return name if name in self.columns else next(near, None)
+
+    def require(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
+        if (found := self.find(name)) is None:
+            raise InputError(f"{self.name} has no column {name!r}. It has {listing(self.columns, 20)}.")
+        return found
+
+    def reject(self, frame: pl.DataFrame, bad: pl.Series, column: str, fault: str) -> pl.DataFrame:
+        """The frame without its `bad` rows. `fault` has `{}` for the first one's cell in `column`."""
+        if not bad.any():
+            return frame
+        rows = frame.filter(bad)
+        self.faults.add(f"{self.unit} {rows[LINE][0]}", fault.format(listing([rows[column][0]])), len(rows))
+        return frame.filter(~bad.fill_null(False))
+
+
+class FrameTable(Table):
+    """A table that is already in memory."""
+
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[str],
+        cells: Sequence[pl.Series],
+        lines: pl.Series,
+        options: Options,
+    ) -> None:
+        super().__init__(name, columns, options)
+        self._cells, self._lines = cells, lines
+
+    def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
+        yield [self._cells[at] for at in positions], self._lines
+
+
+def counting(first: int, length: int) -> pl.Series:
+    """Line numbers."""
+    return pl.int_range(first, first + length, dtype=pl.UInt32, eager=True)
+
+
+def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Join small frames, since each step on a frame has a fixed cost."""
+    waiting, size = [next(frames)], 0
+    for frame in frames:
+        size += int(frame.estimated_size()) + 16 * frame.width * frame.height
+        if size > _BATCH_BYTES:
+            yield pl.concat(waiting, rechunk=True)
+            waiting, size = [], 0
+        waiting.append(frame)
+    yield pl.concat(waiting, rechunk=True)
+
+
+def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    # Most columns are clean, and looking costs a fraction of copying.
+    cells = pl.col(names)
+    is_padded = cells.str.strip_chars().str.len_bytes().sum() < cells.str.len_bytes().sum()
+    flags = frame.select(is_padded | (cells == "").any() | cells.str.starts_with("'").any())
+    untidy = (frame[name] for name in names if flags[name][0])
+    return frame.with_columns(restore(column.str.strip_chars()).replace("", None) for column in untidy)
+
+
+def _distinct_names(columns: Sequence[str]) -> list[str]:
+    """Blank headers get their column's number. A repeated one gets a mark that still leaves it ambiguous."""
+    names: dict[str, None] = {}
+    for number, name in enumerate(restore(pl.Series(list(columns), dtype=pl.String).str.strip_chars()), 1):
+        name = name or (f"column {number}" if any(columns) else str(number))
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)

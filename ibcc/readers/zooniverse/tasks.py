@@ -1,0 +1,271 @@
+"""One task of one workflow: its kind, and the label that each pattern of answers gives it."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ibcc.errors import InputError, listing, notify
+from ibcc.readers.options import Options, flag, texts
+from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed, options_in, ticked
+from ibcc.readers.spelling import fold
+from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry
+from ibcc.readers.zooniverse.versions import Version, span
+from ibcc.readers.zooniverse.workflows import (
+    History,
+    newest_wording,
+    note_new_question,
+    note_rewording,
+    plain_text,
+    version_used,
+    with_vowels_back,
+    without_markdown,
+)
+
+WRONG_SHAPE = "answer of the wrong shape"
+
+_KIND_OF_SHAPE: dict[str, Kind] = {
+    **{"text": "single", "number": "number", "list": "multiple", "indexes": "multiple"},
+    **{"survey": "survey", "menu": "dropdown", "marks": "drawing", "odd": "other"},
+}
+_KIND_OF_TYPE: dict[str, Kind] = {
+    "single": "single",
+    "text": "text",
+    "slider": "number",
+    "shortcut": "shortcut",
+}
+_SHAPES_OF_KIND = {
+    **{"single": ("text",), "text": ("text",), "number": ("number",), "dropdown": ("menu",), "other": ()},
+    **{"multiple": ("list", "empty"), "shortcut": ("list", "empty")},
+    **{"survey": ("survey", "empty"), "drawing": ("marks", "empty")},
+}
+_WORDED = ("single", "multiple", "shortcut", "dropdown")
+
+
+class Use(NamedTuple):
+    """The rows of one version that share a pattern, and their entries for a task."""
+
+    version: Version
+    pattern: int
+    entries: list[Entry]
+    n_rows: int
+
+
+class Outcome(NamedTuple):
+    """A label, or the reason why there is none."""
+
+    label: str | None = None
+    reason: str | None = None
+
+
+@dataclass
+class Task:
+    """All that an export says about one task."""
+
+    key: str
+    history: History
+    has_indexes: bool
+    """Whether the export is so old that answers are indexes."""
+    uses: list[Use] = field(default_factory=list)
+
+    @cached_property
+    def answers(self) -> Counter[tuple[str, object]]:
+        """How often each (shape, value) was given."""
+        given: Counter[tuple[str, object]] = Counter()
+        for use in self.uses:
+            if use.entries[0].shape != "null":
+                given[use.entries[0][2:]] += use.n_rows
+        return given
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The export names no task types, so the commonest shape of answer decides."""
+        kinds: Counter[Kind] = Counter()
+        for (shape, _), count in self.answers.items():
+            if shape != "empty":
+                kinds[_KIND_OF_SHAPE[shape]] += count
+        kind: Kind = max(kinds, key=lambda one: (kinds[one], one == "single", one), default="other")
+        if kind in ("single", "number", "multiple") and self.history:
+            declared = self.history[version_used(self.history, max(use.version for use in self.uses))].type
+            if (kind == "multiple") == (declared == "shortcut") and declared in _KIND_OF_TYPE:
+                return _KIND_OF_TYPE[declared]
+        if kind == "single" and looks_typed(len(self.answers), self.answers.total()):
+            return "text"
+        return "single" if kind == "number" and self.has_indexes else kind
+
+    @cached_property
+    def prompts(self) -> dict[str, set[Version]]:
+        """The versions in which each wording of the question was asked."""
+        asked = defaultdict(set)
+        for use in self.uses:
+            if use.entries[0].prompt:
+                asked[use.entries[0].prompt].add(use.version)
+        return asked
+
+    @property
+    def prompt(self) -> str:
+        """The first line of the newest question."""
+        newest = max(self.prompts, key=lambda prompt: max(self.prompts[prompt]), default="")
+        return plain_text(newest.strip().partition("\n")[0])
+
+    def outcomes(self, options: Options) -> tuple[list[Outcome], dict[str, str]]:
+        """An outcome for each of `uses`, and the name that each answer's own wording was given."""
+        note_new_question(self.key, self.prompts)
+        found = self._without_other_kinds([self._outcome(use, options) for use in self.uses])
+        if self.kind not in (*_WORDED, "survey") or options.free_text:
+            return found, {}
+        found = self._in_newest_wording(found) if self.history else found
+        uses: dict[str, Counter[Version]] = defaultdict(Counter)
+        for use, outcome in zip(self.uses, found, strict=True):
+            for answer in options_in(outcome.label or ""):
+                uses[answer][use.version] += use.n_rows
+        # A renamed answer needs no Markdown to keep it apart from the others.
+        renamed = {" ".join(old.split()) for old in texts(options.map)}
+        if self.kind == "survey":
+            names = with_vowels_back(self.key, uses, renamed)
+        else:
+            names = without_markdown(answer for answer in uses if answer not in renamed)
+            names = {answer: names.get(answer, answer) for answer in uses}
+        if not options.keep_case and self.kind != "survey":
+            names = _with_case_changes_merged(self.key, names, uses)
+        by_name: dict[str, Counter[Version]] = defaultdict(Counter)
+        for answer, versions in uses.items():
+            by_name[names[answer]] += versions
+        note_rewording(self.key, by_name, renamed)
+        return [self._renamed(outcome, names) for outcome in found], names
+
+    def _without_other_kinds(self, found: list[Outcome]) -> list[Outcome]:
+        """Where no answer of a version fits, the key belonged to another task then, and its rows are not broken."""
+        pairs = list(zip(self.uses, found, strict=True))
+        foreign = {use.version for use, outcome in pairs if outcome.reason == WRONG_SHAPE}
+        foreign -= {use.version for use, outcome in pairs if outcome.label is not None}
+        foreign -= {use.version for use in self.uses if use.entries[0].shape in ("number", "indexes", "odd")}
+        if foreign:
+            notify(
+                f"Task {self.key} was of another kind in version {span(foreign)}. Those rows are left out."
+            )
+        other = Outcome(reason="task of another kind in that version")
+        return [
+            other if use.version in foreign and outcome.reason == WRONG_SHAPE else outcome
+            for use, outcome in pairs
+        ]
+
+    def _outcome(self, use: Use, options: Options) -> Outcome:
+        given = {entry[2:] for entry in use.entries if entry.shape != "null"}
+        if len(given) != 1:
+            return Outcome(reason="task answered twice, differently" if given else SKIPPED)
+        ((shape, value),) = given
+        kind = self.kind
+        if (kind, shape) in (("single", "number"), ("multiple", "indexes"), ("shortcut", "indexes")):
+            worded = [self._wording(index, use.version, options) for index in texts(value)]
+            if None not in worded:
+                shape, value = ("text", worded[0]) if kind == "single" else ("list", tuple(worded))
+        elif (kind, shape) == ("number", "text") and re.fullmatch(r"-?[\d.]+", value):
+            shape = "number"
+        elif (kind, shape) == ("text", "number"):
+            shape = "text"
+        if shape not in _SHAPES_OF_KIND[kind]:
+            return Outcome(reason=WRONG_SHAPE)
+        if kind in WITH_OPTIONS:
+            chosen = [" ".join(option.split()) for option in value or () if option.strip()]
+            return Outcome(reason=UNKNOWN) if UNKNOWN in chosen else Outcome(ticked(chosen))
+        text = "0" if shape == "empty" else value.strip() if kind == "text" else " ".join(value.split())
+        if text == UNKNOWN or not (text or options.free_text):
+            return Outcome(reason=UNKNOWN if text else "empty answer")
+        return Outcome(text)
+
+    def _wording(self, index: str, version: Version, options: Options) -> str | None:
+        """The answer at an index, or the index itself where that is all there is to go by."""
+        answers = self.history[version_used(self.history, version)].answers if self.history else []
+        if answers:
+            return answers[int(index)] if index.isdigit() and int(index) < len(answers) else UNKNOWN
+        has_text = any(shape in ("text", "list") for shape, _ in itertools.islice(self.answers, 1000))
+        return index if self.has_indexes or not has_text or index in texts(options.map) else None
+
+    def _renamed(self, outcome: Outcome, names: dict[str, str]) -> Outcome:
+        if outcome.label is None:
+            return outcome
+        answers = [names.get(answer, answer) for answer in options_in(outcome.label)]
+        return Outcome(ticked(answers) if self.kind in WITH_OPTIONS else " ".join(answers))
+
+    def _in_newest_wording(self, found: list[Outcome]) -> list[Outcome]:
+        newest = newest_wording(self.history)
+        names = {
+            version: newest[version_used(self.history, version)] for version in {use[0] for use in self.uses}
+        }
+        changes = {f"{old} -> {new}" for one in names.values() for old, new in one.items() if old != new}
+        if changes:
+            notify(f"Task {self.key}: reworded answers were merged: {listing(sorted(changes))}.")
+        return [
+            self._renamed(outcome, names[use.version]) for use, outcome in zip(self.uses, found, strict=True)
+        ]
+
+    def gold_wording(
+        self, values: list[str], names: dict[str, str], options: Options
+    ) -> dict[str, str | None]:
+        """The label that each value of the gold field stands for. The field may hold wording or an index."""
+        by_spelling = {fold(text): name for answer, name in names.items() for text in (answer, name)}
+        exact = {name: name for name in names.values()} | names
+        is_feedback = re.fullmatch(r"#feedback_\d+_answer", str(options.gold_field))
+        unmapped = {value for value in values if value not in texts(options.map)} - {
+            "-1",
+            *texts(options.missing),
+        }
+        are_words = not all(re.fullmatch(r"-?[\d.]+", name) for name in names.values())
+        are_indexes = all(value.isascii() and value.isdigit() for value in unmapped) and (
+            bool(is_feedback) or (are_words and not unmapped <= exact.keys())
+        )
+        if are_indexes and unmapped and self.kind in _WORDED and (self.history or not self.has_indexes):
+            exact |= self._by_index(sorted(unmapped), names, options)
+        wording: dict[str, str | None] = {}
+        for value in values:
+            is_one = self.kind not in WITH_OPTIONS or value in exact or fold(value) in by_spelling
+            parts = [value] if is_one else [part.strip() for part in re.split("[;|,]", value)]
+            parts = [exact.get(part, by_spelling.get(fold(part), part)) for part in parts]
+            wording[value] = ticked(parts) if self.kind in WITH_OPTIONS else parts[0]
+        if is_feedback or (are_words and "-1" not in exact and "-1" not in texts(options.map)):
+            wording["-1"] = None  # No answer is right.
+        return wording
+
+    def _by_index(self, indexes: list[str], names: dict[str, str], options: Options) -> dict[str, str]:
+        version = version_used(self.history, max(use.version for use in self.uses)) if self.history else None
+        answers = [] if version is None else list(newest_wording(self.history)[version].values())
+        if beyond := [index for index in indexes if len(index) > 9 or int(index) >= len(answers)]:
+            lacking = (
+                f"task {self.key} has {len(answers)} answers"
+                if answers
+                else "the answers' order is not known"
+            )
+            raise InputError(
+                f"The field {options.gold_field!r} holds answers' indexes, such as {beyond[0]}, but {lacking}. "
+                f"Give the workflows export with {flag('workflows')}, or say what each index means, as in "
+                f"--map 0=ANSWER. The answers are {listing(sorted(names.values()))}."
+            )
+        meaning = {
+            index: names.get(answers[int(index)], plain_text(answers[int(index)])) for index in indexes
+        }
+        shown = ", ".join(f"{index} as {name!r}" for index, name in meaning.items())
+        notify(f"The field {options.gold_field!r} was read as answers' indexes: {shown}.")
+        return meaning
+
+
+def _with_case_changes_merged(
+    task: str, names: dict[str, str], uses: dict[str, Counter[Version]]
+) -> dict[str, str]:
+    """Merge answers whose case was changed. Two that one version offers side by side are different."""
+    groups = defaultdict(list)
+    for answer in sorted(names, key=lambda answer: max(uses[answer])):
+        groups[fold(names[answer])].append(answer)
+    merged = dict(names)
+    for group in groups.values():
+        if len(group) > 1 and len(set().union(*map(uses.__getitem__, group))) == sum(
+            len(uses[one]) for one in group
+        ):
+            merged |= dict.fromkeys(group, names[group[-1]])
+            notify(
+                f"Task {task}: the wordings {listing(group)} differ only in case between versions, and were "
+                "merged. Pass --keep-case (keep_case=True in Python) to keep them apart."
+            )
+    return merged
