@@ -1,4 +1,4 @@
-"""What every method of aggregating labels shares: scikit-learn's conventions, and results in the user's ids."""
+"""The base of every estimator, and that of the methods which aggregate one categorical question."""
 
 import inspect
 from typing import Any, ClassVar, Self
@@ -48,7 +48,49 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return first_best(np.ascontiguousarray(scores, dtype=np.float64))
 
 
-class Aggregator:
+class Estimator:
+    """scikit-learn's conventions: settings in the constructor, and learnt values that end in an underscore.
+
+    It does not inherit from scikit-learn, whose import takes longer than most fits.
+    """
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's settings, by name."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings by name."""
+        known = self.get_params()
+        if unknown := [name for name in settings if name not in known]:
+            raise InputError(
+                f"{type(self).__name__} has no setting {listing(unknown)}. It has {listing(known, 30)}."
+            )
+        for name, value in settings.items():
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name.endswith("_") and not name.startswith("_") for name in self.__dict__)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.base import BaseEstimator
+
+        return BaseEstimator().__sklearn_tags__()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"{type(self).__name__} has no {name} before it is fitted. Call fit first.")
+        # Looking again raises the original error, which a property may have worded itself.
+        return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        shown = {name: repr(value) for name, value in self.get_params().items()}
+        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name].default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+class Aggregator(Estimator):
     """A method that turns crowd labels into one class, and a score for each class, per item.
 
     Parameters
@@ -124,37 +166,3 @@ class Aggregator:
         self.problem_, self.classes_, self.notices_ = problem, problem.classes, notices
         self.proba_ = proba_frame(proba, problem.labels.items, problem.classes)
         self.labels_ = best_labels(self.proba_, problem.labels.categories)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's settings, by name."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings by name."""
-        known = self.get_params()
-        if unknown := [name for name in settings if name not in known]:
-            raise InputError(
-                f"{type(self).__name__} has no setting {listing(unknown)}. It has {listing(known, 30)}."
-            )
-        for name, value in settings.items():
-            setattr(self, name, value)
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.base import BaseEstimator
-
-        return BaseEstimator().__sklearn_tags__()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and "problem_" not in self.__dict__:
-            raise NotFittedError(
-                f"{type(self).__name__} has no {name} before it is fitted. Call fit(labels)."
-            )
-        # Looking again raises the original error, which a property may have worded itself.
-        return object.__getattribute__(self, name)
-
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        shown = {name: repr(value) for name, value in self.get_params().items()}
-        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name].default)]
-        return f"{type(self).__name__}({', '.join(changed)})"

@@ -7,25 +7,21 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.ids import encode
-from ibcc.errors import InputError, listing
+from ibcc.errors import InputError, listing, require
 from ibcc.fusion.combiners.rules import combine, decide
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, known_classes
 from ibcc.kernels.combiners import chosen_classes
-from ibcc.models.base import Aggregator, NotFittedError
+from ibcc.models.base import Estimator, NotFittedError
 
 
-class TrainedCombiner:
-    """A combiner with scikit-learn's conventions, whose input is anything that `as_profiles` reads.
+class TrainedCombiner(Estimator):
+    """A combiner whose input is anything that `as_profiles` reads.
 
     Train it on outputs for items that the classifiers were not trained on. An item that nobody scored
     gets NaN scores and a missing label. `classes_` holds the classes that occur in the truth.
     """
 
     classes_: pd.Index
-
-    get_params = Aggregator.get_params
-    set_params = Aggregator.set_params
-    __repr__ = Aggregator.__repr__
 
     def fit(self, scores: Any, truth: Any) -> Self:
         """Learn from the items whose truth is known: a list in the items' order, or gold by item."""
@@ -238,6 +234,7 @@ class Stacking(TrainedCombiner):
         return support
 
     def _fit(self, profiles: Profiles, truth: np.ndarray) -> None:
+        require("sklearn", "stacking")
         from sklearn.base import clone, is_regressor
         from sklearn.linear_model import LogisticRegression
         from sklearn.multioutput import MultiOutputRegressor
