@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import ibcc
-from ibcc._lazy import exports
 
 API = (Path(__file__).parent.parent / "docs" / "api.md").read_text(encoding="utf-8")
 
@@ -18,12 +17,6 @@ def test_the_api_page_lists_exactly_the_public_names(name):
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| \[.*?\]|^`.*", section, re.MULTILINE)))
     public = [each for each in package.__all__ if not hasattr(getattr(package, each), "__file__")]
     assert sorted(listed) == public
-
-
-def test_names_come_from_the_relative_imports(tmp_path):
-    source = "import os\nfrom x import y\nif TYPE_CHECKING:\n from . import a as a\n from .b.c import d as d, e as e\n"
-    (tmp_path / "__init__.py").write_text(source)
-    assert exports("package", str(tmp_path / "__init__.py"))[2] == ["a", "d", "e"]
 
 
 def test_an_unknown_name_is_an_attribute_error():

@@ -38,3 +38,20 @@ def test_a_read_only_install_with_a_read_only_home_fits_and_says_that_it_compile
     )
     assert done.stdout.splitlines() == [str(package / "__init__.py"), "['no', 'yes']"]
     assert done.stderr.count("Compiling") == 1
+
+
+def test_a_change_to_an_inlined_helper_alone_reaches_a_cached_kernel(tmp_path):
+    package = tmp_path / "ibcc"
+    shutil.copytree(Path(ibcc.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "outer.py").write_text(
+        "from ibcc.inner import helper\nfrom ibcc.kernels.compile import kernel\n"
+        "@kernel\ndef loop():\n    return helper()\n"
+    )
+    runs = []
+    for value in (1, 1, 200):
+        (package / "inner.py").write_text(
+            f"from ibcc.kernels.compile import inlined\n@inlined\ndef helper():\n    return {value}\n"
+        )
+        done = python("from ibcc.outer import loop; print(loop())", cwd=tmp_path)
+        runs.append((int(done.stdout), "Compiling" in done.stderr))
+    assert runs == [(1, True), (1, False), (200, True)]

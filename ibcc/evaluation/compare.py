@@ -13,8 +13,7 @@ from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.evaluation.comparison import Comparison, class_table, metrics_table, rank, verdict
 from ibcc.evaluation.holdout import HeldOut, Holdout, Preparation
 from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
-from ibcc.fusion.machine import join_scores
-from ibcc.fusion.outside import OutsideScores, outside_scores, positive_code
+from ibcc.fusion.outside import OutsideScores, join_scores, outside_scores, positive_code
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.models.base import Aggregator
 from ibcc.models.methods import DEFAULT_METHOD, METHODS, make_method

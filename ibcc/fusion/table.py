@@ -9,7 +9,7 @@ import pandas as pd
 
 from ibcc.errors import InputError, notify
 from ibcc.fusion.cfa.combination import combine_ranks, system_weights
-from ibcc.fusion.cfa.rank_score import average_ranks, normalised
+from ibcc.fusion.cfa.diversity import average_ranks, normalised
 from ibcc.fusion.cfa.search import Judge, Search
 from ibcc.fusion.combiners.rules import RULES, combine
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles

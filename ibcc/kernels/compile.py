@@ -1,7 +1,12 @@
 """The one way in which this package compiles a loop."""
 
+import functools
+import hashlib
 import logging
+import re
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -41,10 +46,21 @@ def instruction(definition: Callable[..., Any]) -> Any:
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    # numba watches only a kernel's own file, so it would keep the old code of a helper inlined from another.
+    # It names the cache after the function, and so a new name makes a new cache.
+    function.__qualname__ += f"_{_fingerprint(function.__module__)}"
     try:
         return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # Neither the install nor the home folder is writable.
         return numba.njit(**_OPTIONS, **options)(function)
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """A digest of a module's source, and of all that it imports from this package."""
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    imported = (name.decode() for name in re.findall(rb"^from (ibcc[\w.]*) import", source, re.MULTILINE))
+    return hashlib.sha256(source + "".join(map(_fingerprint, imported)).encode()).hexdigest()[:12]
 
 
 class _FirstCompilation(event.Listener):

@@ -114,7 +114,7 @@ def fit_questions(
             if scores is None:
                 own.fit(labels)
             else:
-                from ibcc.fusion.machine import fit_with_scores
+                from ibcc.fusion.outside import fit_with_scores
 
                 fit_with_scores(own, labels, scores, positive=assessment.get("positive"))
             fitted.append(assess(Fitted(own), **assessment))

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from ibcc.errors import InputError
-from ibcc.fusion.cfa.diversity import diversity_strength
-from ibcc.fusion.cfa.rank_score import normalised, ranked
+from ibcc.fusion.cfa.diversity import diversity_strength, normalised, ranked
 from ibcc.fusion.cfa.search import Judge
 from ibcc.fusion.combiners.rules import combine
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles

@@ -10,8 +10,7 @@ import pandas as pd
 
 from ibcc.data.ids import encode
 from ibcc.errors import InputError, listing
-from ibcc.fusion.cfa.diversity import cognitive_diversity, mean_gaps
-from ibcc.fusion.cfa.rank_score import normalised, ranked
+from ibcc.fusion.cfa.diversity import cognitive_diversity, mean_gaps, normalised, ranked
 from ibcc.fusion.combiners.rules import weighted_mean
 from ibcc.fusion.outside import positive_code
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, known_classes

@@ -12,9 +12,8 @@ from ibcc.errors import InputError
 from ibcc.fusion.combiners.rules import best_present
 from ibcc.fusion.evidence.crowd import SubsetAggregator, score_items
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
-from ibcc.fusion.scale import settle
 from ibcc.kernels.combiners import cosine_sums
-from ibcc.models.voting import LEAST_WEIGHT, by_worker, worker_accuracy
+from ibcc.models.voting import LEAST_WEIGHT, by_worker, settle, worker_accuracy
 
 
 def combine_cosine(

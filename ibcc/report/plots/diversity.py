@@ -7,8 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ibcc.fusion.cfa.diversity import diversity_rank_score
-from ibcc.fusion.cfa.rank_score import rank_score_function
+from ibcc.fusion.cfa.diversity import diversity_rank_score, rank_score_function
 from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
 
 if TYPE_CHECKING:

@@ -1,0 +1,15 @@
+from .communities import Communities as Communities
+from .communities import find_communities as find_communities
+from .history import CommunityHistory as CommunityHistory
+from .history import communities_over_time as communities_over_time
+from .plan import Plan as Plan
+from .plan import plan_next as plan_next
+from .retirement import RetirementRule as RetirementRule
+from .retirement import item_status as item_status
+from .routing import assign as assign
+from .routing import gold_for as gold_for
+from .routing import information_gain as information_gain
+from .skills import worker_table as worker_table
+from .trajectories import Trajectory as Trajectory
+from .trajectories import trajectory as trajectory
+from .trajectories import trajectory_table as trajectory_table
