@@ -8,7 +8,7 @@ from ibcc.cli.console import say, show_table
 from ibcc.cli.options import ModelOptions, OutputOptions, Positive
 from ibcc.cli.reading import LabelFiles, ReaderOptions
 from ibcc.errors import InputError
-from ibcc.report.text import count
+from ibcc.text import count
 
 
 def communities(

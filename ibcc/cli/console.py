@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ibcc.errors import Notice
 from ibcc.progress import Advance, Tracker, reporting
-from ibcc.report.text import cell, printable, shorten
+from ibcc.text import cell, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd

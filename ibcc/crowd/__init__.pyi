@@ -1,7 +1,7 @@
 from .communities import Communities as Communities
+from .communities import CommunityHistory as CommunityHistory
+from .communities import communities_over_time as communities_over_time
 from .communities import find_communities as find_communities
-from .history import CommunityHistory as CommunityHistory
-from .history import communities_over_time as communities_over_time
 from .plan import Plan as Plan
 from .plan import plan_next as plan_next
 from .retirement import RetirementRule as RetirementRule

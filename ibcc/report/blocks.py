@@ -15,7 +15,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from ibcc.files import PathLike
-from ibcc.report.text import cell, printable, shorten
+from ibcc.text import cell, printable, shorten
 
 Kind = Literal["text", "count", "share", "number"]
 # No page needs more of a name, and the tables of results hold all of it.

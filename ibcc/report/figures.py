@@ -7,7 +7,7 @@ import numpy as np
 
 from ibcc.files import PathLike
 from ibcc.report.plots.curves import plot_roc
-from ibcc.report.plots.matrices import matrix_size, plot_confusion, plot_option_confusion
+from ibcc.report.plots.model import matrix_size, plot_confusion, plot_option_confusion
 from ibcc.report.plots.style import new_figure, off_screen, save_figure
 
 if TYPE_CHECKING:

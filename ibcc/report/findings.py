@@ -11,7 +11,7 @@ from ibcc.data.labels import Labels
 from ibcc.errors import listing
 from ibcc.project.fitted import Fitted, Update
 from ibcc.project.questions import SETTLED, YES
-from ibcc.report.text import count, percent, shorten
+from ibcc.text import count, percent, shorten
 
 # The methods whose results are probabilities of the true class, and not shares or scores.
 MODELS = ("auto", "vb", "gibbs", "dynamic", "dawid-skene", "dempster-shafer")

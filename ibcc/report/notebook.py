@@ -7,7 +7,7 @@ from ibcc.report.blocks import Column, Findings, Heading, Note, Table, fragment,
 from ibcc.report.findings import choices, question_findings, size_phrase
 from ibcc.report.sections.methods import metrics_table
 from ibcc.report.sections.overview import warnings
-from ibcc.report.text import count
+from ibcc.text import count
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison

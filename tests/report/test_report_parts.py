@@ -24,7 +24,7 @@ from ibcc.report.page import question_page
 from ibcc.report.plots.style import as_svg, plain
 from ibcc.report.sections import workers
 from ibcc.report.surveys import option_confusion
-from ibcc.report.text import percent
+from ibcc.text import percent
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from ibcc.report.plots.style import GREY, INK, SHADES, axes, line_style, new_figure, plain
-from ibcc.report.text import count, printable
+from ibcc.text import count, printable
 
 if TYPE_CHECKING:
     from ibcc.crowd.communities import Communities

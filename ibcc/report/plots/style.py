@@ -19,7 +19,7 @@ from matplotlib.text import Text
 
 from ibcc.errors import notify
 from ibcc.files import PathLike
-from ibcc.report.text import shorten
+from ibcc.text import shorten
 
 # Okabe and Ito's colours, which stay distinct under the common forms of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"

@@ -11,8 +11,8 @@ from ibcc.models.voting import answer_scale
 from ibcc.report.blocks import Column, Columns, Facts, Heading, Note, Picture, Section, Table, name_of
 from ibcc.report.plots.crowd import plot_prototypes
 from ibcc.report.plots.diversity import plot_diversity_rank_score, plot_rank_score
-from ibcc.report.plots.matrices import plot_confusion, pooled_matrix
-from ibcc.report.text import count
+from ibcc.report.plots.model import plot_confusion, pooled_matrix
+from ibcc.text import count
 
 if TYPE_CHECKING:
     from ibcc.crowd.communities import Communities

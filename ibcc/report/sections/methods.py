@@ -8,7 +8,7 @@ import pandas as pd
 
 from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Section, Table, Threshold, name_of
-from ibcc.report.text import count
+from ibcc.text import count
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison

@@ -27,8 +27,8 @@ from ibcc.report.blocks import (
     Warnings,
 )
 from ibcc.report.findings import MODELS, choices, top_probability
-from ibcc.report.plots.fit import plot_bound, plot_traces
-from ibcc.report.text import count, percent, shorten
+from ibcc.report.plots.model import plot_bound, plot_traces
+from ibcc.text import count, percent, shorten
 
 _MOST_NOTICES = 20
 _SAMPLER_SETTINGS = ("draws", "chains", "warmup", "draw_memory")
@@ -53,7 +53,7 @@ def size_tiles(labels: Labels) -> dict[str, str]:
 
 def question_overview(fitted: Fitted) -> list[Any]:
     """Headline figures, the classes, and how sure the model is."""
-    from ibcc.report.plots.fit import plot_certainty
+    from ibcc.report.plots.model import plot_certainty
 
     figures = size_tiles(fitted.labels)
     is_open = fitted.model.problem_.gold < 0

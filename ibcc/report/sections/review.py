@@ -10,7 +10,7 @@ from ibcc.report.blocks import Case, Column, Facts, Heading, Note, Section, Tabl
 from ibcc.report.findings import MODELS
 from ibcc.report.review import DISPUTED, OVERRULED, UNCERTAIN, items_to_review, rows_of
 from ibcc.report.surveys import ticked_by
-from ibcc.report.text import count, percent, shorten
+from ibcc.text import count, percent, shorten
 
 MOST_CASES = 10
 MOST_LABELS = 40

@@ -10,9 +10,9 @@ import pandas as pd
 from ibcc.crowd.trajectories import trajectory
 from ibcc.crowd.view import CrowdView
 from ibcc.report.blocks import Column, Note, Section, Workers, name_of
-from ibcc.report.plots.matrices import pooled_matrix
+from ibcc.report.plots.model import pooled_matrix
 from ibcc.report.tables import Entries, matrix_entries
-from ibcc.report.text import count, shorten
+from ibcc.text import count, shorten
 
 if TYPE_CHECKING:
     from ibcc.crowd.communities import Communities
