@@ -60,6 +60,8 @@ class Labels:
     """Per row: datetime64 in UTC, or float64."""
     row_key: np.ndarray | None = None
     """Per row: a uint64 by which the same row is known in a later export."""
+    version: np.ndarray | None = None
+    """Per row: the workflow's major version, where versions may offer different options."""
     repeat_keys: np.ndarray | None = None
     """The `row_key` of each row that was left out as a repeat."""
     repeats: Repeats = "first"
@@ -69,6 +71,10 @@ class Labels:
     """Known classes, by item, that came in the same file."""
     item_fields: pd.DataFrame | None = None
     """Columns, by item, to carry into the results."""
+    worker_groups: pd.Series | None = None
+    """By worker, the group that the file puts them in. Those in no group are absent."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """What was taken as the item, the worker and the label, in words for a summary."""
     task: str | None = None
     option: str | None = None
     sources: tuple[Path, ...] = ()
@@ -194,7 +200,7 @@ class Labels:
             index = getattr(self, f"{name}s")
             changes[name], kept = rank_densely(getattr(self, name)[rows], len(index))
             changes[f"{name}s"] = index if len(kept) == len(index) else index[kept]
-        for name in ("time", "row_key"):
+        for name in ("time", "row_key", "version"):
             changes[name] = None if getattr(self, name) is None else getattr(self, name)[rows]
         return replace(self, **changes)
 

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import polars.selectors as cs
 
 from ibcc.data.ids import as_series, encode, match, plain_index
 from ibcc.data.labels import MAX_ANSWERS, Labels
+from ibcc.data.question import Question
+from ibcc.data.ticks import TICK, options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import bound
 from ibcc.readers.offered import Offers
 from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import MAJOR, TICK, WITH_OPTIONS, Answers, Question, options_in, ticked
+from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion
 from ibcc.readers.spelling import fold, note_blank_looking, respell
 
 NOTHING = "(nothing)"
@@ -49,22 +50,67 @@ def _stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(frames, how="diagonal_relaxed")
 
 
-def assemble(question: Question, answers: Answers, options: Options) -> list[Labels]:
+def assemble(question: LazyQuestion, answers: Answers, options: Options) -> list[Labels]:
     """The question's `Labels`: one, or one for each option of a multiple-answer question."""
+    labels, answers, votes = _coded(question, answers, options)
+    if question.kind in WITH_OPTIONS and not options.one_choice:
+        offers = Offers(labels, answers.rows) if MAJOR in answers.rows.columns else None
+        return _split_options(labels, answers.gold, votes, offers, options)
+    return [_with_gold(labels, answers.gold, votes)]
+
+
+def assemble_whole(question: LazyQuestion, options: Options) -> Question:
+    """The question with a row for each time that it was answered, whatever its kind."""
+    if question.kind not in KIND_OF_QUESTION:
+        raise InputError("Its answers are of no kind that can be read.")
+    kind, chosen = KIND_OF_QUESTION[question.kind], texts(options.option)
+    if options.one_choice and question.kind in WITH_OPTIONS:
+        kind, question = "choice", replace(question, load_whole=None)
+    elif options.free_text and kind == "choice":
+        kind = "text"
+    answers = (question.load_whole or question.load)()
+    if question.load_whole:
+        options = replace(options, map=None, missing=None)
+    options = replace(options, free_text=kind in ("text", "number", "marks"))
+    labels, answers, votes = _coded(question, answers, options, as_given=question.load_whole is not None)
+    if kind == "choice":
+        labels = _with_gold(labels, answers.gold, votes)
+    else:
+        known = answers.gold
+        if kind in ("ticks", "survey") and not question.load_whole:
+            offered, known = _offered(labels, known, votes)
+            chosen, votes = chosen and _wanted_options(offered, options), _ticked_by_most(votes)
+        elif votes is not None:
+            votes = votes.unique("item", keep="first", maintain_order=True)
+        gold = [one for one in (_settled(known, labels), _settled(votes, labels)) if one is not None]
+        if gold:
+            labels = replace(labels, gold=pd.concat(gold).groupby(level=0).first())
+    form = {**question.form, "chosen": chosen} if chosen and kind != "choice" else question.form
+    return Question(
+        labels, kind, question.prompt, question.workflow, question.asked_after, form, question.retired
+    )
+
+
+def _coded(
+    question: LazyQuestion, answers: Answers, options: Options, as_given: bool = False
+) -> tuple[Labels, Answers, pl.DataFrame | None]:
+    """The crowd's labels without gold, the cleaned rows that they came from, and the experts' answers."""
     answers = replace(answers, left_out=answers.left_out.copy())
     by_option = question.kind in WITH_OPTIONS
     filter_dates(answers, options)
     if by_option and options.one_choice:
         _keep_one_choice(answers)
         by_option = False
-    _respell(answers, options, by_option)
+    if not as_given:
+        _respell(answers, options, by_option)
     if not by_option and question.option is None:
         options.refuse(["option"], "the question has one answer a row")
-    expert_gold = _take_gold_rows(answers, options)
+    votes = _take_gold_rows(answers, options)
     rows = answers.rows.drop("time", strict=False) if options.time == "none" else answers.rows
     labels = Labels.from_arrays(
         *(rows[name] for name in ("item", "worker", "label", "time") if name in rows.columns),
         row_key=rows.get_column("row_key", default=None),
+        version=rows[MAJOR].to_numpy() if by_option and MAJOR in rows.columns else None,
         repeats=options.repeats,
         left_out=answers.left_out,
         max_answers=None if options.free_text or by_option else MAX_ANSWERS,
@@ -77,11 +123,7 @@ def assemble(question: Question, answers: Answers, options: Options) -> list[Lab
         for name, kind in answers.id_types.items()
         if (index := getattr(labels, name)).dtype.kind in "iu"
     }
-    labels = replace(labels, item_fields=_fields(answers.item_fields, labels), **widened)
-    if by_option:
-        offers = Offers(labels, rows) if MAJOR in rows.columns else None
-        return _split_options(labels, answers.gold, expert_gold, offers, options)
-    return [_with_gold(labels, answers.gold, expert_gold)]
+    return replace(labels, item_fields=_fields(answers.item_fields, labels), **widened), answers, votes
 
 
 def filter_dates(answers: Answers, options: Options) -> None:
@@ -226,16 +268,25 @@ def _with_gold(labels: Labels, known: pl.DataFrame | None, votes: pl.DataFrame |
     return replace(labels, gold=pd.concat(found)) if found else labels
 
 
-def _split_options(
-    labels: Labels,
-    known: pl.DataFrame | None,
-    votes: pl.DataFrame | None,
-    offers: Offers | None,
-    options: Options,
-) -> list[Labels]:
-    """One yes/no question for each option. Those with the most rows come first, and stand for the task."""
-    sets = [set(options_in(label)) for label in labels.answers]
-    offered = set().union(*sets, *(() if votes is None else map(options_in, votes["label"].unique())))
+def _ticked_by_most(votes: pl.DataFrame | None) -> pl.DataFrame | None:
+    """By item, the options that most experts ticked. A tie on any option gives no row."""
+    if votes is None:
+        return None
+    agreed = []
+    for item, sets in votes.group_by("item").agg("label").iter_rows():
+        counts = Counter(option for label in sets for option in options_in(label))
+        if len(sets) / 2 not in counts.values():
+            agreed.append((item, ticked(option for option, n in counts.items() if 2 * n > len(sets))))
+    return pl.DataFrame(agreed, votes.select("item", "label").schema, orient="row")
+
+
+def _offered(
+    labels: Labels, known: pl.DataFrame | None, votes: pl.DataFrame | None
+) -> tuple[set[str], pl.DataFrame | None]:
+    """The options that the crowd or the experts ticked, and the `known` gold that keeps to them."""
+    offered = set(options_of(labels)).union(
+        *(() if votes is None else map(options_in, votes["label"].unique()))
+    )
     if not offered:
         raise InputError(f"No one ticked any option of task {labels.task}.")
     if len(offered) > MAX_ANSWERS:
@@ -251,20 +302,30 @@ def _split_options(
                 f"options ({listing(sorted(offered))}), and was not used. Rename it with {flag('map')}."
             )
             known = known.filter(~pl.col("label").is_in(strange))
+    return offered, known
 
-    def yes_or_no(frame: pl.DataFrame | None, option: str) -> pl.DataFrame | None:
+
+def _split_options(
+    labels: Labels,
+    known: pl.DataFrame | None,
+    votes: pl.DataFrame | None,
+    offers: Offers | None,
+    options: Options,
+) -> list[Labels]:
+    """One yes/no question for each option. Those with the most rows come first, and stand for the task."""
+    offered, known = _offered(labels, known, votes)
+
+    def on_option(frame: pl.DataFrame | None, option: str) -> pl.DataFrame | None:
         has = (TICK + pl.col("label")).str.contains(TICK + option + TICK, literal=True)
         answer = pl.when(has).then(pl.lit("yes")).when(~has).then(pl.lit("no"))
         return None if frame is None or not len(frame) else frame.with_columns(label=answer)
 
     split = []
     for option in _wanted_options(offered, options):
-        is_ticked = np.array([option in chosen for chosen in sets], np.int32)
-        one = replace(labels, answer=is_ticked[labels.answer], answers=pd.Index(["no", "yes"]), option=option)
-        own_votes = yes_or_no(votes, option)
+        one, own_votes = yes_or_no(labels, option), on_option(votes, option)
         if offers is not None:
             one, own_votes = offers.restrict(one, own_votes)
-        split.append(_with_gold(one, yes_or_no(known, option), own_votes))
+        split.append(_with_gold(replace(one, version=None), on_option(known, option), own_votes))
     if offers is not None:
         offers.note(labels.task)
     return sorted(split, key=len, reverse=True)

@@ -11,7 +11,7 @@ from ibcc.readers.assemble import join
 from ibcc.readers.containers import open_table
 from ibcc.readers.options import Options
 from ibcc.readers.plain import read_long
-from ibcc.readers.questions import Answers, Dump, Question
+from ibcc.readers.questions import Answers, Dump, LazyQuestion
 from ibcc.readers.table import Table
 
 _FOR_EXPORTS = ("workflow", "versions", "workflows", "live_only", "before_retirement", "logged_out")
@@ -92,7 +92,7 @@ def _merge(dumps: Sequence[Dump]) -> Dump:
     alone = all(len(dump.questions) == 1 for dump in dumps) and any(
         dump.questions[0].task is None for dump in dumps
     )
-    groups: dict[Any, list[Question]] = {}
+    groups: dict[Any, list[LazyQuestion]] = {}
     for question in (question for dump in dumps for question in dump.questions):
         groups.setdefault(None if alone else (question.workflow, question.task, question.option), []).append(
             question
@@ -113,5 +113,5 @@ def _merge(dumps: Sequence[Dump]) -> Dump:
     return Dump(", ".join(dict.fromkeys(dump.format for dump in dumps)), questions, dumps[0].versions)
 
 
-def _load_all(questions: Sequence[Question]) -> Answers:
+def _load_all(questions: Sequence[LazyQuestion]) -> Answers:
     return join([question.load() for question in questions])

@@ -12,7 +12,7 @@ from ibcc.errors import InputError, collect_notices, listing
 from ibcc.readers.assemble import assemble
 from ibcc.readers.formats import is_workflows_export, open_tables, read_dump
 from ibcc.readers.options import Options, texts
-from ibcc.readers.questions import MEASURED, Question, choose, selector, usable
+from ibcc.readers.questions import MEASURED, LazyQuestion, choose, selector, usable
 from ibcc.readers.zooniverse.workflows import describe_workflows
 
 _MOST_ANSWERS_SHOWN = 60
@@ -73,7 +73,7 @@ class TaskSummary:
 
 
 @dataclass(repr=False)
-class Inspection:
+class Contents:
     """What `inspect_labels` found. Print it, or use its fields."""
 
     format: str
@@ -120,13 +120,13 @@ def _workflow_lines(versions: pd.DataFrame) -> list[str]:
     return [f"{title}: {versions['rows'].sum():,} rows{dates}", f"Versions (rows): {earlier}{counts}"]
 
 
-def inspect(inputs: Sequence[Any], options: Options) -> Inspection:
+def inspect(inputs: Sequence[Any], options: Options) -> Contents:
     """Describe every task, or those that `options` name. Bad rows are counted, not fatal."""
     options = replace(options, skip_bad_rows=True)
     with collect_notices(quiet=True) as notices:
         tables = open_tables(inputs, options)
         if len(tables) == 1 and is_workflows_export(tables[0]):
-            return Inspection("Zooniverse workflows export", None, [], [], describe_workflows(tables[0]))
+            return Contents("Zooniverse workflows export", None, [], [], describe_workflows(tables[0]))
         dump = read_dump(tables, options)
         shown = dump.questions if texts(options.task) in ([], ["all"]) else choose(dump.questions, options)
     with collect_notices(quiet=True):
@@ -145,10 +145,10 @@ def inspect(inputs: Sequence[Any], options: Options) -> Inspection:
                 task.error = str(error)
         tasks.append(task)
     notices = [_with_skipping_advice(notice) for notice in notices]
-    return Inspection(dump.format, dump.versions, field_names, tasks, notices)
+    return Contents(dump.format, dump.versions, field_names, tasks, notices)
 
 
-def _labels(question: Question, options: Options) -> list[Labels]:
+def _labels(question: LazyQuestion, options: Options) -> list[Labels]:
     return assemble(
         question, question.load(), replace(options, free_text=options.free_text or question.kind in MEASURED)
     )

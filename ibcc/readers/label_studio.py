@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from ibcc.data.ticks import ticked
 from ibcc.errors import InputError, listing
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import RecordTable, as_text
 from ibcc.readers.options import Options, texts
 from ibcc.readers.plain import answers_from
-from ibcc.readers.questions import SKIPPED, Dump, Kind, Question, question_about, stable_keys, ticked
+from ibcc.readers.questions import SKIPPED, Dump, Kind, LazyQuestion, question_about, stable_keys
 from ibcc.readers.table import LINE
 
 _KINDS: dict[str, Kind] = {
@@ -115,7 +116,7 @@ def _values(annotation: _Annotation, kinds: dict[str, Kind]) -> Given:
 
 def _question(
     name: str, kind: Kind, rows: pl.DataFrame, given: list[Given], table: RecordTable, options: Options
-) -> Question:
+) -> LazyQuestion:
     results = [one.get(name, []) for one in given]
     if kind == "single" and any(len(values) > 1 for found in results for values in found):
         kind = "multiple"

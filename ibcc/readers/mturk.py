@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from ibcc.data.ticks import TICK, ticked
 from ibcc.errors import notify
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options
 from ibcc.readers.plain import extra_columns
 from ibcc.readers.platforms import item_from_inputs, platform_answers
-from ibcc.readers.questions import TICK, Dump, looks_typed, question_about, ticked
+from ibcc.readers.questions import Dump, looks_typed, question_about
 from ibcc.readers.table import LINE, Table
 
 Columns = dict[str, pl.Series]

@@ -1,4 +1,4 @@
-"""The options that every reader takes."""
+"""The options that every reader takes. `some_name` is `--some-name` in a command, and its docstring the help."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -8,46 +8,98 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from ibcc.errors import InputError, listing
 
+Names = str | Iterable[str] | None
+
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """How to read labels. docs/formats.md describes each; `some_name` is `--some-name` in a command."""
-
-    item: str | None = None
-    worker: str | None = None
-    label: str | None = None
-    time: str | None = None
-    layout: Literal["auto", "long", "wide", "pyibcc-list", "pyibcc-table"] = "auto"
-    header: bool | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    dates: Literal["auto", "day-first", "month-first"] = "auto"
-    decimal: Literal["auto", "comma", "point"] = "auto"
-    skip_bad_rows: bool = False
+class TaskOptions:
+    """Reading: tasks and answers"""
 
     workflow: int | str | None = None
-    task: str | Iterable[str] | None = None
-    option: str | Iterable[str] | None = None
+    "The Zooniverse workflow, by id or name."
+    task: Names = None
+    "Only this task, such as T0. May be repeated."
+    option: Names = None
+    "Only this option of a multiple-answer question, or this species of a survey. May be repeated."
     one_choice: bool = False
+    "Read a survey or multiple-answer question as one choice per subject."
     free_text: bool = False
+    "The labels are typed text or measurements, in any variety."
     versions: int | str | None = None
+    "Workflow versions: 12, 12.3, 12.3-14.1, 12- or several with commas."
     workflows: str | os.PathLike[str] | None = None
-
+    "The workflows export, to merge reworded answers and turn indexes into text."
     map: Mapping[Any, Any] | None = None
+    "OLD=NEW: rename or merge an answer. May be repeated."
     missing: Any = None
+    "A label that means blank, such as NA. May be repeated."
     keep_case: bool = False
-    repeats: Literal["first", "last", "all"] = "first"
+    "Keep apart labels that differ only in case."
 
-    since: str | date | None = None
-    until: str | date | None = None
-    live_only: bool = False
-    before_retirement: bool = False
-    logged_out: Literal["keep", "drop", "by-session"] = "keep"
 
-    gold_rows: bool = True
-    experts: Any = None
+@dataclass(frozen=True, kw_only=True)
+class GoldOptions:
+    """Reading: gold and item fields"""
+
     gold_field: str | None = None
-    item_fields: str | Iterable[str] | None = None
+    "The subject field or column that holds known answers, such as '#truth'."
+    experts: Any = None
+    "Accounts whose answers are gold, by name or id, with commas between them."
+    gold_rows: bool = True
+    "Use rows marked as gold standard as gold, and not as ordinary labels."
+    item_fields: Names = None
+    "Subject fields or columns to carry into the results, with commas between them."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowOptions:
+    """Reading: rows to leave out"""
+
+    repeats: Literal["first", "last", "all"] = "first"
+    "Which of a worker's answers on one item count."
+    since: str | date | None = None
+    "The first day or moment to use, in UTC, such as 2024-03-31."
+    until: str | date | None = None
+    "The last day or moment to use."
+    live_only: bool = False
+    "Leave out rows from when the project was not live."
+    before_retirement: bool = False
+    "Leave out rows that came after their subject was retired."
+    logged_out: Literal["keep", "drop", "by-session"] = "keep"
+    "Logged-out volunteers: one worker per address, none, or one per browser session."
+    skip_bad_rows: bool = False
+    "Leave out and count broken rows instead of stopping."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """Reading: tables"""
+
+    item: str | None = None
+    "The item column."
+    worker: str | None = None
+    "The worker column. In a Zooniverse export, user_name shows names in place of ids."
+    label: str | None = None
+    "The label column."
+    time: str | None = None
+    "The time column, or `none` to use row order."
+    layout: Literal["auto", "long", "wide", "pyibcc-list", "pyibcc-table"] = "auto"
+    "long has a row per label, and wide a column per worker."
+    header: bool | None = None
+    "Whether the first row names the columns. Without one they are 1, 2, 3 and so on."
+    sheet: str | None = None
+    "The workbook's sheet."
+    dates: Literal["auto", "day-first", "month-first"] = "auto"
+    "How to read 01/02/2024."
+    decimal: Literal["auto", "comma", "point"] = "auto"
+    "The decimal mark, for labels such as 1,234."
+    encoding: str | None = None
+    "For text that is not UTF-8, UTF-16 or Windows-1252, such as cp1251."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(TableOptions, RowOptions, GoldOptions, TaskOptions):
+    """How to read labels."""
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -70,6 +122,9 @@ class Options:
             if getattr(self, name) != getattr(Options, name):
                 raise InputError(f"{flag(name)} does not apply: {why}.")
 
+
+FOR_GOLD = ("map", "missing", "keep_case", "decimal", "skip_bad_rows")
+"""The options of the labels that also apply to their gold file."""
 
 _CHOICES = {
     name: get_args(hint) for name, hint in get_type_hints(Options).items() if get_origin(hint) is Literal

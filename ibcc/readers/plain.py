@@ -7,10 +7,11 @@ from functools import partial
 import polars as pl
 
 from ibcc.data.columns import find_columns, plain_header
+from ibcc.data.ticks import ticked
 from ibcc.errors import InputError, listing
 from ibcc.readers.dates import with_times
 from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import ITEM, Answers, Dump, Question, ticked
+from ibcc.readers.questions import ITEM, Answers, Dump, LazyQuestion
 from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import LINE, Table
 
@@ -52,7 +53,7 @@ def read_long(table: Table, options: Options, columns: Mapping[str, str] | None 
 
     groups = _by_task(rows, list(parts))
     questions = [
-        Question(
+        LazyQuestion(
             partial(load, part), task, option, "multiple" if has_lists else "single", n_answered=len(part)
         )
         for (task, option), part in groups.items()

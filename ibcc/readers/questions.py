@@ -2,38 +2,33 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import polars as pl
 
 from ibcc.data.labels import MAX_ANSWERS
+from ibcc.data.question import Kind as QuestionKind
+from ibcc.data.ticks import TICK, options_in, ticked  # noqa: F401
 from ibcc.errors import InputError, notify
-from ibcc.readers.options import Options, texts
+from ibcc.readers.options import Options, flag, texts
 
 Kind = Literal["single", "multiple", "survey", "dropdown", "shortcut", "text", "number", "drawing", "other"]
 WITH_OPTIONS = ("multiple", "survey", "shortcut")
 CATEGORICAL = ("single", "multiple", "survey", "dropdown")
 MEASURED = ("text", "number", "drawing")
+KIND_OF_QUESTION: dict[Kind, QuestionKind] = {
+    **dict.fromkeys(["single", "dropdown"], "choice"),
+    **dict.fromkeys(["multiple", "shortcut"], "ticks"),
+    **{"survey": "survey", "text": "text", "number": "number", "drawing": "marks"},
+}
 
-# Ticked options travel as one text, each followed by this mark. Nothing ticked is the mark alone.
-TICK = "\x1f"
 SKIPPED = "skipped"
 # The name of the item column beside item fields, one of which may be called "item".
 ITEM = TICK
 MAJOR = "major"
-
-
-def ticked(options: Iterable[str]) -> str:
-    """The label for a set of ticked options."""
-    return TICK.join(sorted({option.replace(TICK, " ") for option in options})) + TICK
-
-
-def options_in(label: str) -> list[str]:
-    """Undo `ticked`. A plain label is its own one option."""
-    return [option for option in label.split(TICK) if option]
 
 
 @dataclass
@@ -63,8 +58,8 @@ class Answers:
 
 
 @dataclass
-class Question:
-    """A task that a file holds answers to."""
+class LazyQuestion:
+    """A task that a file holds answers to. Its rows are gathered only if it is chosen."""
 
     load: Callable[[], Answers]
     task: str | None = None
@@ -75,6 +70,14 @@ class Question:
     n_answered: int = 0
     is_varied: bool = True
     """Whether the answers differ at all."""
+    load_whole: Callable[[], Answers] | None = None
+    """For a `Question`, where `load` gives less: the JSON of sightings or marks, which is kept as it is."""
+    asked_after: Mapping[str, tuple[Any, ...] | None] | None = None
+    form: Mapping[str, Any] = field(default_factory=dict)
+    retired: pd.Index | None = None
+
+
+Question = LazyQuestion
 
 
 @dataclass
@@ -82,7 +85,7 @@ class Dump:
     """What one input holds."""
 
     format: str
-    questions: list[Question]
+    questions: list[LazyQuestion]
     versions: pd.DataFrame | None = None
     """For exports: `workflow, name, version, rows, first, last`."""
     field_names: Callable[[], list[str]] = list
@@ -101,7 +104,7 @@ def looks_typed(n_distinct: int, n_answered: int) -> bool:
     return n_distinct > MAX_ANSWERS or (n_distinct >= 20 and 2 * n_distinct > n_answered)
 
 
-def question_about(task: str, answers: Answers, kind: Kind | None = None) -> Question:
+def question_about(task: str, answers: Answers, kind: Kind | None = None) -> LazyQuestion:
     """The question for rows in which a null label was skipped. Unless given, its kind is inferred."""
     answers.leave_out(SKIPPED, pl.col("label").is_null())
     labels = answers.rows["label"]
@@ -109,10 +112,12 @@ def question_about(task: str, answers: Answers, kind: Kind | None = None) -> Que
         kind = "multiple"
     elif kind is None:
         kind = "text" if looks_typed(labels.n_unique(), len(labels)) else "single"
-    return Question(lambda: answers, task, kind=kind, n_answered=len(labels), is_varied=labels.n_unique() > 1)
+    return LazyQuestion(
+        lambda: answers, task, kind=kind, n_answered=len(labels), is_varied=labels.n_unique() > 1
+    )
 
 
-def usable(questions: Sequence[Question], free_text: bool) -> list[Question]:
+def usable(questions: Sequence[LazyQuestion], free_text: bool) -> list[LazyQuestion]:
     """The questions that are read when none is named: the best suited that the file has."""
     answered = [question for question in questions if question.n_answered or question.task is None]
     categorical = [question for question in answered if question.kind in CATEGORICAL]
@@ -122,7 +127,7 @@ def usable(questions: Sequence[Question], free_text: bool) -> list[Question]:
     return [question for question in categorical if question.is_varied] or categorical
 
 
-def choose(questions: Sequence[Question], options: Options) -> list[Question]:
+def choose(questions: Sequence[LazyQuestion], options: Options) -> list[LazyQuestion]:
     """The questions that the options ask for, or an error that lists the choices."""
     wanted = texts(options.task)
     if wanted and wanted != ["all"]:
@@ -144,7 +149,23 @@ def choose(questions: Sequence[Question], options: Options) -> list[Question]:
     return chosen
 
 
-def _named(questions: Sequence[Question], task: str) -> list[Question]:
+def choose_all(questions: Sequence[LazyQuestion], options: Options) -> list[LazyQuestion]:
+    """The questions that the options name or, if none, all that were answered in the one workflow."""
+    wanted = texts(options.task)
+    if wanted and wanted != ["all"]:
+        return choose(questions, options)
+    answered = [question for question in questions if question.n_answered or question.task is None]
+    if not answered:
+        raise InputError("No task has any answers.")
+    if not wanted and len({question.workflow for question in answered}) > 1:
+        raise InputError(
+            f"There are several workflows. Choose one with {flag('workflow')}, or take them all with "
+            f"--task all.\n{_menu(answered)}"
+        )
+    return answered
+
+
+def _named(questions: Sequence[LazyQuestion], task: str) -> list[LazyQuestion]:
     found = [question for question in questions if question.task == task]
     found = found or [question for question in questions if str(question.task).casefold() == task.casefold()]
     found = found or [question for question in questions if str(question.task).startswith(f"{task}.")]
@@ -157,14 +178,14 @@ def _named(questions: Sequence[Question], task: str) -> list[Question]:
     return found
 
 
-def selector(question: Question, everything: Sequence[Question]) -> str:
+def selector(question: LazyQuestion, everything: Sequence[LazyQuestion]) -> str:
     """The command-line options that choose this question."""
     several = len({other.workflow for other in everything}) > 1
     workflow = f"--workflow {shlex.quote(str(question.workflow))} " * several
     return "" if question.task is None else f"{workflow}--task {shlex.quote(question.task)}"
 
 
-def _menu(questions: Sequence[Question], everything: Sequence[Question] = ()) -> str:
+def _menu(questions: Sequence[LazyQuestion], everything: Sequence[LazyQuestion] = ()) -> str:
     lines = {selector(one, everything or questions): one for one in questions}
     width = max(map(len, lines), default=0)
     menu = [

@@ -1,7 +1,7 @@
 """Reading labels and gold from the files that people have. docs/formats.md lists formats and options."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,18 +9,31 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import polars as pl
 
-from ibcc.data.labels import Labels
+from ibcc.data.labels import Labels, NoLabels
+from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.forks import safe_after_fork
-from ibcc.readers.assemble import assemble
+from ibcc.readers.assemble import assemble, assemble_whole
 from ibcc.readers.containers import open_table
 from ibcc.readers.formats import open_tables, read_dump
 from ibcc.readers.gold_file import gold_in
 from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import Question, choose
+from ibcc.readers.questions import LazyQuestion, choose, choose_all
 
 if TYPE_CHECKING:
-    from ibcc.readers.inspection import Inspection
+    from ibcc.readers.inspection import Contents
+
+Chooser = Callable[[Sequence[LazyQuestion], Options], list[LazyQuestion]]
+
+
+@safe_after_fork
+def read_project(source: Any, **options: Any) -> list[Question]:
+    """Read every task of every kind, or those that `task` names. Arguments are as for `read_labels`.
+
+    Ticks, sightings and marks keep one row for each time that the task was answered. A task that cannot
+    be read is left out with a notice.
+    """
+    return _read(source, Options(**options), choose_all, lambda *task: [assemble_whole(*task)])
 
 
 @safe_after_fork
@@ -33,7 +46,7 @@ def read_labels(source: Any, **options: Any) -> Labels:
     species per subject unless `option=` names one; `read_questions` gives a yes/no question for each.
     `free_text=True` admits any number of answers, and keeps their case and the empty ones.
     """
-    first, *others = _read(source, Options(**options), want_one=True)
+    first, *others = _read_split(source, Options(**options), want_one=True)
     if not others:
         return first
     if all(other.task == first.task for other in others):
@@ -52,7 +65,7 @@ def read_questions(source: Any, **options: Any) -> list[Labels]:
     Each has its `.task` and `.option` set. A plain table gives one. Arguments are as for `read_labels`,
     and `task="all"` takes every task that has categorical answers.
     """
-    return list(_read(source, Options(**options), want_one=False))
+    return _read_split(source, Options(**options), want_one=False)
 
 
 @safe_after_fork
@@ -73,7 +86,7 @@ def read_table(source: Any, **options: Any) -> pl.DataFrame:
     return pl.DataFrame(table.read_all())
 
 
-def inspect_labels(source: Any, **options: Any) -> "Inspection":
+def inspect_labels(source: Any, **options: Any) -> "Contents":
     """What a file holds: its format, workflows, versions, questions, answers and what a fit would leave out."""
     from ibcc.readers.inspection import inspect
 
@@ -84,47 +97,65 @@ def _inputs(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
-def _read(source: Any, options: Options, want_one: bool) -> Iterator[Labels]:
+def _read(
+    source: Any, options: Options, select: Chooser, build: Callable[[LazyQuestion, Options], list[Question]]
+) -> list[Question]:
+    """What `build` makes of each selected task. Unless tasks are named, one that fails does not stop the rest."""
     inputs = _inputs(source)
     named = [given for given in (*inputs, options.workflows) if isinstance(given, str | os.PathLike)]
     paths = tuple(Path(given).expanduser() for given in named if str(given) != "-")
+    built, failures = [], []
     with collect_notices() as on_file:
-        dump = read_dump(open_tables(inputs, options), options)
-        questions = _with_option(choose(dump.questions, options), options)
-    several_workflows = len({question.workflow for question in questions}) > 1
-    failures = []
-    for question in questions:
-        with collect_notices() as on_question:
-            settings = _one_species(options) if want_one and question.kind == "survey" else options
-            name = f"{question.workflow}-{question.task}" if several_workflows else question.task
-            if len(questions) > 1 and settings.option is not None and question.option is None:
-                settings = (
-                    settings if question.kind in ("multiple", "survey") else replace(settings, option=None)
-                )
-            answers = question.load()
-            if len(questions) > 1 and answers.rows.is_empty():
-                failures.append(name)
+        tasks = _with_option(
+            select(read_dump(open_tables(inputs, options), options).questions, options), options
+        )
+    several_workflows = len({task.workflow for task in tasks}) > 1
+    for task in tasks:
+        name = f"{task.workflow}-{task.task}" if several_workflows else task.task
+        has_options = task.option is not None or task.kind in ("multiple", "survey")
+        settings = options if has_options or len(tasks) == 1 else replace(options, option=None)
+        with collect_notices() as on_task:
+            try:
+                found = build(task, settings)
+            except InputError as error:
+                may_fail = select is choose_all and texts(options.task) in ([], ["all"])
+                if len(tasks) == 1 or not (may_fail or isinstance(error, NoLabels)):
+                    raise
+                failures.append(f"Task {name} is left out. {error}")
                 continue
-            found = assemble(question, answers, settings)
-            if len(questions) > 1 and question.workflow is not None:
-                found = [_without_foreign_gold(labels) for labels in found]
-        for labels in found:
-            yield replace(labels, task=name, sources=paths, notices=(*on_file, *on_question))
-    if len(failures) == len(questions):
-        raise InputError("The filters leave no labels in any task.")
-    if failures:
-        notify(f"The filters leave no labels in {listing(failures)}.")
+            if len(tasks) > 1 and task.workflow is not None:
+                found = list(map(_without_foreign_gold, found))
+        built += [(question, name, on_task) for question in found]
+    if not built:
+        raise InputError("\n".join(["No task can be read.", *failures]))
+    for failure in failures:
+        notify(failure)
+    return [
+        replace(
+            one, labels=replace(one.labels, task=name, sources=paths, notices=(*on_file, *failures, *own))
+        )
+        for one, name, own in built
+    ]
 
 
-def _without_foreign_gold(labels: Labels) -> Labels:
+def _read_split(source: Any, options: Options, want_one: bool) -> list[Labels]:
+    def build(task: LazyQuestion, settings: Options) -> list[Question]:
+        settings = _one_species(settings) if want_one and task.kind == "survey" else settings
+        return [Question(labels) for labels in assemble(task, task.load(), settings)]
+
+    return [question.labels for question in _read(source, options, choose, build)]
+
+
+def _without_foreign_gold(question: Question) -> Question:
     """Of several tasks, a subject field belongs to those whose answers it holds."""
-    if labels.gold is None or labels.gold.isin(labels.answers).any():
-        return labels
+    labels = question.labels
+    if labels.gold is None or question.kind != "choice" or labels.gold.isin(labels.answers).any():
+        return question
     notify(f"The gold holds none of task {labels.task}'s answers, and is not used for it.")
-    return replace(labels, gold=None)
+    return replace(question, labels=replace(labels, gold=None))
 
 
-def _with_option(questions: list[Question], options: Options) -> list[Question]:
+def _with_option(questions: list[LazyQuestion], options: Options) -> list[LazyQuestion]:
     """Apply `option` to a table that already has a question for each."""
     wanted = texts(options.option)
     kept = [one for one in questions if not wanted or one.option is None or one.option in wanted]

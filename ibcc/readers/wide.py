@@ -6,7 +6,7 @@ from ibcc.data.columns import candidates
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.plain import answers_from, extra_columns, read_long
-from ibcc.readers.questions import Dump, Question, looks_typed
+from ibcc.readers.questions import Dump, LazyQuestion, looks_typed
 from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import Table
 
@@ -156,5 +156,5 @@ def _read_wide(table: Table, columns: dict[str, pl.Series], options: Options, is
         )
     if is_pyibcc and "-1" not in texts(options.missing) and rows["label"].str.contains(r"^-1(\.0+)?$").any():
         notify(f"-1 was read as a score. If it marks an item not seen, pass {flag('missing', '-1')}.")
-    question = Question(lambda: answers_from(rows, table, options), n_answered=len(rows))
+    question = LazyQuestion(lambda: answers_from(rows, table, options), n_answered=len(rows))
     return Dump("pyIBCC table" if is_pyibcc else f"wide {table.format}", [question])
