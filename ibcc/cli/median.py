@@ -83,8 +83,8 @@ def median(
     from ibcc.data.tables import table_suffix
     from ibcc.files import refuse_inputs
     from ibcc.median import Consensus, read_answers
-    from ibcc.median.answers import PLAIN, Answers
-    from ibcc.median.kinds import check_drawn
+    from ibcc.median.kinds import PLAIN, check_drawn
+    from ibcc.median.reading import Objects
     from ibcc.project.anonymise import anonymise as disguise
 
     model = Consensus(**consensus.settings(), decimal=reader.decimal if consensus.kind == "number" else None)
@@ -100,7 +100,7 @@ def median(
     given = read_answers(answers, model.kind, **reader.keywords())
     if anonymise:
         given = (
-            replace(given, labels=disguise(given.labels)) if isinstance(given, Answers) else disguise(given)
+            replace(given, labels=disguise(given.labels)) if isinstance(given, Objects) else disguise(given)
         )
     written = model.fit(given).write(out, plots)
 

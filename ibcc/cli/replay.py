@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ibcc.cli import fitting
 from ibcc.cli.console import say, show_table
-from ibcc.cli.live import RetirementOptions
+from ibcc.cli.next import RetirementOptions
 from ibcc.cli.options import ModelOptions, OutputOptions, Positive
 from ibcc.cli.reading import LabelFiles, ReaderOptions
 

@@ -1,6 +1,9 @@
 """The consensus on every item of a data set, weighted by each worker's learnt reliability."""
 
-from dataclasses import dataclass, fields
+import glob
+import json
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -8,22 +11,26 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.labels import Labels
+from ibcc.data.tables import table_suffix, write_table
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.files import PathLike
+from ibcc.files import PathLike, staging
 from ibcc.median import kinds
-from ibcc.median.answers import PLAIN, Answers, from_frame, is_path
 from ibcc.median.distances import Distance, Median
-from ibcc.median.kinds import Structures
+from ibcc.median.kinds import PLAIN, Structures
 from ibcc.median.numbers import read_numbers
+from ibcc.median.reading import Objects, from_frame, is_path, read_answers
 from ibcc.median.reliability import Rows, learn_reliability
+from ibcc.median.shapes import graphs
 from ibcc.median.text.transcriptions import Texts
+from ibcc.models.base import Estimator
+from ibcc.progress import track
 
 if TYPE_CHECKING:
     from ibcc.median.text.strings import EditCosts
 
 
-@dataclass(eq=False)
-class Consensus:
+@dataclass(eq=False, repr=False)
+class Consensus(Estimator):
     """Combine answers that are not categories, and learn whom to trust.
 
     Parameters
@@ -103,7 +110,7 @@ class Consensus:
     @property
     def coded_(self) -> Labels:
         """Who answered which item, with the files read and the rows left out."""
-        return self.answers_.labels if isinstance(self.answers_, Answers) else self.answers_
+        return self.answers_.labels if isinstance(self.answers_, Objects) else self.answers_
 
     def answers_to(self, item: Any) -> pd.Series:
         """The answers that were given on one item, by worker."""
@@ -112,7 +119,7 @@ class Consensus:
             raise InputError(f"There is no item {item!r}. The items are {listing(labels.items)}.")
         (start, order), code = labels.by_item, labels.items.get_loc(item)
         rows = order[start[code] : start[code + 1]]
-        given = answers.of(rows) if isinstance(answers, Answers) else labels.answers[labels.answer[rows]]
+        given = answers.of(rows) if isinstance(answers, Objects) else labels.answers[labels.answer[rows]]
         return pd.Series(_cells(given), labels.workers[labels.worker[rows]].rename("worker"), name="label")
 
     def plot_item(self, item: Any, ax: Any = None) -> Any:
@@ -122,62 +129,76 @@ class Consensus:
         return plot_item(self, item, ax)
 
     def write(self, path: PathLike, plots: bool = False) -> list[Path]:
-        """Write the items' table to `path` and the other results beside it. Return the paths."""
-        from ibcc.median.writing import write_results
-
+        """Write the items' table to `path` and the other results beside it, all or none. Return the paths."""
         if plots:
             kinds.check_drawn(self.kind)
-        return write_results(self, path, self._plot_to if plots else None)
+        path, suffix = Path(path), table_suffix(path)
+        tables = {path.name: self.items_, f"{path.stem}_workers{suffix}": self.workers_}
+        if self.words_ is not None:
+            tables[f"{path.stem}_words{suffix}"] = self.words_
+        arrays, figures = f"{path.stem}_segmentations", f"{path.stem}_plots"
+        # Only names that this method gives can be left from an earlier run.
+        stale = [f"{glob.escape(arrays)}/item-*.npy", f"{glob.escape(figures)}/item-*.png"]
+        with staging(path.parent, self.coded_.sources, stale) as fresh:
+            if self.kind == "segmentation":
+                tables[path.name] = self.items_.assign(label=self._write_arrays(fresh / arrays))
+            elif self.kind not in PLAIN and suffix == ".jsonl":
+                _write_lines(tables.pop(path.name), fresh / path.name)
+            elif self.kind not in PLAIN:
+                tables[path.name] = self.items_.assign(label=self.labels_.map(_as_json, na_action="ignore"))
+            for name, table in tables.items():
+                write_table(table, fresh / name)
+            if plots:
+                self._write_plots(fresh / figures)
+            return sorted(path.parent / one.name for one in fresh.iterdir())
 
-    def _plot_to(self, item: Any, path: Path) -> None:
+    def _write_arrays(self, folder: Path) -> list[str]:
+        folder.mkdir()
+        names = _file_names(self.items_.index)
+        for item, median in self.medians_.items():
+            # Labels from JSON are Python objects, which NumPy would pickle.
+            regions = np.array(median.value.tolist()) if median.value.dtype == object else median.value
+            np.save(folder / f"{names[item]}.npy", regions)
+        return [f"{folder.name}/{name}.npy" for name in names.values()]
+
+    def _write_plots(self, folder: Path) -> None:
         from ibcc.report.plots.style import off_screen, save_figure
 
-        with off_screen():
-            save_figure(np.ravel(self.plot_item(item))[0].figure.figure, path)
+        folder.mkdir()
+        names = _file_names(self.items_.index)
+        with track("Drawing", len(self.medians_)) as advance, off_screen():
+            for item in self.medians_:
+                save_figure(np.ravel(self.plot_item(item))[0].figure.figure, folder / f"{names[item]}.png")
+                advance(1)
 
     def settings(self) -> dict[str, Any]:
         """The settings of the kind that were given, after a check that no other was."""
         kinds.check_kind(self.kind)
         if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 0:
             raise InputError(f"max_iter is {self.max_iter!r}. Give a whole number, 0 or more.")
-        owners = {
-            name: [kind for kind, own in kinds.SETTINGS.items() if name in own] for name in self.get_params()
-        }
-        given = {
-            name: value for name, value in self.get_params().items() if owners[name] and value is not None
-        }
-        for name in given:
-            if self.kind not in owners[name]:
-                raise InputError(
-                    f"{name} applies only to the kind {' or '.join(owners[name])}, not to {self.kind}."
-                )
+        given = {}
+        for name, value in self.get_params().items():
+            owners = [kind for kind, own in kinds.SETTINGS.items() if name in own]
+            if owners and value is not None:
+                if self.kind not in owners:
+                    raise InputError(
+                        f"{name} applies only to the kind {' or '.join(owners)}, not to {self.kind}."
+                    )
+                given[name] = value
         return given
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's settings."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings."""
-        if unknown := settings.keys() - self.get_params():
-            raise InputError(f"Consensus has no setting {listing(unknown)}.")
-        vars(self).update(settings)
-        return self
-
-    def _read(self, answers: Any) -> Labels | Answers:
+    def _read(self, answers: Any) -> Labels | Objects:
         if is_path(answers):
-            from ibcc.median.reading import read_answers
-
             return read_answers(answers, self.kind, **({"decimal": self.decimal} if self.decimal else {}))
-        if not isinstance(answers, Labels | Answers):
+        if not isinstance(answers, Labels | Objects):
             answers = from_frame(answers, self.kind)
-        if isinstance(answers, Answers) and self.kind in PLAIN:
+        if isinstance(answers, Objects) and self.kind in PLAIN:
             raise InputError(f"These answers were read as another kind. Read them with kind={self.kind!r}.")
         return answers
 
     def _values(self, labels: Labels, order: np.ndarray, decimal: str | None) -> tuple[Any, np.ndarray]:
         """The answers in this order, and the order without any that cannot be used."""
-        if isinstance(self.answers_, Answers):
+        if isinstance(self.answers_, Objects):
             return self.answers_.of(order), order
         if self.kind != "number":
             answers = labels.answers.astype(str) if self.kind in PLAIN else labels.answers
@@ -239,3 +260,27 @@ class Consensus:
 def _cells(objects: Any) -> np.ndarray:
     """One object a cell, which NumPy would otherwise merge into a block."""
     return np.fromiter(objects, object, len(objects))
+
+
+def _file_names(items: pd.Index) -> dict[Any, str]:
+    """A safe name for each item's file, distinct even where case is ignored."""
+    names = [re.sub(r"[^\w-]", "_", str(item))[:50] for item in items]
+    if len({name.casefold() for name in names}) < len(names):
+        names = [f"{number + 1}-{name}" for number, name in enumerate(names)]
+    return {item: f"item-{name}" for item, name in zip(items, names, strict=True)}
+
+
+def _as_json(value: Any) -> str:
+    def plain(one: Any) -> Any:
+        if hasattr(one, "edges"):
+            return graphs.to_json(one)
+        return one.tolist() if hasattr(one, "tolist") else str(one)
+
+    return json.dumps(value, ensure_ascii=False, default=plain)
+
+
+def _write_lines(table: pd.DataFrame, path: Path) -> None:
+    """JSON Lines whose labels stay nested, though their shapes differ from item to item."""
+    table = table.reset_index().astype(object)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(_as_json(row) + "\n" for row in table.where(table.notna(), None).to_dict("records"))

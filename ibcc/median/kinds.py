@@ -19,6 +19,8 @@ from ibcc.progress import track
 
 # An item is solved again only when some answer's share of its weight has moved by more than this.
 _WORTH_SOLVING = 0.02
+# The kinds whose answers are single cells of a table.
+PLAIN = ("text", "string", "number")
 SETTINGS = {
     "text": ("unit",),
     "string": ("unit", "costs"),

@@ -4,27 +4,73 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ibcc.data.columns import find_columns
+from ibcc.data.ids import as_series
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing, notify
-from ibcc.median.answers import PLAIN, Answers
-from ibcc.median.kinds import check_kind
+from ibcc.median.kinds import PLAIN, check_kind
 from ibcc.median.shapes import graphs
 from ibcc.readers.reading import read_labels
 
-_ARRAYS, _IMAGES, _LOSSY = (
-    (".npy", ".npz"),
-    (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm"),
-    (".jpg", ".jpeg"),
-)
+ROLES = ("item", "worker", "label", "time")
+_ARRAYS = (".npy", ".npz")
+_IMAGES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
+_LOSSY = (".jpg", ".jpeg")
 SUFFIXES = (*_ARRAYS, *_IMAGES, *_LOSSY)
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """`Labels` whose answers are positions in `objects`, for answers that cannot be sorted or hashed."""
+
+    labels: Labels
+    objects: Sequence[Any]
+
+    @classmethod
+    def build(
+        cls, item: Any, worker: Any, objects: Sequence[Any], time: Any = None, **options: Any
+    ) -> "Objects":
+        """From columns of equal length. Missing objects are left out. `options` are those of `Labels.from_arrays`."""
+        position = [
+            None if pd.api.types.is_scalar(one) and pd.isna(one) else at for at, one in enumerate(objects)
+        ]
+        return cls(Labels.from_arrays(item, worker, position, time, max_answers=None, **options), objects)
+
+    def of(self, rows: np.ndarray) -> list[Any]:
+        """The objects in these rows."""
+        return [self.objects[at] for at in self.labels.answers[self.labels.answer[rows]]]
+
+
+def is_path(source: Any) -> bool:
+    """Whether this names one or more files."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    return bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def from_frame(frame: Any, kind: Any) -> Labels | Objects:
+    """The answers in a pandas or polars frame: as `Labels` if they are text or numbers."""
+    if not hasattr(frame, "columns"):
+        raise InputError(
+            f"Expected a frame with the columns item, worker and label, or a path, but got a {type(frame).__name__}. "
+            "For the answers to one item, use functions such as string_median."
+        )
+    item, worker, label, *time = (frame[name] for name in find_columns(list(frame.columns), ROLES).values())
+    if kind not in PLAIN:
+        return Objects.build(item, worker, label.to_list(), *time)
+    values = as_series(label)
+    if kind != "number" or values.dtype.kind != "f" or values.hasnans:
+        return Labels.from_arrays(item, worker, values, *time, max_answers=None)
+    # Measurements are nearly all different, so coding them by value would be a sort for nothing.
+    labels = Labels.from_arrays(item, worker, np.arange(len(values)), *time, max_answers=None)
+    return replace(labels, answers=pd.Index(values.to_numpy(np.float64)[labels.answers]))
 
 
 def holds_arrays(source: Any) -> bool:
@@ -34,7 +80,7 @@ def holds_arrays(source: Any) -> bool:
     )
 
 
-def read_files(sources: list[Path], ndim: int) -> Answers:
+def read_files(sources: list[Path], ndim: int) -> Objects:
     """Answers of `ndim` axes each, from files and the folders under them.
 
     A file with one answer is ITEM/WORKER.ext. A file with several is ITEM.ext: its arrays' names are the
@@ -69,7 +115,7 @@ def read_files(sources: list[Path], ndim: int) -> Answers:
     if not rows:
         raise InputError("The files hold no answers.")
     items, workers = zip(*rows, strict=True)
-    return Answers.build(items, workers, list(rows.values()), sources=tuple(files))
+    return Objects.build(items, workers, list(rows.values()), sources=tuple(files))
 
 
 def _answers_in(path: Path, ndim: int) -> Iterator[tuple[Path, str, str, np.ndarray]]:
@@ -138,7 +184,7 @@ def _image(file: Any) -> np.ndarray:
     return pages[0] if len(pages) == 1 else np.stack(pages)
 
 
-def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Answers:
+def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Objects:
     """Read answers for `Consensus(kind)` from one or more paths. `options` are those of `ibcc.read_labels`.
 
     Text and numbers come from anything that `read_labels` reads. For the other kinds each label is JSON, or
@@ -156,7 +202,7 @@ def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | An
     return labels if kind in PLAIN else _decoded(labels, kind)
 
 
-def _decoded(labels: Labels, kind: Any) -> Answers:
+def _decoded(labels: Labels, kind: Any) -> Objects:
     blank = labels.answers.astype(str).isin(["", "[]", "null"])[labels.answer]
     if blank.all():
         raise InputError("Every answer is empty.")
@@ -178,7 +224,7 @@ def _decoded(labels: Labels, kind: Any) -> Answers:
             row = np.argmax(labels.answer == code)
             item, worker = labels.items[labels.item[row]], labels.workers[labels.worker[row]]
             raise InputError(f"Item {listing([item])}, worker {listing([worker])}: {error}") from None
-    return Answers(
+    return Objects(
         replace(labels, answers=pd.RangeIndex(len(objects)), sources=(*labels.sources, *files)), objects
     )
 

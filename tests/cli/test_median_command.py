@@ -101,13 +101,13 @@ def test_zooniverse_tasks(run):
     assert run("export.csv", "number", "--task", "T2")["label"][0] == 1
 
 
-def test_text_and_number_need_no_extra_and_the_rest_name_it(run):
+def test_text_needs_no_extra_and_graphs_name_theirs(run):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys(["rapidfuzz", "networkx", "skimage"]))
+sys.modules.update(dict.fromkeys(["networkx", "skimage"]))
 from ibcc.cli import main
-command = ["median", {save(["1", "12", "1"])!r}, "--out", "o.csv", "--kind"]
-assert [main([*command, kind]) for kind in ("text", "number", "string")] == [0, 0, 2]
+command = ["median", {save(['{"nodes": []}'])!r}, "--out", "o.csv", "--kind"]
+assert [main([*command, kind]) for kind in ("text", "string", "graph")] == [0, 0, 2]
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert 'pip install ".[median]"' in done.stderr

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 import polars as pl
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cpdist
 
 from ibcc.kernels.compile import inlined, kernel
 from ibcc.kernels.threads import run_all, thread_count
@@ -39,7 +41,7 @@ def align(
     """
     column = np.full(len(word), -1, np.int32)
     width = np.zeros(len(answer_start) - 1, np.int64)
-    order = _typical_first(word, token_start, answer_start, len(signature))
+    order = _typical_first(word, token_start, answer_start)
     tokens = np.diff(token_start[answer_start])
     longest = np.maximum.reduceat(np.diff(token_start), answer_start[:-1])
     cells_per_step = longest**2 + 4 * tokens + 1
@@ -86,31 +88,14 @@ def _count_bits(bits: np.uint64) -> int:
     return count
 
 
-@kernel
-def _typical_first(
-    word: np.ndarray, token_start: np.ndarray, answer_start: np.ndarray, n_words: int
-) -> np.ndarray:
+def _typical_first(word: np.ndarray, token_start: np.ndarray, answer_start: np.ndarray) -> np.ndarray:
     """Each item's answers, those first with most of the words that others use and fewest that others do not."""
-    order = np.empty(len(token_start) - 1, np.int64)
-    users, last_user = np.zeros(n_words, np.int64), np.full(n_words, -1, np.int64)
-    for item in range(len(answer_start) - 1):
-        first, last = answer_start[item], answer_start[item + 1]
-        for answer in range(first, last):
-            for token in range(token_start[answer], token_start[answer + 1]):
-                users[word[token]] += last_user[word[token]] != answer
-                last_user[word[token]] = answer
-        oddness = np.zeros(last - first, np.int64)
-        for answer in range(first, last):
-            for token in range(token_start[answer], token_start[answer + 1]):
-                oddness[answer - first] += last - first - 2 * users[word[token]]
-        for token in range(token_start[first], token_start[last]):
-            users[word[token]] = 0
-        for place in range(first, last):
-            best = 0
-            for other in range(last - first):
-                best = other if oddness[other] < oddness[best] else best
-            order[place], oddness[best] = first + best, np.iinfo(np.int64).max
-    return order
+    n_answers = np.diff(answer_start)
+    item = np.repeat(np.arange(len(n_answers)), n_answers)
+    answer = np.repeat(np.arange(len(item)), np.diff(token_start))
+    in_item = tally(item[answer], word)[2]
+    users = np.bincount(tally(in_item, answer)[0])[in_item]
+    return np.lexsort((np.bincount(answer, n_answers[item[answer]] - 2 * users, len(item)), item))
 
 
 @kernel
@@ -253,8 +238,7 @@ class Ballot:
     ) -> None:
         self.rows, self.length = rows, length
         self.answer = np.repeat(np.arange(len(length)), length)
-        spelling = letters(vocabulary)
-        column, width = align(word, starts(length), rows.start, signatures(*spelling), n_jobs)
+        column, width = align(word, starts(length), rows.start, signatures(*letters(vocabulary)), n_jobs)
         self.column = column + starts(width)[rows.item[self.answer]]
         self.column_item = np.repeat(np.arange(len(width)), width)
         self.candidate_column, self.candidate_word, self.candidate = tally(self.column, word)
@@ -263,9 +247,10 @@ class Ballot:
         words_by_item = tally(self.column_item[self.candidate_column], self.candidate_word)[1]
         items_using = np.bincount(words_by_item)[self.candidate_word]
         self.lender, self.borrower = _rivals(np.bincount(self.candidate_column))
-        self.likeness = _likeness(
-            self.candidate_word[self.lender], self.candidate_word[self.borrower], *spelling
+        rivals = (
+            vocabulary.gather(self.candidate_word[side]).to_list() for side in (self.lender, self.borrower)
         )
+        self.likeness = cpdist(*rivals, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
         # A word is unfamiliar if no other item has it, or if it looks like a slip for a far commoner rival.
         self.familiar = items_using > 1
         commoner = items_using[self.lender] >= _FAR_COMMONER * items_using[self.borrower]
@@ -322,24 +307,3 @@ def _rivals(n_candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         + (np.repeat(starts(n_candidates)[:-1], n_candidates) - starts(partners)[:-1])[first]
     )
     return first[first != second], second[first != second]
-
-
-@kernel
-def _likeness(first: np.ndarray, second: np.ndarray, letters: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """For pairs of words, 1 − edit distance / length. It is here so that text needs no optional package."""
-    likeness, row = np.zeros(len(first)), np.zeros(_MOST_COMPARED + 1, np.int64)
-    for pair in range(len(first)):
-        a, b = start[first[pair]], start[second[pair]]
-        n, m = (
-            min(start[first[pair] + 1] - a, _MOST_COMPARED),
-            min(start[second[pair] + 1] - b, _MOST_COMPARED),
-        )
-        for j in range(m + 1):
-            row[j] = j
-        for i in range(n):
-            diagonal, row[0] = row[0], i + 1
-            for j in range(m):
-                paired = diagonal + (letters[a + i] != letters[b + j])
-                diagonal, row[j + 1] = row[j + 1], min(paired, min(row[j], row[j + 1]) + 1)
-        likeness[pair] = 1 - row[m] / max(n, m)
-    return likeness

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cdist
 
-from ibcc.errors import InputError, require
+from ibcc.errors import InputError
 from ibcc.kernels.compile import kernel
 from ibcc.median.distances import (
     TOLERANCE,
@@ -235,8 +237,8 @@ def _pairwise(strings: list[np.ndarray], cost: np.ndarray) -> np.ndarray:
     if np.count_nonzero(cost != cost[0, -1]) > len(cost) or not cost[0, -1]:
         return np.array([[prefix_table(a, b, cost)[-1, -1] for b in strings] for a in strings])
     # All edits cost the same, where a bit-parallel method applies.
-    rapidfuzz, lists = require("rapidfuzz", "median"), [one.tolist() for one in strings]
-    return cost[0, -1] * rapidfuzz.process.cdist(lists, lists, scorer=rapidfuzz.distance.Levenshtein.distance)
+    lists = [one.tolist() for one in strings]
+    return cost[0, -1] * cdist(lists, lists, scorer=Levenshtein.distance)
 
 
 def _gives_metric(costs: EditCosts, cost: np.ndarray) -> bool:
