@@ -69,6 +69,8 @@ class Problem:
     """int32 (items,): each item's known class, or -1."""
     unused_gold: pd.Series | None = None
     """Gold for items that have no labels yet."""
+    item_weight: np.ndarray | None = None
+    """float64 (items,), from 0 to 1: how much each item teaches about the workers and the class shares."""
 
     @classmethod
     def build(
@@ -117,6 +119,15 @@ class Problem:
     def agreement(self) -> np.ndarray:
         """float64 (classes, answers): 1 where the answer points to the class."""
         return (np.arange(len(self.classes))[:, None] == self.answer_class).astype(np.float64)
+
+    def weighted(self, weights: Any) -> "Problem":
+        """The same, with an `item_weight` from a Series or dict by item. Items that it lacks weigh 1."""
+        if weights is None:
+            return self
+        weights = pd.Series(weights, dtype=np.float64)
+        if not weights.between(0, 1).all():
+            raise InputError(f"item_weight has {listing(weights[~weights.between(0, 1)])}. Give 0 to 1.")
+        return replace(self, item_weight=np.append(weights, 1.0)[match(self.labels.items, weights.index)])
 
     def with_answers_in_class_order(self) -> "Problem":
         """Where the answers are the classes, recode them so that a confusion matrix's diagonal means "right"."""

@@ -2,6 +2,7 @@
 
 import importlib
 import numbers
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -162,11 +163,19 @@ class IBCC(Inspection, Aggregator):
         self.seed = seed
         self.n_jobs = n_jobs
 
-    def fit(self, labels: Any, gold: Any = None) -> Self:
-        """Fit on `Labels`, a path, or a pandas, polars or Dask frame. `gold` defaults to any that came with them."""
-        if not is_partitioned(labels):
-            return super().fit(labels, gold)
-        return self.fit_partitions(labels, gold)
+    def fit(self, labels: Any, gold: Any = None, item_weight: Any = None) -> Self:
+        """Fit on `Labels`, a path, or a pandas, polars or Dask frame. `gold` defaults to any that came with them.
+
+        `item_weight` says, by item and from 0 to 1, how much each teaches about the workers and the shares.
+        """
+        if is_partitioned(labels) and item_weight is None:
+            return self.fit_partitions(labels, gold)
+        with collect_notices() as notices:
+            labels = as_labels(labels)
+            problem = self._pose(labels, labels.gold if gold is None else gold).weighted(item_weight)
+            proba = self._fit(problem)
+        self._publish(problem, proba, tuple(notices))
+        return self
 
     def fit_partitions(self, frame: Any, gold: Any = None, **options: Any) -> Self:
         """Fit on a Dask frame without gathering it. `options` are `repeats` and the columns' names.
@@ -207,6 +216,8 @@ class IBCC(Inspection, Aggregator):
                 place_gold(gold := as_gold(gold), merged.items)
             held = merge_by_item(before.gold_series if before.has_gold else None, before.unused_gold)
             problem = self._pose(merged, merge_by_item(held, gold))
+            if before.item_weight is not None:
+                problem = problem.weighted(pd.Series(before.item_weight, before.labels.items))
             proba = self._fit(problem, before)
         self._publish(problem, proba, tuple(notices))
         return self
@@ -227,7 +238,11 @@ class IBCC(Inspection, Aggregator):
 
     def save(self, path: PathLike) -> None:
         """Write the model, with its labels and gold, to one file that `ibcc.load` opens. The write is atomic."""
-        contents = {
+        storage.write(self.contents(), path, inputs=self.problem_.labels.sources)
+
+    def contents(self) -> dict[str, Any]:
+        """All that a saved model holds."""
+        return {
             "settings": self.get_params(),
             "problem": self.problem_,
             "state": self.state_,
@@ -236,7 +251,18 @@ class IBCC(Inspection, Aggregator):
             "difficulty": None if self.difficulty_ is None else self.difficulty_.to_numpy(),
             "notices": self.notices_,
         }
-        storage.write(contents, path, inputs=self.problem_.labels.sources)
+
+    @classmethod
+    def from_contents(cls, contents: Mapping[str, Any]) -> Self:
+        """The model whose `contents` these are."""
+        model, problem = cls(**contents["settings"]), contents["problem"]
+        model._adopt(contents["state"], contents["difficulty"], problem.labels.items)
+        model.cluster_ = contents["cluster"]
+        if model.cluster_:
+            model.problem_, model.classes_, model.notices_ = problem, problem.classes, contents["notices"]
+        else:
+            model._publish(problem, contents["proba"], contents["notices"])
+        return model
 
     def _repr_html_(self) -> str | None:
         from ibcc.report.notebook import model_html
@@ -309,13 +335,4 @@ def require_cluster_method(method: str) -> None:
 
 def load(path: PathLike) -> IBCC:
     """Open a model that `IBCC.save` wrote. A damaged file, or one from a newer release, raises `InputError`."""
-    contents = storage.read(path)
-    model = IBCC(**contents["settings"])
-    problem = contents["problem"]
-    model._adopt(contents["state"], contents["difficulty"], problem.labels.items)
-    model.cluster_ = contents["cluster"]
-    if model.cluster_:
-        model.problem_, model.classes_, model.notices_ = problem, problem.classes, contents["notices"]
-    else:
-        model._publish(problem, contents["proba"], contents["notices"])
-    return model
+    return IBCC.from_contents(storage.read(path))

@@ -39,7 +39,7 @@ class Inspection:
 
     @property
     def bound_history_(self) -> np.ndarray:
-        """The objective at each iteration: for `vb`, the full lower bound on the log evidence."""
+        """The full lower bound on the log evidence at each iteration of `vb`. The other methods have none."""
         return self.state_.history
 
     @property

@@ -72,3 +72,10 @@ def test_refusals(labels, gold, settings, message):
 def test_losing_many_rows_of_a_frame_is_reported():
     with pytest.warns(Notice, match="Only 5 of 10 rows are used. Left out: 5 for repeat"):
         as_labels(pd.concat([WORDS.to_frame()] * 2))
+
+
+def test_item_weights_are_placed_by_id_and_checked():
+    problem = Problem.build(Labels.from_arrays([1, 2, 3], ["a", "a", "b"], ["x", "y", "x"]))
+    assert problem.weighted({"3": 0.25, "9": 0.5}).item_weight.tolist() == [1, 1, 0.25]
+    with pytest.raises(InputError, match="item_weight has 2"):
+        problem.weighted({1: 2})
