@@ -4,15 +4,16 @@ import gzip
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import polars as pl
 
 from ibcc.data.gold import as_gold
 from ibcc.data.tables import to_polars
 from ibcc.files import PathLike, replacing
-from ibcc.readers.questions import stable_keys
-from ibcc.readers.zooniverse.export import SIMULATED
 
 GOLD_FIELD = "#truth"
+SIMULATED = "Simulated by ibcc"
+"""The workflow name by which a simulated export is known."""
 
 _BATCH_ROWS = 50_000
 _FIRST_ID = 100_000_001
@@ -51,8 +52,8 @@ def write_zooniverse_export(
 
 def _export_rows(rows: pl.DataFrame, question: str) -> pl.DataFrame:
     """Rows with the bulk of real ones, most of which is metadata."""
-    digits = stable_keys(rows["worker"]).cast(pl.String).str.zfill(20)
-    rows = rows.with_columns(digits=digits)
+    addresses = pl.Series(pd.util.hash_array(rows["worker"].to_numpy()))
+    rows = rows.with_columns(digits=addresses.cast(pl.String).str.zfill(20))
     finished = pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
     size = pl.struct(clientWidth=600, clientHeight=450, naturalWidth=1200, naturalHeight=900)
     metadata = pl.struct(

@@ -7,20 +7,17 @@ from functools import partial
 import pandas as pd
 import polars as pl
 
+from ibcc.data.export_writer import SIMULATED
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.assemble import DUPLICATE, filter_dates
 from ibcc.readers.containers import open_table
 from ibcc.readers.options import Options, texts
-from ibcc.readers.questions import ITEM, MAJOR, WITH_OPTIONS, Answers, Dump, Question
+from ibcc.readers.questions import ITEM, MAJOR, WITH_OPTIONS, Answers, Dump, LazyQuestion
 from ibcc.readers.table import BROKEN, LINE, Faults, Table
 from ibcc.readers.zooniverse.annotations import Entry, Patterns
 from ibcc.readers.zooniverse.rows import Subjects, read_rows
 from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, Task, Use
-from ibcc.readers.zooniverse.versions import parse_version, show, version_test
-from ibcc.readers.zooniverse.workflows import plain_text, read_workflows
-
-SIMULATED = "Simulated by ibcc"
-"""The workflow name by which a simulated export is known."""
+from ibcc.readers.zooniverse.workflows import parse_version, plain_text, read_workflows, show, version_test
 
 _OTHER_WORKFLOW = "other workflow"
 _FOUND = {
@@ -135,7 +132,7 @@ class _Export:
             subjects.gather(cells.with_columns(workflow=pl.lit(""), item="subject_data"))
         return [name for name in subjects.names if name != "retired"]
 
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[LazyQuestion]:
         """A question for each task that someone answered."""
         has_indexes = any(table.find("workflow_version") is None for table in self.tables)
         counts = (
@@ -169,7 +166,7 @@ class _Export:
                     given = task.answers
                     ticks_several = task.kind in ("multiple", "survey") and any(value for _, value in given)
                     questions.append(
-                        Question(
+                        LazyQuestion(
                             partial(self._load, workflow, task, shortcuts),
                             key,
                             kind=task.kind,

@@ -18,7 +18,7 @@ from ibcc.readers.questions import stable_keys
 from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import LINE, Table
 from ibcc.readers.zooniverse.annotations import Patterns
-from ibcc.readers.zooniverse.versions import parse_version, show, with_lost_zeros
+from ibcc.readers.zooniverse.workflows import parse_version, show, with_lost_zeros
 
 _decode = msgspec.json.Decoder(dict[str, dict[str, Any] | None]).decode
 _HEADERS = {

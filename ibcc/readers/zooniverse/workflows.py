@@ -1,23 +1,29 @@
-"""The workflows export, and the wording of answers from one version to the next."""
+"""A workflow's versions: their numbers, the workflows export, and wording from one version to the next."""
 
 import html
 import itertools
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ibcc.errors import listing, notify
+from ibcc.errors import InputError, listing, notify
 from ibcc.readers.json_text import JSON_ERRORS
-from ibcc.readers.options import flag
+from ibcc.readers.options import flag, texts
 from ibcc.readers.spelling import fold
 from ibcc.readers.table import Table
-from ibcc.readers.zooniverse.versions import Version, parse_version, span
+
+Version = tuple[int, int]
+"""Major and minor. As pairs of integers, 12.9 comes before 12.10."""
+NO_VERSION = (-1, -1)
 
 _COLUMNS = ("workflow_id", "version", "minor_version", "tasks", "strings")
+_END = r"(?:(\d{1,9})(?:\.(\d{1,9}))?)?"
+_RANGE = re.compile(rf"{_END}\s*(-|\.\.|:)?\s*{_END}")
 _ADDRESS = r"\((?:[^()]|\([^()]*\))*\)"
 _IMAGE = re.compile(rf"!\[([^\[\]]*)\]{_ADDRESS}")
 _LINK = re.compile(rf"\[([^\[\]]*)\]{_ADDRESS}")
@@ -28,6 +34,58 @@ _LONGEST_MARKDOWN = 2000
 _MOST_COMPARED = 200
 # An answer's absence from some versions counts as evidence once this many uses were to be expected there.
 _EXPECTED_USES = 8
+
+
+def parse_version(text: str | None) -> Version:
+    """The pair in a cell, or `NO_VERSION`."""
+    found = re.fullmatch(r"(\d{1,9})(?:[.,](\d{1,9}))?", text or "")
+    return (int(found[1]), int(found[2] or 0)) if found else NO_VERSION
+
+
+def show(version: Version) -> str:
+    """A version as the export spells it."""
+    return "unknown" if version == NO_VERSION else f"{version[0]}.{version[1]}"
+
+
+def span(versions: Collection[Version]) -> str:
+    """The range that covers these versions."""
+    return "-".join(dict.fromkeys([show(min(versions)), show(max(versions))]))
+
+
+def version_test(wanted: Any) -> Callable[[Version], bool]:
+    """Whether a version is among "12" (any 12.x), "12.3", "12.3-14", "12-", "-14", or several with commas."""
+    if any(isinstance(one, float) for one in (wanted if isinstance(wanted, list | tuple) else [wanted])):
+        raise InputError(
+            f"Give versions as text, such as '{wanted}': as numbers, 12.1 and 12.10 are the same."
+        )
+    ranges = []
+    for words in ",".join(texts(wanted)).split(","):
+        found = _RANGE.fullmatch(words.strip())
+        if not found or not (found[1] or found[4]) or (found[4] and not found[3]):
+            raise InputError(f"{flag('versions')} takes 12, 12.3, 12.3-14.1, 12- or -14, but got {words!r}.")
+        major, minor = (found[4], found[5]) if found[3] else (found[1], found[2])
+        lowest = (int(found[1] or 0), int(found[2] or 0))
+        ranges.append((lowest, (float(major or math.inf), float(minor or math.inf))))
+    return lambda version: any(lowest <= version <= highest for lowest, highest in ranges)
+
+
+def with_lost_zeros(versions: Collection[Version]) -> dict[Version, Version]:
+    """Mend one workflow's versions that were saved as decimals, where 83.70 became 83.7.
+
+    The minor number is never reset, so one that falls below an earlier major version's has lost zeros.
+    """
+    if any(minor and minor % 10 == 0 for _, minor in versions):
+        return {}
+    mended: dict[Version, Version] = {}
+    floor = 0
+    for major in sorted({major for major, _ in versions}):
+        minors = {minor: minor for other, minor in versions if other == major}
+        for minor in minors:
+            while 0 < minors[minor] < floor:
+                minors[minor] *= 10
+        mended |= {(major, old): (major, new) for old, new in minors.items() if new != old}
+        floor = max(floor, *minors.values())
+    return mended
 
 
 class Design(NamedTuple):
