@@ -1,0 +1,160 @@
+"""What the model of every kind of question gives, and what a project gives it to fit."""
+
+import importlib
+import importlib.util
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from ibcc.data.gold import as_gold
+from ibcc.data.labels import Labels
+from ibcc.data.question import Question
+from ibcc.errors import InputError
+from ibcc.kinds.settings import Settings
+from ibcc.readers.reading import read_gold
+from ibcc.text import count
+
+# An item is settled when its result has at least this probability.
+SETTLED = 0.95
+STATUS = pd.CategoricalDtype(["settled", "open", "gold", "not applicable"])
+
+Tables = Iterator[tuple[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Gold:
+    """Known answers from one source."""
+
+    known: Any
+    """What the kind's `read_gold` returned: a Series or a frame."""
+    sample: str | None = None
+    """How its items were picked, if the user said."""
+    name: str = "gold"
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that bears on a question besides its own labels."""
+
+    settings: Settings = field(default_factory=Settings)
+    gold: Sequence[Gold] = ()
+    """Oldest first. On an item, a later source outranks an earlier one, and any outranks `labels.gold`."""
+    applies: pd.Series | None = None
+    """By item, the chance that the question applies. None if it always does."""
+    earlier: Mapping[str | None, "QuestionModel"] = field(default_factory=dict)
+    """The project's questions that were fitted before this one, among them all that lead to it."""
+
+
+class Update(NamedTuple):
+    """What became of the rows that were read for an update."""
+
+    used: int
+    left_out: Mapping[str, int]
+    held: int
+    """The number of labels before it."""
+
+
+class QuestionModel(ABC):
+    """One question, fitted. It is all that a project, its tables and its report know of a kind.
+
+    A kind writes `fit`, `items`, `workers`, `tables` and `findings`. The other methods have defaults.
+    Raise `InputError` for a question that cannot be fitted, and `notify` of anything doubtful.
+    """
+
+    model: Any = None
+    """The estimator, which `Project.models_` gives to the user."""
+    update: Update | None = None
+
+    def __init__(self, question: Question, context: Context | None = None) -> None:
+        self.question, self.context = question, context or Context()
+        self.notices: list[str] = list(question.labels.notices)
+
+    @property
+    def labels(self) -> Labels:
+        """What the workers said."""
+        return self.question.labels
+
+    @property
+    def settings(self) -> Settings:
+        return self.context.settings
+
+    @abstractmethod
+    def fit(self) -> Self:
+        """Fit the question in its context. An update fits a new instance on all the labels."""
+
+    @abstractmethod
+    def items(self) -> pd.DataFrame:
+        """The question's part of subjects.csv, indexed by item.
+
+        `result` is the answer, `status` one of `STATUS`, `p` the chance that the result is right, `n` the
+        number of answers, and `votes` the share of them that gave the result. More columns may follow.
+        """
+
+    @abstractmethod
+    def workers(self) -> pd.DataFrame:
+        """What was learnt of each worker, indexed by worker, with `n_labels` among its columns."""
+
+    @abstractmethod
+    def tables(self) -> Tables:
+        """The files of results, one at a time so that few are in memory.
+
+        A name such as "items" comes with a pandas or polars frame. A name with a suffix comes with its text.
+        """
+
+    @abstractmethod
+    def findings(self) -> list[str]:
+        """What was found and how far to trust it, in plain sentences."""
+
+    def summary(self) -> list[str]:
+        """What was read, and then the findings."""
+        return [rows_sentence(self.labels, self.update), *self.findings()]
+
+    def choices(self) -> list[str]:
+        """What the method chose by itself, and why."""
+        return []
+
+    def predict(self, question: Question) -> "QuestionModel":
+        """The results for new items, by what was learnt here. They need no `workers` or `state`."""
+        raise InputError(
+            f"A {self.question.kind} question cannot predict. Add the labels with `ibcc update`."
+        )
+
+    def state(self) -> dict[str, Any]:
+        """What `restore` needs besides the question and its context, as dicts, lists, arrays and pandas objects."""
+        return {}
+
+    def restore(self, state: Mapping[str, Any]) -> Self:
+        """Become the model whose `state` this is. By default that is a new fit, which suits a quick kind."""
+        return self.fit()
+
+    @staticmethod
+    def read_gold(source: Any, **options: Any) -> Any:
+        """Known answers from a file or frame, as a Series or frame. `options` are those of `ibcc.read_gold`."""
+        return read_gold(source, **options) if isinstance(source, str | os.PathLike) else as_gold(source)
+
+
+def model_of(kind: str) -> type[QuestionModel]:
+    """The class that fits this kind of question: `Survey` in survey.py, and so on."""
+    module = f"{__package__}.{kind}"
+    if not importlib.util.find_spec(module):
+        raise InputError(f"There is no model for {kind} questions.")
+    return getattr(importlib.import_module(module), kind.title())
+
+
+def rows_sentence(labels: Labels, update: Update | None = None) -> str:
+    """Rows read = rows used + rows left out, by reason. After an update, it counts the new rows."""
+    used, left_out, held = update or (len(labels), labels.left_out, 0)
+    read = count(used + sum(left_out.values()), "simulated row" if labels.simulated else "row")
+    reasons = "".join(f" + {rows:,} left out ({reason})" for reason, rows in left_out.items())
+    earlier = f" The model already held {count(held, 'label')}." * bool(held)
+    return f"{read} read = {used:,} used{reasons or ' + 0 left out'}.{earlier}"
+
+
+def size_phrase(labels: Labels) -> str:
+    """Such as "900 labels by 12 workers on 300 items"."""
+    given = count(len(labels), "simulated label" if labels.simulated else "label")
+    return f"{given} by {count(len(labels.workers), 'worker')} on {count(len(labels.items), 'item')}"
