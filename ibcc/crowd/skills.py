@@ -124,7 +124,7 @@ def worker_table(model: Any, *, level: float = 0.95, per_class: bool | None = No
 
     batches = list(view.batches(np.arange(n_workers)))
     parts = run_all(
-        measure, batches, min(len(batches), thread_count(getattr(model, "n_jobs", 1), 10 * n_workers))
+        measure, batches, min(len(batches), thread_count(view.n_jobs, 10 * n_workers))
     )
     measured = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     columns = {

@@ -99,7 +99,7 @@ def trend_columns(view: CrowdView) -> dict[str, Any]:
     changing = _changing(view)
     for code in changing[view.n_labels[changing] >= 2 * LEAST_EACH_SIDE]:
         trend[code], sides[0, code], sides[1, code] = _trend(view, code)
-    memory = view.model.state_.memory
+    memory = view.state.memory
     return {
         "trend": pd.Categorical.from_codes(trend, TRENDS),
         "accuracy_before": sides[0],
@@ -118,7 +118,7 @@ def _dynamic_view(model: Any) -> CrowdView:
 
 
 def _changing(view: CrowdView) -> np.ndarray:
-    return np.flatnonzero(~np.isinf(view.model.state_.memory) & (view.n_labels > 1))
+    return np.flatnonzero(~np.isinf(view.state.memory) & (view.n_labels > 1))
 
 
 def _rows(view: CrowdView, worker: int) -> np.ndarray:
@@ -137,7 +137,7 @@ def _path(view: CrowdView, worker: int, points: int | None) -> tuple[np.ndarray,
     if n_steps * view.agreement.size > _MOST_CELLS:
         raise InputError(f"A matrix at each of {n_steps:,} labels is too much to hold. Ask for fewer points.")
     steps = np.linspace(len(rows) - 1, 0, n_steps).round().astype(np.int64)[::-1].copy()
-    alpha = view.model.state_.path_dirichlet(
+    alpha = view.state.path_dirichlet(
         worker, view.beliefs_of(labels.item[rows]), labels.answer[rows], steps
     )
     return steps, rows[steps], alpha
@@ -163,7 +163,7 @@ def _table(
 
 def _trend(view: CrowdView, worker: int) -> tuple[int, float, float]:
     """The trend's code (-1 for none), and the accuracy on either side of the change."""
-    if not np.isinf(view.model.state_.memory[worker]):
+    if not np.isinf(view.state.memory[worker]):
         rows, labels = _rows(view, worker), view.labels
         said = view.problem.answer_class[labels.answer[rows]]
         before, after, z = largest_shift(view.beliefs_of(labels.item[rows]), said, LEAST_EACH_SIDE)

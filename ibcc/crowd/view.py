@@ -11,8 +11,10 @@ from ibcc.errors import InputError, listing
 from ibcc.kernels.checks import recent_counts
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.special import beta_interval
+from ibcc.models.auto.engine import AutoPosterior
 from ibcc.models.base import Aggregator, best_class
-from ibcc.models.dynamic.engine import uncalibrated
+from ibcc.models.dynamic.engine import DynamicPosterior, uncalibrated
+from ibcc.models.estimator import IBCC
 
 # Matrices are made for a few workers at a time: all of them at once may not fit in memory.
 _CELLS_AT_ONCE = 1 << 19
@@ -33,13 +35,18 @@ class CrowdView:
         self.problem = model.problem_
         self.labels, self.classes = self.problem.labels, self.problem.classes
         self.agreement = self.problem.agreement
-        self.holds_labels = not getattr(model, "cluster_", None)
+        # Methods other than IBCC keep no posterior, and their matrices are counted from their results.
+        bayesian = model if isinstance(model, IBCC) else None
+        self.state: Any = bayesian and bayesian.state_
+        self.n_jobs = bayesian.n_jobs if bayesian else 1
+        self.is_dynamic = isinstance(self.state, DynamicPosterior)
+        self.holds_labels = not (bayesian and bayesian.cluster_)
         if not self.holds_labels:
             if not matrices_suffice:
                 self.model.require_labels()
-            state = self.model.state_
-            self.shares = normalised(state.class_counts + 1e-9)
-            self.n_labels = state.pairs.sum_by_worker(state.counts).sum(axis=1).round().astype(np.int64)
+            self.shares = normalised(self.state.class_counts + 1e-9)
+            by_worker = self.state.pairs.sum_by_worker(self.state.counts)
+            self.n_labels = by_worker.sum(axis=1).round().astype(np.int64)
             return
         self.proba = np.ascontiguousarray(model.proba_.to_numpy(np.float64))
         if not model.gives_probabilities:
@@ -47,21 +54,19 @@ class CrowdView:
         self.shares = normalised(np.ones(len(self.proba)) @ self.proba + 1e-9)
         self.n_labels = np.diff(self.labels.by_worker[0])
 
-    @property
-    def is_dynamic(self) -> bool:
-        return getattr(self.model, "method", None) == "dynamic"
+    @cached_property
+    def pooled_counts(self) -> np.ndarray:
+        """(classes, answers): the sum of all workers' `counts`."""
+        if self.state:
+            return self.state.pairs.sum_by_answer(self.state.counts).T
+        rows = np.arange(len(self.labels), dtype=np.int32)
+        runs = pieces(len(rows), (1 << 27) // len(self.classes))
+        return np.sum([self.tally(np.array([run.start]), np.array([run.stop]), rows)[0] for run in runs], 0)
 
     @cached_property
     def pooled(self) -> np.ndarray:
-        """(classes, answers): the confusion matrix of all labels together."""
-        if hasattr(self.model, "pooled_confusion_"):
-            return normalised(self.model.pooled_confusion_.to_numpy() + 0.01 / len(self.labels))
-        rows = np.arange(len(self.labels), dtype=np.int32)
-        counts = sum(
-            self.tally(np.array([piece.start]), np.array([piece.stop]), rows)[0]
-            for piece in pieces(len(rows), (1 << 27) // len(self.classes))
-        )
-        return normalised(np.add(counts, 0.01))
+        """(classes, answers): the confusion matrix of all labels together. No entry is exactly 0."""
+        return normalised(self.pooled_counts + 0.01 / len(self.classes))
 
     @cached_property
     def certainty(self) -> float:
@@ -77,17 +82,16 @@ class CrowdView:
 
     def beliefs_of(self, items: np.ndarray | slice) -> np.ndarray:
         """The same for some items. Calibration allows for shared errors, and would blur each worker's own."""
-        state = getattr(self.model, "state_", None)
-        static = getattr(state, "static", state)
-        if not hasattr(static, "blend"):
+        static = self.state.static if self.is_dynamic else self.state
+        if not isinstance(static, AutoPosterior):
             return self.proba[items]
         start = self.labels.by_item[0]
         return uncalibrated(self.proba[items], start[1:][items] - start[:-1][items], static)
 
     def counts(self, workers: np.ndarray) -> np.ndarray:
         """(n, classes, answers): each worker's answers, shared among the classes by their probabilities."""
-        if state := getattr(self.model, "state_", None):
-            return state.dense(state.counts, workers)
+        if self.state:
+            return self.state.dense(self.state.counts, workers)
         start, rows = self.labels.by_worker
         return self.tally(start[workers], start[workers + 1], rows)
 
@@ -103,14 +107,14 @@ class CrowdView:
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
         """(n, classes, answers): the model's posterior, or Jeffreys' for a method that has none."""
-        if hasattr(self.model, "dirichlet"):
+        if self.state:
             return self.model.dirichlet(workers)
         return self.counts(workers) + 1 / len(self.labels.answers)
 
     def present_dirichlet(self, workers: np.ndarray) -> np.ndarray:
         """The same, but as of each worker's last label where the model is dynamic."""
         if self.is_dynamic:
-            return self.model.state_.latest_dirichlet(workers)
+            return self.state.latest_dirichlet(workers)
         return self.dirichlet(workers)
 
     def batches(self, workers: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
@@ -134,8 +138,6 @@ def as_view(source: Any, gold: Any = None) -> CrowdView:
         if gold is not None:
             raise InputError("Gold cannot be added to a fitted model here. Give it to fit(labels, gold).")
         return CrowdView(source)
-    from ibcc import IBCC
-
     return CrowdView(IBCC().fit(source, gold))
 
 
