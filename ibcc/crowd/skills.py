@@ -123,9 +123,7 @@ def worker_table(model: Any, *, level: float = 0.95, per_class: bool | None = No
         return _tendencies(normalised(alpha), view) | rates
 
     batches = list(view.batches(np.arange(n_workers)))
-    parts = run_all(
-        measure, batches, min(len(batches), thread_count(view.n_jobs, 10 * n_workers))
-    )
+    parts = run_all(measure, batches, min(len(batches), thread_count(view.n_jobs, 10 * n_workers)))
     measured = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     columns = {
         "n_labels": view.n_labels,

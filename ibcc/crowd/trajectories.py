@@ -137,9 +137,7 @@ def _path(view: CrowdView, worker: int, points: int | None) -> tuple[np.ndarray,
     if n_steps * view.agreement.size > _MOST_CELLS:
         raise InputError(f"A matrix at each of {n_steps:,} labels is too much to hold. Ask for fewer points.")
     steps = np.linspace(len(rows) - 1, 0, n_steps).round().astype(np.int64)[::-1].copy()
-    alpha = view.state.path_dirichlet(
-        worker, view.beliefs_of(labels.item[rows]), labels.answer[rows], steps
-    )
+    alpha = view.state.path_dirichlet(worker, view.beliefs_of(labels.item[rows]), labels.answer[rows], steps)
     return steps, rows[steps], alpha
 
 

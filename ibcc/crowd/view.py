@@ -66,7 +66,7 @@ class CrowdView:
     @cached_property
     def pooled(self) -> np.ndarray:
         """(classes, answers): the confusion matrix of all labels together. No entry is exactly 0."""
-        return normalised(self.pooled_counts + 0.01 / len(self.classes))
+        return normalised(self.pooled_counts + 1e-6)
 
     @cached_property
     def certainty(self) -> float:

@@ -82,8 +82,9 @@ def write_fit(fitted: Fitted, folder: Path, output: Output, compared: bool = Fal
     output.write(confusion_table(CrowdView(fitted.model)), folder, "confusion")
     _save(fitted, folder / MODEL)
     if output.report:
-        from ibcc.report.figures import save_confusion, save_roc
         from ibcc.report.page import question_page
+        from ibcc.report.plots.curves import save_roc
+        from ibcc.report.plots.model import save_confusion
 
         output.write(items_to_review(fitted), folder, "review")
         save_confusion(fitted.model, folder / "confusion.png")
@@ -123,8 +124,8 @@ def write_options(options: Sequence[Fitted], folder: Path, output: Output) -> No
     for name, fitted in zip(safe_names(by_option), options, strict=True):
         _save(fitted, folder / "models" / f"{name}.ibcc")
     if output.report:
-        from ibcc.report.figures import save_option_confusion
         from ibcc.report.page import options_page
+        from ibcc.report.plots.model import save_option_confusion
 
         doubts = {option: to_polars(items_to_review(each)) for option, each in by_option.items()}
         output.write(stack_options(doubts), folder, "review")
@@ -134,7 +135,7 @@ def write_options(options: Sequence[Fitted], folder: Path, output: Output) -> No
 
 def write_comparison(comparison: "Comparison", folder: Path, output: Output) -> None:
     """metrics and roc.png, and for more than two classes the metrics of each."""
-    from ibcc.report.figures import save_roc
+    from ibcc.report.plots.curves import save_roc
 
     output.write(comparison.metrics, folder, "metrics")
     if len(comparison.classes) > 2:

@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from ibcc.project.fitted import Fitted
-from ibcc.report.blocks import Column, Findings, Heading, Note, Table, fragment, name_of
+from ibcc.report.blocks import Column, Findings, Heading, Note, Table, Warnings, fragment, name_of
 from ibcc.report.findings import choices, question_findings, size_phrase
 from ibcc.report.sections.methods import metrics_table
-from ibcc.report.sections.overview import warnings
 from ibcc.text import count
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def model_html(model: Any) -> str:
             f"IBCC ({fitted.method}): {'converged' if model.converged_ else 'not converged'} after {steps}"
         ),
         Findings([*question_findings(fitted), *choices(fitted)]),
-        warnings(fitted.notices),
+        Warnings(fitted.notices),
     ]
     pooled = model.pooled_confusion_
     if max(pooled.shape) <= _LARGEST_MATRIX:
@@ -43,7 +42,7 @@ def comparison_html(comparison: "Comparison") -> str:
         [
             Heading(f"Methods compared: {size_phrase(comparison.problem.labels)}"),
             Findings([comparison.verdict]),
-            warnings(comparison.notices),
+            Warnings(comparison.notices),
             metrics_table(comparison),
             Note("A plain name saw no gold; +gold is cross-validated. See metrics, by_class and plot_roc()."),
         ]

@@ -1,11 +1,16 @@
 """report.html: which sections each kind of result gets."""
 
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from ibcc import __version__
 from ibcc.crowd.communities import find_communities
 from ibcc.crowd.skills import worker_table
 from ibcc.crowd.view import CrowdView
@@ -16,17 +21,18 @@ from ibcc.models.base import Aggregator
 from ibcc.progress import track
 from ibcc.project.fitted import Fitted, assess
 from ibcc.report import findings
-from ibcc.report.blocks import Findings, Link, Page, Section, Tiles, name_of
-from ibcc.report.sections import overview
-from ibcc.report.sections.crowd import crowd_section
+from ibcc.report.blocks import Facts, Findings, Link, Page, Section, Tiles, Warnings, name_of
+from ibcc.report.sections import choice
 from ibcc.report.sections.methods import methods_section
 from ibcc.report.sections.options import confusion_section, option_workers_section, options_section
-from ibcc.report.sections.overview import convergence_section
-from ibcc.report.sections.review import review_section
 from ibcc.report.sections.workers import workers_section
+from ibcc.text import shorten
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
+
+_SAMPLER_SETTINGS = ("draws", "chains", "warmup", "draw_memory")
+_LIBRARIES = ("numpy", "numba", "pandas", "polars", "scipy", "matplotlib")
 
 
 def write_report(
@@ -63,14 +69,15 @@ def question_page(
         sentences, notices = [*sentences, comparison.verdict], [*notices, *comparison.notices]
     with track("Writing the report"), collect_notices(quiet=True):
         view, communities = CrowdView(model), find_communities(model)
+        figures, classes = choice.overview(fitted)
         sections = [
-            overview.findings_section(sentences, notices, *overview.question_overview(fitted)),
+            findings_section(sentences, notices, Tiles(size_tiles(fitted.labels) | figures), classes),
             None if comparison is None else methods_section(comparison, fitted.held_out_row),
             workers_section(view, worker_table(model) if workers is None else workers, communities, suffix),
-            crowd_section(view, communities),
-            review_section([fitted], suffix),
-            convergence_section(fitted),
-            overview.record_section(fitted.labels, model, command),
+            choice.crowd_section(view, communities),
+            choice.review_section([fitted], suffix),
+            choice.convergence_section(fitted),
+            record_section(fitted.labels, model, command),
         ]
     return _page(fitted.labels, sections)
 
@@ -83,9 +90,9 @@ def comparison_page(comparison: "Comparison", command: str | None = None) -> Pag
         [*labels.notices, *comparison.notices],
     )
     sections = [
-        overview.findings_section(sentences, notices, Tiles(overview.size_tiles(labels))),
+        findings_section(sentences, notices, Tiles(size_tiles(labels))),
         methods_section(comparison),
-        overview.record_section(labels, None, command),
+        record_section(labels, None, command),
     ]
     return _page(labels, sections)
 
@@ -93,15 +100,15 @@ def comparison_page(comparison: "Comparison", command: str | None = None) -> Pag
 def options_page(options: Sequence[Fitted], command: str | None = None, suffix: str | None = None) -> Page:
     """The page of a survey or multiple-answer task."""
     labels = options[0].labels
-    tiles = Tiles(overview.size_tiles(labels) | {"options": f"{len(options):,}"})
+    tiles = Tiles(size_tiles(labels) | {"options": f"{len(options):,}"})
     with track("Writing the report"):
         sections = [
-            overview.findings_section(findings.options_findings(options), _notices(options), tiles),
+            findings_section(findings.options_findings(options), _notices(options), tiles),
             options_section(options, suffix),
             option_workers_section(options, suffix),
             confusion_section(options),
-            review_section(options, suffix),
-            overview.record_section(labels, options[0].model, command),
+            choice.review_section(options, suffix),
+            record_section(labels, options[0].model, command),
         ]
     return _page(replace(labels, option=None), sections)
 
@@ -111,11 +118,11 @@ def tasks_page(by_folder: Mapping[str, Sequence[Fitted]], command: str | None = 
     blocks: list[Any] = []
     for folder, task in by_folder.items():
         link = Link(f"Task {name_of(task[0].labels.task)}", folder)
-        blocks += [link, Findings(findings.task_findings(task)), overview.warnings(_notices(task))]
+        blocks += [link, Findings(findings.task_findings(task)), Warnings(_notices(task))]
     first = next(iter(by_folder.values()))[0]
     sections = [
         Section("findings", "Findings", blocks),
-        overview.record_section(first.labels, first.model, command),
+        record_section(first.labels, first.model, command),
     ]
     return _page(replace(first.labels, task=None, option=None), sections)
 
@@ -143,3 +150,36 @@ def _page(labels: Labels, sections: Sequence[Section | None]) -> Page:
     return Page(
         "Crowd label report", subtitle, labels.simulated, [section for section in sections if section]
     )
+
+
+def findings_section(sentences: Sequence[str], notices: Sequence[str], *details: Any) -> Section:
+    return Section("findings", "Findings", [Findings(sentences), Warnings(notices), *details])
+
+
+def size_tiles(labels: Labels) -> dict[str, str]:
+    sizes = {"labels used": len(labels), "items": len(labels.items), "workers": len(labels.workers)}
+    return {caption: f"{size:,}" for caption, size in sizes.items()}
+
+
+def record_section(labels: Labels, model: Any, command: str | None) -> Section:
+    """The command, settings and versions."""
+    settings = {} if model is None else model.get_params()
+    if settings.get("method") != "gibbs":
+        settings = {name: value for name, value in settings.items() if name not in _SAMPLER_SETTINGS}
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    facts = {
+        "Command": command,
+        "Labels": ", ".join(source.name for source in labels.sources),
+        "Model": None if model is None else type(model).__name__,
+        "Settings": ", ".join(
+            f"{name}={_setting(value)}" for name, value in settings.items() if value is not None
+        ),
+        "Versions": f"ibcc {__version__}, Python {platform.python_version()}, {libraries}",
+        "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    }
+    return Section("record", "Settings", [Facts({name: text for name, text in facts.items() if text})])
+
+
+def _setting(value: Any) -> str:
+    is_array = isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame)
+    return shorten(repr(np.asarray(value).tolist() if is_array else value), 200)

@@ -8,10 +8,22 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ibcc.errors import InputError, listing
+from ibcc.files import PathLike
 from ibcc.fusion.outside import positive_code
 from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import calibration_table
-from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
+from ibcc.report.plots.style import (
+    BLUE,
+    GREY,
+    INK,
+    VERMILION,
+    axes,
+    line_style,
+    new_figure,
+    off_screen,
+    plain,
+    save_figure,
+)
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
@@ -22,6 +34,7 @@ _GRID = np.linspace(0, 1, 401)
 _MOST_POINTS = 800
 # A longer legend would cover the curves, so it goes beside them.
 _MOST_INSIDE = 12
+_MOST_TOGETHER = 6
 
 
 def plot_roc(
@@ -133,6 +146,30 @@ def plot_calibration(
     ax.set_title(f"Calibration{_simulated(comparison)}", loc="left")
     ax.legend(fontsize=8, loc="best", edgecolor="none")
     return ax
+
+
+def row_groups(comparison: "Comparison") -> dict[str, list[str]]:
+    """The rows to draw together, by heading. Many rows are split by whether they learnt from gold."""
+    used_gold = comparison.metrics["cross_validated"]
+    if len(used_gold) <= _MOST_TOGETHER or used_gold.nunique() == 1:
+        return {"": list(used_gold.index)}
+    return {
+        "Fitted without gold": list(used_gold.index[~used_gold]),
+        "Fitted with gold, cross-validated": list(used_gold.index[used_gold]),
+    }
+
+
+def save_roc(comparison: "Comparison", path: PathLike) -> None:
+    """Every method's ROC curve."""
+    groups = row_groups(comparison)
+    with off_screen():
+        if len(groups) == 1:
+            save_figure(plot_roc(comparison), path)
+            return
+        figure = new_figure((11.2 + 3.4 * sum(len(rows) > 12 for rows in groups.values()), 5.3))
+        for ax, (heading, rows) in zip(figure.subplots(1, 2), groups.items(), strict=True):
+            plot_roc(comparison, ax, rows).set_title(f"{ax.get_title('left')}\n{heading}", loc="left")
+        save_figure(figure, path)
 
 
 def _rows(comparison: "Comparison", methods: Sequence[str] | None) -> list[str]:

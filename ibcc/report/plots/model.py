@@ -12,8 +12,20 @@ from rich.cells import cell_len
 
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.errors import InputError
+from ibcc.files import PathLike
 from ibcc.project.questions import SETTLED
-from ibcc.report.plots.style import BLUE, INK, ORANGE, PALETTE, SHADES, axes, plain
+from ibcc.report.plots.style import (
+    BLUE,
+    INK,
+    ORANGE,
+    PALETTE,
+    SHADES,
+    axes,
+    new_figure,
+    off_screen,
+    plain,
+    save_figure,
+)
 from ibcc.text import count, percent
 
 if TYPE_CHECKING:
@@ -28,7 +40,7 @@ def plot_confusion(model: Any, worker: Any = None, ax: Axes | None = None) -> Ax
     """A worker's confusion matrix or, by default, that of the whole crowd: P(answer | true class)."""
     view = CrowdView(model)
     if worker is None:
-        matrix, title = pooled_matrix(view), f"The whole crowd: {count(len(view.labels), 'label')}"
+        matrix, title = view.pooled, f"The whole crowd: {count(len(view.labels), 'label')}"
     else:
         code = view.code_of(worker)
         matrix = normalised(view.dirichlet(np.array([code])))[0]
@@ -40,11 +52,6 @@ def plot_confusion(model: Any, worker: Any = None, ax: Axes | None = None) -> Ax
     return ax
 
 
-def pooled_matrix(view: CrowdView) -> np.ndarray:
-    """(classes, answers): the crowd's matrix, as the model itself gives it if it has one."""
-    return view.model.pooled_confusion_.to_numpy() if hasattr(view.model, "state_") else view.pooled
-
-
 def plot_option_confusion(options: Sequence["Fitted"], ax: Axes | None = None) -> Axes:
     """For the items that hold each option of a survey, how often workers ticked it, and each absent option."""
     from ibcc.report.surveys import option_confusion
@@ -54,6 +61,30 @@ def plot_option_confusion(options: Sequence["Fitted"], ax: Axes | None = None) -
     ax.set(xlabel="Ticked", ylabel="Present, by the consensus")
     ax.set_title("What workers ticked" + " (simulated)" * options[0].labels.simulated, loc="left")
     return ax
+
+
+def save_confusion(model: Any, path: PathLike) -> None:
+    """The crowd's matrix and, as many as can be read beside it, those of the busiest workers."""
+    labels, n_classes = model.problem_.labels, len(model.classes_)
+    longest = max(n_classes, len(labels.answers))
+    busiest = np.argsort(-np.diff(labels.by_worker[0]), kind="stable")[
+        : 5 if longest <= 6 else 3 if longest <= 14 else 0
+    ]
+    panels = [None, *labels.workers[busiest]]
+    n_columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    n_rows = -(-len(panels) // n_columns)
+    width, height = matrix_size(n_classes, len(labels.answers))
+    with off_screen():
+        figure = new_figure((width * n_columns, height * n_rows))
+        for place, worker in enumerate(panels, 1):
+            plot_confusion(model, worker, figure.add_subplot(n_rows, n_columns, place))
+        save_figure(figure, path)
+
+
+def save_option_confusion(options: Sequence["Fitted"], path: PathLike) -> None:
+    """Which options of a survey workers take for which."""
+    with off_screen():
+        save_figure(plot_option_confusion(options), path)
 
 
 def matrix_size(n_rows: int, n_columns: int) -> tuple[float, float]:
@@ -137,7 +168,7 @@ def plot_bound(model: Any, ax: Axes | None = None) -> Axes:
 
 def plot_traces(model: Any, ax: Axes | None = None) -> Axes:
     """Each Gibbs chain's log-likelihood, draw by draw. Chains that have mixed overlap in one level band."""
-    if not hasattr(model.state_, "draws"):
+    if model.method != "gibbs":
         raise InputError(
             "Only a model fitted with method='gibbs' has traces. For the others, use plot_bound."
         )

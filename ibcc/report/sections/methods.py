@@ -8,6 +8,14 @@ import pandas as pd
 
 from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Section, Table, Threshold, name_of
+from ibcc.report.plots.curves import (
+    plot_auc_gain,
+    plot_calibration,
+    plot_precision_recall,
+    plot_roc,
+    row_groups,
+)
+from ibcc.report.plots.diversity import plot_rank_score
 from ibcc.text import count
 
 if TYPE_CHECKING:
@@ -68,9 +76,6 @@ def _intervals(frame: pd.DataFrame, name: str, wording: str) -> list[str | None]
 
 
 def _curves(comparison: "Comparison") -> list[Any]:
-    from ibcc.report.figures import row_groups
-    from ibcc.report.plots.curves import plot_precision_recall, plot_roc
-
     blocks: list[Any] = []
     for heading, rows in row_groups(comparison).items():
         roc = Picture.of(
@@ -83,8 +88,6 @@ def _curves(comparison: "Comparison") -> list[Any]:
 
 
 def _calibration(comparison: "Comparison", featured: str) -> list[Picture]:
-    from ibcc.report.plots.curves import plot_calibration
-
     probable = comparison.metrics["log_loss"].dropna().index
     rows = [
         row for row in dict.fromkeys([featured, "vb", "vote", "vote+gold", *probable[:1]]) if row in probable
@@ -99,10 +102,6 @@ def _calibration(comparison: "Comparison", featured: str) -> list[Picture]:
 
 
 def _gain_and_diversity(comparison: "Comparison") -> list[Any]:
-    from ibcc.report.figures import row_groups
-    from ibcc.report.plots.curves import plot_auc_gain
-    from ibcc.report.plots.diversity import plot_rank_score
-
     code = comparison.positive_code
     code = int(np.bincount(comparison.truth).argmax()) if code is None else code
     rows = next(iter(row_groups(comparison).values()))

@@ -14,7 +14,7 @@ from ibcc.project.questions import YES
 from ibcc.report.blocks import Column, Columns, Note, Picture, Section, Table, Workers, name_of
 from ibcc.report.findings import MODELS, UNJUDGED, outcome
 from ibcc.report.plots.model import plot_option_confusion
-from ibcc.report.sections.crowd import commonest_mistakes
+from ibcc.report.sections.choice import commonest_mistakes
 from ibcc.report.sections.workers import MOST_ENTRIES, coverage, entry_rows, most_telling, worker_data
 from ibcc.report.surveys import is_checked, is_tick, option_confusion, option_table
 from ibcc.report.tables import Entries

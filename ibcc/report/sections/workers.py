@@ -10,7 +10,6 @@ import pandas as pd
 from ibcc.crowd.trajectories import trajectory
 from ibcc.crowd.view import CrowdView
 from ibcc.report.blocks import Column, Note, Section, Workers, name_of
-from ibcc.report.plots.model import pooled_matrix
 from ibcc.report.tables import Entries, matrix_entries
 from ibcc.text import count, shorten
 
@@ -155,11 +154,10 @@ def _notes(shown: pd.DataFrame) -> list[str]:
 def _add_matrices(details: list[dict[str, Any]], view: CrowdView, workers: np.ndarray) -> int:
     """Give matrices to as many workers as the budget allows, and return their number."""
     least_count = 0.5 if _is_large(view) else 0.0
-    crowd = pooled_matrix(view)
     spent = done = 0
     for batch in view.batches(workers, 8 * view.agreement.size):
         entries = matrix_entries(view, batch, least_count)
-        rows = entry_rows(entries, crowd)
+        rows = entry_rows(entries, view.pooled)
         stops = np.searchsorted(pd.Index(batch).get_indexer(entries.worker), np.arange(len(batch) + 1))
         for first, stop in itertools.pairwise(stops):
             if (spent := spent + stop - first) > MOST_ENTRIES:
