@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
+from os.path import commonprefix
 from typing import Any
 
 # Control characters, which a terminal would obey, and the marks that reverse the text after them.
@@ -20,6 +23,29 @@ def shorten(text: Any, most: int = 28) -> str:
     return line if len(line) <= most else f"{line[: most - 1 - tail]}…{line[-tail:]}"
 
 
+def short_names(names: Iterable[Any], most: int = 40) -> list[str]:
+    """Each name shortened so that it can still be told from the others."""
+    lines = [printable(" ".join(str(name).split())) for name in names]
+    short = [shorten(line, most) for line in lines]
+    for clash in [text for text, uses in Counter(short).items() if uses > 1]:
+        places = [at for at, text in enumerate(short) if text == clash]
+        shared = commonprefix([lines[at] for at in places])
+        # The start gives way, up to the word in which they part.
+        start = max(shared.rfind(" ") + 1, len(shared) - most // 4)
+        for at in places:
+            if start > most // 4 and len(lines[at]) > most:
+                opening = lines[at][: most // 4] + "…"
+                short[at] = opening + shorten(lines[at][start:], most - len(opening))
+    uses = Counter(short)
+    return [text if uses[text] == 1 else f"{text} #{at}" for at, text in enumerate(short, 1)]
+
+
+def quoted(name: Any, most: int = 60) -> str:
+    """A name in quotes for a sentence. Unlike `repr`, it keeps the joiners that some scripts are spelt with."""
+    line = shorten(name, most)
+    return f'"{line}"' if "'" in line else f"'{line}'"
+
+
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """Such as "1 item" or "2,500 items"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -33,6 +59,12 @@ def percent(share: float, digits: int = 1) -> str:
     if 0 < 100 - share * 100 <= step / 2:
         return f">{100 - step:.{digits}f}%"
     return f"{share:.{digits}%}"
+
+
+def signed_interval(low: float, high: float) -> str:
+    """Such as "-0.008 to -0.0002": three decimals, or as many as show on which side of 0 each end lies."""
+    digits = (max(3, -math.floor(math.log10(abs(end)))) if abs(end) > 1e-9 else 3 for end in (low, high))
+    return " to ".join(f"{end:+z.{places}f}" for end, places in zip((low, high), digits, strict=True))
 
 
 def cell(value: Any) -> str:
