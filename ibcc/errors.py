@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any
 
+from ibcc.text import quoted, shorten
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message says what was found and what to do."""
@@ -74,5 +76,7 @@ def require(module: str, extra: str) -> ModuleType:
 def listing(values: Collection[Any], most: int = 8) -> str:
     """Values quoted for a message, cut short after `most`."""
     plain = (value.item() if hasattr(value, "item") else value for value in itertools.islice(values, most))
-    shown = ", ".join(text if len(text) <= 60 else text[:57] + "..." for text in map(repr, plain))
+    shown = ", ".join(
+        quoted(value) if isinstance(value, str) else shorten(repr(value), 60) for value in plain
+    )
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
