@@ -1,5 +1,6 @@
 """Labels laid out for kernels: runs of items, each label the index of its (worker, answer) pair."""
 
+import copy
 import functools
 import itertools
 import operator
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ibcc.kernels.compile import tight_kernel
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.rows import padded
 from ibcc.kernels.threads import run_all, thread_count
@@ -18,6 +20,7 @@ from ibcc.kernels.threads import run_all, thread_count
 _MOST_WORK = 1 << 27
 # Floats in a table whose sum with another is worth sharing among threads.
 _WORTH_THREADS = 1 << 18
+UNWEIGHTED = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,16 @@ class Pairs:
 
 
 def _sum_by(codes: np.ndarray, values: np.ndarray, n_codes: int) -> np.ndarray:
-    return np.stack([np.bincount(codes, column, n_codes) for column in values.T], axis=1)
+    sums = np.zeros((n_codes, values.shape[1]))
+    _add_rows(values, codes, sums)
+    return sums
+
+
+@tight_kernel
+def _add_rows(values: np.ndarray, codes: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(codes)):
+        for column in range(values.shape[1]):
+            sums[codes[row], column] += values[row, column]
 
 
 def expand_ranges(start: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,12 +105,27 @@ class Block(NamedTuple):
     """uint32 (labels,)"""
     gold: np.ndarray
     """int32 (items,): the known class, or -1."""
+    weight: np.ndarray = UNWEIGHTED
+    """float64 (items,), from 0 to 1: how much each item adds to the counts. Empty if all count in full."""
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(items,): how many labels each has."""
+        return np.diff(self.start)
+
+    def run(self, first: int, stop: int) -> "Block":
+        """A view of consecutive items."""
+        return Block(self.start[first : stop + 1], self.pair, self.gold[first:stop], self.weight[first:stop])
+
+    def without_gold(self) -> "Block":
+        return self._replace(gold=np.full_like(self.gold, -1))
 
     def select(self, items: np.ndarray) -> "Block":
         """A compact copy with only these items."""
         sizes = self.start[items + 1] - self.start[items]
         labels = expand_ranges(self.start, items)[1]
-        return Block(np.append(0, np.cumsum(sizes)), self.pair[labels], self.gold[items])
+        weight = self.weight[items] if len(self.weight) else UNWEIGHTED
+        return Block(np.append(0, np.cumsum(sizes)), self.pair[labels], self.gold[items], weight)
 
 
 class Blocks(Protocol):
@@ -123,6 +150,9 @@ class Blocks(Protocol):
     def gold_items(self) -> Block:
         """The items of known class, on this machine."""
 
+    def changed(self, change: Callable[[Block], Block]) -> "Blocks":
+        """The same items and labels, with the gold or the weights that the step `change` gives each block."""
+
 
 class LocalBlocks:
     """Items in this process's memory, swept by threads."""
@@ -136,10 +166,7 @@ class LocalBlocks:
         waves = 1 + self.n_labels * padded(n_classes) // (_MOST_WORK * self._at_once)
         shares = np.linspace(whole.start[0], whole.start[-1], waves * self._at_once + 1)
         edges = np.unique([0, *np.searchsorted(whole.start, shares[1:-1]), self.n_items])
-        self._blocks = [
-            Block(whole.start[first : stop + 1], whole.pair, whole.gold[first:stop])
-            for first, stop in itertools.pairwise(edges)
-        ] or [whole]
+        self._blocks = list(itertools.starmap(whole.run, itertools.pairwise(edges))) or [whole]
 
     def total(self, step: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         return functools.reduce(
@@ -152,6 +179,11 @@ class LocalBlocks:
 
     def gold_items(self) -> Block:
         return self.whole.select(np.flatnonzero(self.whole.gold >= 0))
+
+    def changed(self, change: Callable[[Block], Block]) -> "LocalBlocks":
+        other = copy.copy(self)
+        other.whole, other._blocks = change(self.whole), list(map(change, self._blocks))
+        return other
 
     def _results(self, step: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterable[Any]:
         for wave in pieces(len(self._blocks), self._at_once):

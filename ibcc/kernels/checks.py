@@ -36,13 +36,13 @@ def item_sums(block: Block, table: np.ndarray, n_lanes: int) -> np.ndarray:
 
 def held_out_score(block: Block, fit: Holdings) -> tuple[float]:
     """A step for `Blocks.total`: Σ ln P(label | the item's other labels), by a fit without the item."""
-    return (_hold_out(*block, *fit, *_room(0, fit.table)),)
+    return (_hold_out(*block[:3], *fit, *_room(0, fit.table)),)
 
 
 def held_out_beliefs(block: Block, fit: Holdings) -> np.ndarray:
     """(items, width): each item's beliefs, by a fit without the item and in ignorance of its gold."""
     beliefs, scratch, width = _room(len(block.gold), fit.table)
-    _hold_out(*block, *fit, beliefs, scratch, width)
+    _hold_out(*block[:3], *fit, beliefs, scratch, width)
     return beliefs
 
 
@@ -53,7 +53,7 @@ def error_products(
 
     If `residual` (pairs, width) has standard deviation `spread`, the first over the second is its correlation.
     """
-    return _error_products(*block, table, opening, residual, spread, *_room(0, table)[1:])
+    return _error_products(*block[:3], table, opening, residual, spread, *_room(0, table)[1:])
 
 
 def _room(n_items: int, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:

@@ -1,5 +1,6 @@
 """Running the same steps on Dask partitions, which exchange only tables and summed counts."""
 
+import copy
 import functools
 import warnings
 from collections import defaultdict
@@ -56,7 +57,15 @@ class ClusterBlocks:
         )
 
     def gold_items(self) -> Block:
-        return self._gold
+        return self._gold.select((self._gold.gold >= 0).nonzero()[0])
+
+    def changed(self, change: Callable[[Block], Block]) -> "ClusterBlocks":
+        other = copy.copy(self)
+        other._blocks, other._gold = (
+            dask.persist(*map(dask.delayed(change), self._blocks)),
+            change(self._gold),
+        )
+        return other
 
     def _groups(self) -> list[Sequence[Any]]:
         """The blocks in one group per thread of the machine that holds them. Each group sends one sum."""

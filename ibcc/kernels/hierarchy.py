@@ -59,13 +59,6 @@ def worker_priors(
     return prior, accuracy
 
 
-def sum_rows(table: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
-    """(n_codes, width): the sum of the table's rows that have each code."""
-    sums = new_table(n_codes, table.shape[1])
-    _sum_rows(table, codes, sums, width_of(table))
-    return sums
-
-
 def _run(
     pairs: Pairs,
     matrix_of: np.ndarray,
@@ -149,12 +142,6 @@ def _personalise(
         if len(accuracy):
             prior_right = (prior_right + unused_habit * unused_right) * scale
             store(accuracy, worker, (agreed + prior_right) / (total + strength))
-
-
-@tight_kernel
-def _sum_rows(table: np.ndarray, codes: np.ndarray, sums: np.ndarray, width: Any) -> None:
-    for row in range(len(codes)):
-        store(sums, codes[row], load(sums, codes[row], width) + load(table, row, width))
 
 
 @kernel

@@ -41,7 +41,7 @@ def probabilities(block: Block, table: np.ndarray, opening: np.ndarray, n_classe
     """A step for `Blocks.collect`: (items, classes)."""
     size, lanes = len(block.gold) * n_classes, table.shape[1]
     proba = np.empty(size + lanes)
-    _normalise(*block, table, opening, n_classes, proba, np.empty((2, lanes)), width_of(table))
+    _normalise(*block[:3], table, opening, n_classes, proba, np.empty((2, lanes)), width_of(table))
     return proba[:size].reshape(-1, n_classes)
 
 
@@ -123,6 +123,7 @@ def _expect(
     start: np.ndarray,
     pair: np.ndarray,
     gold: np.ndarray,
+    weight: np.ndarray,
     table: np.ndarray,
     opening: np.ndarray,
     counts: np.ndarray,
@@ -139,6 +140,9 @@ def _expect(
         belief, scale, shift = item_belief(
             labels, table, load(opening, gold[item] + 1, width), scratch, width
         )
+        if len(weight) and weight[item] != 1:
+            belief *= weight[item]
+            scale, shift = 1.0, weight[item] * (math.log(scale) + shift)
         add_belief(labels, counts, belief, width)
         beliefs += belief
         log_evidence += shift
@@ -176,6 +180,7 @@ def _vote(
     start: np.ndarray,
     pair: np.ndarray,
     gold: np.ndarray,
+    weight: np.ndarray,
     pair_class: np.ndarray,
     ballots: np.ndarray,
     counts: np.ndarray,
@@ -195,7 +200,7 @@ def _vote(
             for label in labels:
                 votes += load(ballots, n_classes if pair_class[label] < 0 else pair_class[label], width)
         # An item on which everyone abstained adds nothing.
-        belief = votes * (1 / max(lane_sum(votes), 1.0))
+        belief = votes * ((weight[item] if len(weight) else 1.0) / max(lane_sum(votes), 1.0))
         add_belief(labels, counts, belief, width)
         beliefs += belief
     store(class_counts, 0, beliefs)

@@ -4,7 +4,7 @@ An engine is a module with `fit(design, settings, start=None) -> Fit`. `start` i
 same engine, already moved onto the design's pairs, from which it may continue.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,10 +12,14 @@ import numpy as np
 
 from ibcc.data.ids import encode
 from ibcc.data.problem import Problem
-from ibcc.kernels.blocks import Block, Blocks, LocalBlocks, Pairs
+from ibcc.errors import ConvergenceWarning, notify
+from ibcc.kernels.blocks import UNWEIGHTED, Block, Blocks, LocalBlocks, Pairs
 from ibcc.kernels.grouping import take
 from ibcc.kernels.threads import thread_count
 from ibcc.models.priors import Prior
+from ibcc.progress import track
+
+MAX_ITER = 1000
 
 
 @dataclass(frozen=True)
@@ -47,15 +51,52 @@ class Design:
     class_prior_given: bool = False
     problem: Problem | None = None
     """The rows themselves, in the codes of `blocks.pairs`. None on a cluster."""
+    worker_weight: np.ndarray | None = None
+    """(workers,), above 0 and at most 1: what each of a worker's labels is worth beside an independent one."""
 
     @property
     def n_classes(self) -> int:
         return len(self.prior.shares)
 
+    def without_gold(self) -> Self:
+        return replace(self, blocks=self.blocks.changed(Block.without_gold))
 
-def per(axis: str, fill: float = 0.0) -> Any:
+
+def weighted(table: np.ndarray, pairs: Pairs, worker_weight: np.ndarray | None) -> np.ndarray:
+    """Raise each row of a sweep's table to the power of its worker's weight, in place."""
+    if worker_weight is not None:
+        rows = np.flatnonzero((worker_weight != 1)[pairs.worker])
+        table[rows] **= worker_weight[pairs.worker[rows], None]
+    return table
+
+
+class Progress(NamedTuple):
+    n_iter: int
+    converged: bool
+
+
+def iterate(
+    step: Callable[[], float], settings: Settings, usual_tol: float, title: str = "Fitting"
+) -> Progress:
+    """The fitting loop: repeat `step` until the change that it reports is below the tolerance.
+
+    A tolerance of 0 runs every iteration, and the result is then judged by the engine's `usual_tol`.
+    """
+    max_iter = MAX_ITER if settings.max_iter is None else settings.max_iter
+    tol = usual_tol if settings.tol is None else settings.tol
+    n_iter, change = 0, np.inf
+    with track(title) as advance:
+        while n_iter < max_iter and not change < tol:
+            n_iter, change = n_iter + 1, step()
+            advance(1)
+    if tol > 0 and not change < tol:
+        notify(f"The fit had not converged after {max_iter} iterations. Raise max_iter.", ConvergenceWarning)
+    return Progress(n_iter, bool(change < (tol or usual_tol)))
+
+
+def per(axis: str, fill: float = 0.0, **options: Any) -> Any:
     """Declare a posterior's array whose first axis is "pair" or "worker". New rows get `fill`."""
-    return field(metadata={"axis": axis, "fill": fill})
+    return field(metadata={"axis": axis, "fill": fill}, **options)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,6 +120,8 @@ class Posterior:
     """The objective at each iteration; empty where the engine has none."""
     choices: Mapping[str, str] = field(default_factory=dict)
     """For each thing that the engine chose by itself, a sentence on what and why."""
+    worker_weight: np.ndarray | None = per("worker", 1.0, default=None)
+    """The design's, which predictions use too."""
 
     def predict(self, design: Design) -> Any:
         """(items, classes) probabilities for a design on `self.pairs`. Nothing is learnt from it."""
@@ -114,7 +157,7 @@ class Posterior:
         arrays: dict[str, Any] = {
             each.name: spread(getattr(self, each.name), **each.metadata)
             for each in fields(self)
-            if each.metadata
+            if each.metadata and getattr(self, each.name) is not None
         }
         prior = replace(self.prior, matrix_of=spread(self.prior.matrix_of, "worker", 0))
         return replace(self, pairs=pairs, prior=prior, **arrays)
@@ -147,5 +190,8 @@ def lay_out(problem: Problem, n_jobs: int | None, including: Pairs | None = None
         occurring, keys = keys, encode(np.append(keys, including.keys))[1].to_numpy()
         pair = take(np.searchsorted(keys, occurring).astype(np.int32), pair)
     start, order = labels.by_item
-    whole = Block(start, take(pair, order, thread_count(n_jobs, len(labels))).view(np.uint32), problem.gold)
+    pair = take(pair, order, thread_count(n_jobs, len(labels))).view(np.uint32)
+    whole = Block(
+        start, pair, problem.gold, UNWEIGHTED if problem.item_weight is None else problem.item_weight
+    )
     return LocalBlocks(whole, Pairs.from_keys(keys, *shape), len(problem.classes), n_jobs)

@@ -7,7 +7,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,13 @@ from ibcc import __version__
 from ibcc.errors import InputError
 from ibcc.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DESCRIPTION = "model.json"
 # The only classes that a file can name, and where each lives today.
 _RECORDS = {
     "Labels": "data.labels",
     "Problem": "data.problem",
+    "Question": "data.question",
     "Pairs": "kernels.blocks",
     "Prior": "models.priors",
     "VariationalPosterior": "models.vb",
@@ -36,6 +37,11 @@ _RECORDS = {
 }
 
 
+class _Source(NamedTuple):
+    archive: zipfile.ZipFile
+    version: int
+
+
 def write(contents: Mapping[str, Any], path: PathLike, inputs: tuple[Path, ...] = ()) -> None:
     """Write `contents` atomically: a failure leaves any earlier file whole."""
     with replacing(path, inputs) as temporary, zipfile.ZipFile(temporary, "w") as archive:
@@ -46,7 +52,7 @@ def write(contents: Mapping[str, Any], path: PathLike, inputs: tuple[Path, ...] 
 
 
 def read(path: PathLike) -> dict[str, Any]:
-    """What `write` was given. Checksums reveal any damage."""
+    """What `write` was given, with the records of an older format brought up to date. Checksums reveal any damage."""
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -56,7 +62,8 @@ def read(path: PathLike) -> dict[str, Any]:
                         f"{path} is in model format {description['version']}, from a newer ibcc. This one reads "
                         f"formats up to {FORMAT_VERSION}. Upgrade ibcc."
                     )
-                return {name: _unpack(value, archive) for name, value in description["contents"].items()}
+                source = _Source(archive, description["version"])
+                return {name: _unpack(value, source) for name, value in description["contents"].items()}
         except (InputError, MemoryError):
             raise
         except Exception as error:  # Damage can surface in the zip, JSON, NumPy or Parquet layer.
@@ -127,10 +134,10 @@ def _as_column(index: pd.Index) -> pa.Array | None:
     return pa.array(index)
 
 
-def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
+def _unpack(value: Any, source: _Source) -> Any:
     if not isinstance(value, dict):
         return value
-    parts = [_unpack(part, archive) for part in value.get("parts", ())]
+    archive, parts = source.archive, [_unpack(part, source) for part in value.get("parts", ())]
     match value["kind"]:
         case "timestamp":
             return pd.Timestamp(*parts)
@@ -145,7 +152,7 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
             return pd.CategoricalDtype(*parts)
         case "column":
             column = pq.ParquetFile(pa.BufferReader(archive.read(value["file"]))).read(use_threads=False)[0]
-            return pd.Index(column.to_pandas()).rename(_unpack(value["name"], archive))
+            return pd.Index(column.to_pandas()).rename(_unpack(value["name"], source))
         case "index":
             return pd.Index(parts[0], dtype=object, name=parts[1], tupleize_cols=False)
         case "series":
@@ -165,5 +172,11 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
             return xr.DataArray(*parts)
         case "record":
             record = getattr(importlib.import_module(f"ibcc.{_RECORDS[value['class']]}"), value["class"])
-            return record(**{name: _unpack(each, archive) for name, each in value["fields"].items()})
+            fields = {name: _unpack(each, source) for name, each in value["fields"].items()}
+            return record(**(_from_format_1(value["class"], fields) if source.version == 1 else fields))
     raise ValueError(f"unknown kind {value['kind']!r}")
+
+
+def _from_format_1(record: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """A format-1 record's fields as they are today. A field that was added with a default needs nothing here."""
+    return fields

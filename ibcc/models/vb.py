@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibcc.errors import ConvergenceWarning, notify
-from ibcc.kernels.blocks import Blocks, Pairs
+from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.dirichlet import DirichletRows
 from ibcc.kernels.rows import as_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows, probabilities, vote_counts
-from ibcc.models.engine import Design, Fit, Posterior, Settings
+from ibcc.models.engine import Design, Fit, Posterior, Settings, iterate, weighted
 from ibcc.models.priors import Prior
-from ibcc.progress import track
 
-MAX_ITER = 1000
 TOLERANCE = 1e-8
 # An update that adds more than this share starts afresh, or it would keep the mistakes of a thinner fit.
 GROWTH_BEFORE_REFIT = 0.1
@@ -39,9 +36,9 @@ class VariationalPosterior(Posterior):
     """q(π) = Dirichlet(prior + counts) and q(κ) = Dirichlet(prior + class counts)."""
 
     def predict(self, design: Design) -> Any:
-        table, opening, _ = variational_weights(self.pairs, self.prior, design.blocks.n_threads)(
-            padded_counts(self)
-        )
+        weigh = variational_weights(self.pairs, self.prior, design.blocks.n_threads)
+        table, opening, _ = weigh(padded_counts(self))
+        weighted(table, self.pairs, self.worker_weight)
         return design.blocks.collect(probabilities, table, opening, design.n_classes)
 
 
@@ -86,35 +83,34 @@ def padded_counts(posterior: Posterior) -> Counts:
 
 
 def alternate(design: Design, weigh: Weigh, counts: Counts, settings: Settings, kind: type[Posterior]) -> Fit:
-    """The fitting loop: weights from counts, then counts from a sweep, until the objective settles.
+    """Weights from counts, then counts from a sweep, until the objective settles.
 
     The objective is Σ_i ln Σ_j ρ_ij less the deduction, which for variational weights is the full lower
-    bound. It has settled when an iteration changes it by less than `tol` per item.
+    bound. An iteration's change is that of the objective, per item.
     """
-    blocks: Blocks = design.blocks
-    max_iter = MAX_ITER if settings.max_iter is None else settings.max_iter
-    tol = TOLERANCE if settings.tol is None else settings.tol
-    history: list[float] = []
-    change = np.inf
-    with track("Fitting") as advance:
-        while len(history) < max_iter and not change < tol:
-            table, opening, deduction = weigh(counts)
-            del counts  # The largest array of a fit, which the sweep is about to make anew.
-            pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening)
-            counts = Counts(pair_counts, class_counts)
-            history.append(log_evidence - deduction)
-            change = abs(history[-1] - history[-2]) / blocks.n_items if len(history) > 1 else np.inf
-            advance(1)
-    if tol > 0 and not change < tol:
-        notify(f"The fit had not converged after {max_iter} iterations. Raise max_iter.", ConvergenceWarning)
+    blocks, history = design.blocks, [-np.inf]
+
+    def step() -> float:
+        nonlocal counts
+        table, opening, deduction = weigh(counts)
+        weighted(table, blocks.pairs, design.worker_weight)
+        del counts  # The largest array of a fit, which the sweep is about to make anew.
+        pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening)
+        counts = Counts(pair_counts, class_counts)
+        history.append(log_evidence - deduction)
+        return abs(history[-1] - history[-2]) / blocks.n_items
+
+    n_iter, converged = iterate(step, settings, TOLERANCE)
     table, opening, _ = weigh(counts)
+    weighted(table, blocks.pairs, design.worker_weight)
     posterior = kind(
         pairs=blocks.pairs,
         prior=design.prior,
         counts=counts.pairs[:, : design.n_classes],
         class_counts=counts.classes[: design.n_classes],
-        n_iter=len(history),
-        converged=bool(change < (tol or TOLERANCE)),
-        history=np.array(history),
+        n_iter=n_iter,
+        converged=converged,
+        history=np.array(history[1:]),
+        worker_weight=design.worker_weight,
     )
     return Fit(posterior, blocks.collect(probabilities, table, opening, design.n_classes))

@@ -150,9 +150,7 @@ def blended_with_difficulty(
 
 def _parts(block: Block, models: Sequence[LogModel]) -> list[tuple[slice, Block]]:
     spans = pieces(len(block.gold), 1 + _PIECE // models[-1].table.shape[1])
-    return [
-        (span, Block(block.start[span.start : span.stop + 1], block.pair, block.gold[span])) for span in spans
-    ]
+    return [(span, block.run(span.start, span.stop)) for span in spans]
 
 
 def _probabilities(block: Block, models: Sequence[LogModel], blend: Blend) -> np.ndarray:

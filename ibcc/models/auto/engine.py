@@ -23,7 +23,6 @@ from ibcc.models.auto.gold import (
     adjust_to_gold,
     gold_sample,
     unknown,
-    without_gold,
 )
 from ibcc.models.auto.members import Member, Run, Trainer, count_votes
 from ibcc.models.auto.prior import DEFAULTS, Constants, Crowd
@@ -62,7 +61,7 @@ def choose(design: Design, settings: Settings, constants: Constants) -> Selectio
     votes = GoldVotes.of(design, gold)
     if not (is_random := votes.look_random()):
         # Correcting the crowd on one class alone tilts the whole fit to that class.
-        blind = _from_labels(without_gold(design), settings, constants)._replace(learnt_from_gold=False)
+        blind = _from_labels(design.without_gold(), settings, constants)._replace(learnt_from_gold=False)
         unaided = HeldOut.of([run.member for run in blind.runs], unknown(gold), gold.gold)
         gain = held_out.separation(chosen.blend) - unaided.separation(blind.blend)
         misled = len(gold.gold) >= _GOLD_TO_OVERRULE and accuracy(unaided.proba(blind.blend), gold.gold) < 0.5
@@ -152,12 +151,18 @@ class AutoPosterior(Posterior):
         fitted = zip(self.crowds, (self.plain_counts, self.level_counts), strict=False)
         shared = self.pairs, self.prior.matrix_of
         return [
-            Member(*shared, crowd, as_table(counts), len(self.votes), n_threads) for crowd, counts in fitted
+            Member(*shared, crowd, as_table(counts), len(self.votes), n_threads, self.worker_weight)
+            for crowd, counts in fitted
         ]
 
     def predict(self, design: Design) -> Any:
         models = [LogModel.of(member) for member in self.members(design.blocks.n_threads)]
         return design.blocks.collect(blended, models, self.blend)
+
+    def held_out(self, design: Design) -> np.ndarray:
+        """(gold items, classes): each gold item's probabilities, by a fit without it and in ignorance of its gold."""
+        gold = design.blocks.gold_items()
+        return HeldOut.of(self.members(1), gold, gold.gold).proba(self.blend)
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
         counts = self.dense(self.plain_counts, workers)
@@ -216,6 +221,7 @@ def fit(
         votes=trainer.votes / design.blocks.n_items,
         chosen_with=size,
         learnt_from_gold=learnt_from_gold,
+        worker_weight=design.worker_weight,
     )
     models = [LogModel.of(member) for member in members]
     usual = calibration.residuals(members[0])[0], members[0].crowd.accuracy[0]
@@ -232,7 +238,7 @@ def _choices_hold(start: AutoPosterior, design: Design, size: list[int]) -> bool
 def _continue(design: Design, settings: Settings, constants: Constants, start: AutoPosterior) -> Selection:
     if settings.tol is None and start.converged:
         settings = replace(settings, tol=UPDATE_TOLERANCE)
-    seen = design if start.learnt_from_gold else without_gold(design)
+    seen = design if start.learnt_from_gold else design.without_gold()
     trainer = Trainer(seen, settings, constants, start.votes * design.blocks.n_items)
     plain, *levels = map(Counts, (member.counts for member in start.members(1)), start.state_counts)
     strength = float(start.crowds[-1].strength.flat[0])

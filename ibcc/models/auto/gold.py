@@ -1,12 +1,12 @@
 """Whether gold is a fair sample of the items, and how it adjusts the calibration."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ibcc.kernels.blocks import Block, Blocks
+from ibcc.kernels.blocks import Block
 from ibcc.kernels.checks import held_out_beliefs, item_sums
 from ibcc.kernels.rows import as_table
 from ibcc.kernels.sweep import vote_counts
@@ -49,7 +49,7 @@ class GoldVotes(NamedTuple):
     @classmethod
     def of(cls, design: Design, gold: Block) -> "GoldVotes":
         n_classes, pair_class = design.n_classes, design.answer_class[design.blocks.pairs.answer]
-        overall = _GoldHidden(design.blocks).total(vote_counts, pair_class, n_classes)[1][:n_classes]
+        overall = design.without_gold().blocks.total(vote_counts, pair_class, n_classes)[1][:n_classes]
         votes = item_sums(gold, as_table(pair_class[:, None] == np.arange(n_classes)), n_classes)
         return cls(votes / np.maximum(votes.sum(axis=0), 1), overall / design.blocks.n_items, gold.gold)
 
@@ -81,31 +81,6 @@ class GoldVotes(NamedTuple):
     def _squared_z(self, expected: np.ndarray) -> np.ndarray:
         n_gold = len(self.truth)
         return (expected - self.overall) ** 2 * n_gold / (self.shares.var(axis=1) + 1 / n_gold)
-
-
-def without_gold(design: Design) -> Design:
-    return replace(design, blocks=_GoldHidden(design.blocks))
-
-
-class _GoldHidden:
-    """`Blocks` whose steps see no gold."""
-
-    def __init__(self, blocks: Blocks) -> None:
-        self._blocks, self.pairs = blocks, blocks.pairs
-        self.n_items, self.n_labels, self.n_threads = blocks.n_items, blocks.n_labels, blocks.n_threads
-
-    def total(self, step: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
-        return self._blocks.total(_blind_step, step, *arguments)
-
-    def collect(self, step: Callable[..., np.ndarray], *arguments: Any) -> Any:
-        return self._blocks.collect(_blind_step, step, *arguments)
-
-    def gold_items(self) -> Block:
-        return self._blocks.gold_items().select(np.arange(0))
-
-
-def _blind_step(block: Block, step: Callable[..., Any], *arguments: Any) -> Any:
-    return step(unknown(block), *arguments)
 
 
 class HeldOut(NamedTuple):

@@ -13,12 +13,12 @@ import numpy as np
 
 from ibcc.kernels.blocks import Block, Pairs
 from ibcc.kernels.checks import Holdings
-from ibcc.kernels.hierarchy import sum_rows, sweep_table, worker_priors
+from ibcc.kernels.hierarchy import sweep_table, worker_priors
 from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows
 from ibcc.models.auto import prior
 from ibcc.models.auto.prior import Constants, Crowd
-from ibcc.models.engine import Design, Settings
+from ibcc.models.engine import Design, Settings, weighted
 from ibcc.models.vb import Counts, first_counts
 from ibcc.progress import track
 
@@ -85,11 +85,13 @@ class Member:
     counts: np.ndarray
     n_classes: int
     n_threads: int = 1
+    worker_weight: np.ndarray | None = None
 
     @cached_property
     def table(self) -> np.ndarray:
         out = new_table(*self.counts.shape)
-        return sweep_table(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, out, self.n_threads)
+        sweep_table(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, out, self.n_threads)
+        return weighted(out, self.pairs, self.worker_weight)
 
     @property
     def opening(self) -> np.ndarray:
@@ -100,7 +102,7 @@ class Member:
         return worker_priors(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, self.n_threads)
 
     def holdings(self) -> Holdings:
-        totals = sum_rows(self.counts, self.pairs.worker, self.pairs.n_workers)
+        totals = self.pairs.sum_by_worker(self.counts)
         totals += as_table(self.crowd.strength, padding=1.0)[self.matrix_of]
         return Holdings(self.table, self.opening, self.counts, self.priors()[0], totals, self.pairs.worker)
 
@@ -123,6 +125,7 @@ def count_votes(design: Design) -> np.ndarray:
     """(classes,): the items that the majority puts in each class. Shares of labels would inflate a rare class."""
     ballots = as_table(np.where(prior.right_answers(design), 1, 1 / _VOTE_ODDS), padding=1.0)
     table, opening = ballots[design.blocks.pairs.answer], opening_rows(np.ones(design.n_classes))
+    weighted(table, design.blocks.pairs, design.worker_weight)
     return design.blocks.total(expected_counts, table, opening)[1][: design.n_classes]
 
 
@@ -204,12 +207,13 @@ class Trainer:
     def _pooled(self, counts: np.ndarray, n_levels: int) -> np.ndarray:
         """(answers, classes): the counts of all workers and levels."""
         pairs, n_classes = self.design.blocks.pairs, self.design.n_classes
-        sums = sum_rows(counts, pairs.answer, pairs.n_answers)[:, : n_levels * n_classes]
+        sums = pairs.sum_by_answer(counts)[:, : n_levels * n_classes]
         return sums.reshape(pairs.n_answers, n_levels, n_classes).sum(axis=1)
 
     def _fill(self, table: np.ndarray, crowd: Crowd, counts: Counts) -> None:
         blocks, matrix_of = self.design.blocks, self.design.prior.matrix_of
         sweep_table(blocks.pairs, matrix_of, crowd.rows(), counts.pairs, table, blocks.n_threads)
+        weighted(table, blocks.pairs, self.design.worker_weight)
 
     def _sweep(self, table: np.ndarray, crowd: Crowd) -> tuple[Counts, float]:
         """The expected counts without the lone labels, and the log-likelihood."""
@@ -239,7 +243,13 @@ class Trainer:
                 history.append(score)
                 advance(1)
         member = Member(
-            blocks.pairs, design.prior.matrix_of, crowd, counts.pairs, design.n_classes, blocks.n_threads
+            blocks.pairs,
+            design.prior.matrix_of,
+            crowd,
+            counts.pairs,
+            design.n_classes,
+            blocks.n_threads,
+            design.worker_weight,
         )
         return Run(member, counts.classes[: len(crowd.shares)], history, bool(change < (tol or TOLERANCE)))
 

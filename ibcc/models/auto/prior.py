@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ibcc.kernels.blocks import Pairs
-from ibcc.kernels.hierarchy import CrowdRows, log_rising, sum_rows, worker_priors
+from ibcc.kernels.hierarchy import CrowdRows, log_rising, worker_priors
 from ibcc.kernels.rows import as_table
 from ibcc.models.engine import Design
 
@@ -159,7 +159,7 @@ def likeliest_strength(pairs: Pairs, crowd: Crowd, counts: np.ndarray) -> float:
     sample = Pairs(owner.astype(np.int32), pairs.answer[chosen], len(workers), pairs.n_answers)
     counts, unit = counts[chosen], replace(crowd, strength=np.ones_like(crowd.strength))
     means = worker_priors(sample, np.zeros(len(workers), np.int32), unit.rows(), counts)[0]
-    totals = sum_rows(counts, sample.worker, len(workers))
+    totals = sample.sum_by_worker(counts)
     means, counts, totals = (table[:, :n_states].ravel() for table in (means, counts, totals))
     evidence = np.array(
         [

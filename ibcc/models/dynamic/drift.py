@@ -204,6 +204,8 @@ def rechosen(first: Fit, design: Design, settings: Settings, timeline: Timeline,
     )
     prior = replace(design.prior, matrix_of=np.repeat(design.prior.matrix_of, n_spells))
     in_spells = replace(design, blocks=lay_out(problem, settings.n_jobs), prior=prior, problem=problem)
+    if design.worker_weight is not None:
+        in_spells = replace(in_spells, worker_weight=np.repeat(design.worker_weight, n_spells))
     with collect_notices(quiet=True):
         steady = auto.fit(in_spells, settings).posterior
     assert isinstance(steady, auto.AutoPosterior)

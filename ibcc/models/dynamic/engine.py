@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ibcc.errors import ConvergenceWarning, InputError, notify
+from ibcc.errors import InputError
 from ibcc.kernels.blocks import Block, Pairs
 from ibcc.kernels.checks import recent_counts
 from ibcc.kernels.dynamic import correct, multiply_rows
@@ -21,11 +21,9 @@ from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities
 from ibcc.models.auto import engine as auto
 from ibcc.models.auto.calibration import design_effect, temper
 from ibcc.models.dynamic.drift import Discount, Filter, Timeline, keep_of, path_dirichlet, rechosen
-from ibcc.models.engine import Design, Fit, Posterior, Settings, per
+from ibcc.models.engine import Design, Fit, Posterior, Settings, iterate, per
 from ibcc.models.priors import Prior
-from ibcc.progress import track
 
-MAX_ITER = 200
 TOLERANCE = 1e-3
 # Pseudo-counts in a row: for each answer at the crowd's matrix, and in all spread evenly.
 # A worker's recent labels are few,
@@ -38,7 +36,7 @@ LEAST_MEMORY = 2.0
 class DynamicPosterior(Posterior):
     """A static posterior, and how each worker departs from it."""
 
-    static: Posterior
+    static: auto.AutoPosterior
     local_prior: Prior
     """The prior of a worker's matrix at one moment."""
     memory: np.ndarray = per("worker", np.inf)
@@ -54,6 +52,9 @@ class DynamicPosterior(Posterior):
         ratios = design.blocks.collect(probabilities, table, opening, design.n_classes)
         n_labels = design.blocks.collect(_sizes)
         return _calibrated(self.static.predict(design), ratios, n_labels, self.static)
+
+    def held_out(self, design: Design) -> np.ndarray:
+        return self.static.held_out(design)
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
         return self.static.dirichlet(workers)
@@ -122,6 +123,7 @@ def fit(design: Design, settings: Settings, start: DynamicPosterior | None = Non
         converged=converged and static.converged,
         history=np.empty(0),
         choices={**static.choices, "drift": _drift_choice(drift.memory, learnt=memory is None)},
+        worker_weight=design.worker_weight,
         static=static,
         local_prior=drift.prior,
         memory=drift.memory,
@@ -162,20 +164,15 @@ def _iterate(
     drift: Discount | Filter, static: np.ndarray, settings: Settings, n_threads: int
 ) -> tuple[np.ndarray, int, bool]:
     """The table of corrections to the table `static`, the number of iterations, and whether they converged."""
-    max_iter = MAX_ITER if settings.max_iter is None else settings.max_iter
-    tol = TOLERANCE if settings.tol is None else settings.tol
     beliefs, ratios = as_table(static), [new_table(*static.shape) for _ in range(n_threads)]
-    n_iter, change = 0, np.inf
-    with track("Following workers through time") as advance:
-        while n_iter < max_iter and not change < tol:
-            drift.weigh(beliefs, ratios)
-            for others in ratios[1:]:
-                multiply_rows(ratios[0], others, width_of(static))
-            n_iter, change = n_iter + 1, correct(static, ratios[0], beliefs, width_of(static))
-            advance(1)
-    if tol > 0 and not change < tol:
-        notify(f"The fit had not converged after {max_iter} iterations. Raise max_iter.", ConvergenceWarning)
-    return ratios[0], n_iter, change < (tol or TOLERANCE)
+
+    def step() -> float:
+        drift.weigh(beliefs, ratios)
+        for others in ratios[1:]:
+            multiply_rows(ratios[0], others, width_of(static))
+        return correct(static, ratios[0], beliefs, width_of(static))
+
+    return ratios[0], *iterate(step, settings, TOLERANCE, "Following workers through time")
 
 
 def uncalibrated(proba: np.ndarray, n_labels: np.ndarray, static: Any) -> np.ndarray:
