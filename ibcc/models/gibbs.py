@@ -116,7 +116,7 @@ def _run(
     n_classes = len(class_counts)
     one_row, no_rest, shares = np.array([0, n_classes]), np.zeros((1, 1)), np.empty((n_classes, 1))
     uniform, scratch = np.empty(len(assigned)), np.empty((2, table.shape[1]))
-    start, pair, gold = target.items
+    start, pair, gold, _ = target.items
     for sweep in range(first, stop):
         if sweep == 0:
             record.belief_sums.fill(0.0)

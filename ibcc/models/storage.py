@@ -37,15 +37,24 @@ _RECORDS = {
 }
 
 
+class _Sink(NamedTuple):
+    archive: zipfile.ZipFile
+    written: dict[int, tuple[Any, Any]]
+    """By `id`, each array and its description. Holding the array keeps its id from being used again."""
+
+
 class _Source(NamedTuple):
     archive: zipfile.ZipFile
     version: int
+    loaded: dict[str, Any]
+    """By file, so that what was shared when saved is shared again."""
 
 
 def write(contents: Mapping[str, Any], path: PathLike, inputs: tuple[Path, ...] = ()) -> None:
     """Write `contents` atomically: a failure leaves any earlier file whole."""
     with replacing(path, inputs) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        described = {name: _pack(value, archive) for name, value in contents.items()}
+        sink = _Sink(archive, {})
+        described = {name: _pack(value, sink) for name, value in contents.items()}
         header = {"format": "ibcc-model", "version": FORMAT_VERSION, "written_by": __version__}
         with _member(archive, _DESCRIPTION) as file:
             file.write(json.dumps({**header, "contents": described}).encode())
@@ -62,7 +71,7 @@ def read(path: PathLike) -> dict[str, Any]:
                         f"{path} is in model format {description['version']}, from a newer ibcc. This one reads "
                         f"formats up to {FORMAT_VERSION}. Upgrade ibcc."
                     )
-                source = _Source(archive, description["version"])
+                source = _Source(archive, description["version"], {})
                 return {name: _unpack(value, source) for name, value in description["contents"].items()}
         except (InputError, MemoryError):
             raise
@@ -74,18 +83,27 @@ def _member(archive: zipfile.ZipFile, name: str) -> Any:
     return archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
 
 
-def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
-    """JSON for a value, with its bulk written to the archive."""
+def _pack(value: Any, sink: _Sink) -> Any:
+    """JSON for a value, with its bulk written to the archive once, however often it occurs."""
+    if not isinstance(value, np.ndarray | pd.Index):
+        return _describe(value, sink)
+    if id(value) not in sink.written:
+        sink.written[id(value)] = value, _describe(value, sink)
+    return sink.written[id(value)][1]
 
+
+def _describe(value: Any, sink: _Sink) -> Any:
     def tagged(kind: str, *parts: Any) -> dict[str, Any]:
-        return {"kind": kind, "parts": [_pack(part, archive) for part in parts]}
+        return {"kind": kind, "parts": [_pack(part, sink) for part in parts]}
 
-    name = str(len(archive.filelist))
+    archive, name = sink.archive, str(len(sink.archive.filelist))
     match value:
         case np.datetime64() | datetime.datetime():
             return tagged("timestamp", pd.Timestamp(value).isoformat())
+        case datetime.date():
+            return tagged("date", value.isoformat())
         case np.generic():
-            return _pack(value.item(), archive)
+            return _pack(value.item(), sink)
         case None | bool() | int() | float() | str():
             return value
         case PurePath():
@@ -98,11 +116,11 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
         case pd.CategoricalDtype():
             return tagged("categories", value.categories, value.ordered)
         case pd.Index() if (column := _as_column(value)) is not None:
-            sink = pa.BufferOutputStream()
-            pq.write_table(pa.table({"values": column}), sink, use_dictionary=False)
+            buffer = pa.BufferOutputStream()
+            pq.write_table(pa.table({"values": column}), buffer, use_dictionary=False)
             with _member(archive, f"{name}.parquet") as file:
-                file.write(sink.getvalue())
-            return {"kind": "column", "file": f"{name}.parquet", "name": _pack(value.name, archive)}
+                file.write(buffer.getvalue())
+            return {"kind": "column", "file": f"{name}.parquet", "name": _pack(value.name, sink)}
         case pd.Index():
             return tagged("index", value.tolist(), value.name)
         case pd.Series():
@@ -120,7 +138,7 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
             return tagged("labelled array", value.to_numpy(), dict(value.indexes), value.dims)
         case _ if type(value).__name__ in _RECORDS and dataclasses.is_dataclass(value):
             names = [each.name for each in dataclasses.fields(value) if not each.name.startswith("_")]
-            fields = {name: _pack(getattr(value, name), archive) for name in names}
+            fields = {name: _pack(getattr(value, name), sink) for name in names}
             return {"kind": "record", "class": type(value).__name__, "fields": fields}
     raise InputError(
         f"A {type(value).__name__} ({value!r}) cannot be saved. Use text or numbers as ids and labels."
@@ -137,10 +155,20 @@ def _as_column(index: pd.Index) -> pa.Array | None:
 def _unpack(value: Any, source: _Source) -> Any:
     if not isinstance(value, dict):
         return value
+    if "file" not in value:
+        return _build(value, source)
+    if value["file"] not in source.loaded:
+        source.loaded[value["file"]] = _build(value, source)
+    return source.loaded[value["file"]]
+
+
+def _build(value: dict[str, Any], source: _Source) -> Any:
     archive, parts = source.archive, [_unpack(part, source) for part in value.get("parts", ())]
     match value["kind"]:
         case "timestamp":
             return pd.Timestamp(*parts)
+        case "date":
+            return datetime.date.fromisoformat(*parts)
         case "path":
             return Path(*parts)
         case "array":

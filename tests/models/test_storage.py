@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import ibcc
 from ibcc import IBCC, InputError, Labels
+from ibcc.models import storage
 from ibcc.models.estimator import ENGINES
 from ibcc.models.storage import FORMAT_VERSION
 from tests.models.reference import random_crowd
@@ -67,6 +68,15 @@ def test_item_fields_are_kept_and_folders_are_not(tmp_path):
     model = IBCC("vb").fit(Labels.from_frame(FRAME, item_fields=fields, sources=(tmp_path / "labels.csv",)))
     pd.testing.assert_frame_equal(reopened(model, tmp_path).problem_.labels.item_fields, fields)
     assert str(tmp_path).encode() not in (tmp_path / "model.ibcc").read_bytes()
+
+
+def test_what_is_shared_is_written_and_read_once(tmp_path):
+    values, day = np.arange(10_000.0), datetime.date(2024, 2, 29)
+    storage.write({"one": values, "other": [values, values + 1, values + 2], "day": day}, tmp_path / "file")
+    read = storage.read(tmp_path / "file")
+    assert read["one"] is read["other"][0]
+    assert ([each[0] for each in read["other"]], read["day"]) == ([0, 1, 2], day)
+    assert (tmp_path / "file").stat().st_size < 3.1 * values.nbytes
 
 
 @pytest.fixture(scope="module")
