@@ -29,7 +29,11 @@ def write_table(frame: Any, path: PathLike) -> None:
     # An open file keeps polars from taking the name for an address.
     with Path(path).open("wb") as file:
         if suffix == ".parquet":
-            table.write_parquet(file)
+            try:
+                table.write_parquet(file)
+            except pl.exceptions.ComputeError as error:
+                # polars wraps a full disk in an error of its own.
+                raise OSError(f"Cannot write {Path(path).name}: {error}") from None
         elif suffix == ".jsonl":
             table.write_ndjson(file)
         else:
@@ -70,9 +74,9 @@ def to_polars(frame: Any) -> pl.DataFrame:
     """A pandas or polars frame as a polars one. A named index becomes columns, and mixed objects text."""
     if isinstance(frame, pl.DataFrame):
         return frame
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    return pl.DataFrame([_column(values).alias(str(name)) for name, values in frame.items()])
+    has_ids = any(name is not None and name not in frame.columns for name in frame.index.names)
+    ids = frame.index.to_frame(index=False).items() if has_ids else ()
+    return pl.DataFrame([_column(values).alias(str(name)) for name, values in (*ids, *frame.items())])
 
 
 def _column(values: Any) -> pl.Series:

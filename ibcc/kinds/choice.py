@@ -1,0 +1,370 @@
+"""A question with one answer from a list: its model, any cut, and its check against voting."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from ibcc.crowd.skills import worker_table
+from ibcc.crowd.view import CrowdView
+from ibcc.data.gold import place_gold
+from ibcc.data.ids import match
+from ibcc.data.labels import Labels
+from ibcc.data.merging import merge_by_item
+from ibcc.data.question import Question
+from ibcc.data.tables import to_polars
+from ibcc.errors import InputError, collect_notices, notify
+from ibcc.kinds.base import SETTLED, STATUS, Context, QuestionModel, Tables, size_phrase
+from ibcc.kinds.settings import Settings
+from ibcc.kinds.tables import confusion_table, with_fields
+from ibcc.models.base import Aggregator, best_class, best_labels, item_frame
+from ibcc.models.estimator import IBCC
+from ibcc.models.methods import METHODS, make_method
+from ibcc.models.voting import vote_shares
+from ibcc.text import count, percent, quoted
+
+if TYPE_CHECKING:
+    from ibcc.evaluation.comparison import Comparison
+    from ibcc.evaluation.cut import ChosenCut
+
+# The methods whose results are probabilities of the true class, and not shares or scores.
+MODELS = ("auto", "vb", "gibbs", "dynamic", "dawid-skene", "dempster-shafer")
+BEATS, LOSES, LEVEL = "beats voting", "loses to voting", "is within noise of voting"
+UNJUDGED = "too little gold"
+UNCERTAIN, OVERRULED, DISPUTED = "uncertain", "overrules the vote", "disputed gold"
+# Gold is disputed when the labels alone give another class at least this probability.
+DISPUTE = 0.9
+
+
+class Choice(QuestionModel):
+    """Any method of the table of methods, fitted on one question. `decisions` holds each item's class."""
+
+    cut: "ChosenCut | None" = None
+    positive: Any = None
+    proba: pd.DataFrame
+    decisions: pd.Series
+
+    @classmethod
+    def of(cls, model: Aggregator, comparison: "Comparison | None" = None, check: bool = True) -> Self:
+        """The results of a fitted estimator. With `check`, one that has gold is compared with voting."""
+        choice = cls(Question(model.problem_.labels), Context(Settings(report=check)))._adopt(model)
+        if comparison is not None:
+            choice.comparison = comparison
+        return choice
+
+    def fit(self) -> Self:
+        sources = [source.known for source in self.context.gold]
+        if sources:
+            with collect_notices(quiet=True):
+                # Among the others, a file of gold that matches no item would go unnoticed.
+                place_gold(sources[-1], self.labels.items)
+        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))
+        model = self.settings.estimator(labels)
+        if self.settings.scores is not None:
+            from ibcc.fusion.outside import fit_with_scores
+
+            fit_with_scores(model, labels, self.settings.scores, positive=self.settings.positive)
+        elif self.context.applies is not None and isinstance(model, IBCC):
+            model.fit(labels, item_weight=self.context.applies)
+        else:
+            model.fit(labels)
+        return self._adopt(model)
+
+    def state(self) -> dict[str, Any]:
+        # These keys make the file one that `ibcc.load` opens too.
+        return self.model.contents() if isinstance(self.model, IBCC) else {}
+
+    def restore(self, state: Mapping[str, Any]) -> Self:
+        return self._adopt(IBCC.from_contents(state)) if state else self.fit()
+
+    def _adopt(self, model: Aggregator) -> Self:
+        self.model = model
+        self.notices += model.notices_
+        if getattr(model, "cluster_", None):
+            return self
+        self.proba, self.decisions, positive = model.proba_, model.labels_, self.settings.positive
+        if positive is not None:
+            from ibcc.fusion.outside import positive_code
+
+            self.positive = model.classes_[positive_code(model.classes_, np.empty(0), positive)]
+        if self.settings.cut is not None:
+            from ibcc.evaluation.cut import choose_cut
+
+            self.cut = choose_cut(model, self.settings.cut, self.positive, seed=self.settings.seed)
+            self.decisions, self.positive = self.cut.labels, self.cut.positive
+        return self
+
+    @cached_property
+    def method(self) -> str:
+        """The model's name in the table of methods, or else that of its class."""
+        kind, settings = type(self.model).__name__, self.model.get_params()
+        alike = {name: entry for name, entry in METHODS.items() if entry.class_name == kind}
+        return next(
+            (name for name, entry in alike.items() if entry.settings.items() <= settings.items()), kind
+        )
+
+    @cached_property
+    def comparison(self) -> "Comparison | None":
+        """The model against voting on held-out gold. It takes six more fits, so only a report asks for it."""
+        model, problem = self.model, self.model.problem_
+        if not (self.settings.report and problem.has_gold):
+            return None
+        from ibcc.evaluation.compare import compare
+
+        methods = {self.method: model, "vote": make_method("vote")}
+        meaning = {"classes": problem.classes, "abstain": model.abstain, "answer_map": model.answer_map}
+        shared = {"positive": self.positive, "seed": self.settings.seed}
+        try:
+            # The fit itself has already said what these repeats of it would.
+            with collect_notices(quiet=True):
+                return compare(problem.labels, problem.gold_series, methods, **shared, **meaning)
+        except InputError as error:
+            # Gold that is too thin to judge by is no reason to lose the fit.
+            self.notices.append(f"The model was not checked against voting. {error}")
+            notify(self.notices[-1])
+            return None
+
+    @property
+    def held_out_row(self) -> str | None:
+        """The row of the comparison that stands for this model: the cross-validated one if there is one."""
+        rows = () if self.comparison is None else self.comparison.scores
+        return next((row for row in (f"{self.method}+gold", self.method) if row in rows), None)
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        """For each item, whether it is held at a known class."""
+        return self.model.problem_.gold >= 0
+
+    @cached_property
+    def chosen(self) -> np.ndarray:
+        """Each item's class, as a column of `proba`."""
+        if self.cut is None:
+            return best_class(self.proba.to_numpy())
+        return self.proba.columns.get_indexer(self.decisions)
+
+    @cached_property
+    def chance(self) -> np.ndarray:
+        """Each item's probability of its class."""
+        return np.take_along_axis(self.proba.to_numpy(), self.chosen[:, None], axis=1)[:, 0]
+
+    def items(self) -> pd.DataFrame:
+        labels, problem = self.labels, self.model.problem_
+        meaning = problem.answer_class[match(labels.answers, problem.labels.answers, ignore_case=True)]
+        rows = match(labels.items, self.proba.index)
+        agrees = meaning[labels.answer] == self.chosen[rows][labels.item]
+        n, n_agreeing = np.zeros((2, len(self.proba)), np.int64)
+        n[rows], n_agreeing[rows] = np.diff(labels.by_item[0]), np.bincount(labels.item, agrees)
+        status = np.where(self.is_gold, 2, self.chance < SETTLED)
+        columns = {
+            "result": self.decisions.array,
+            "status": pd.Categorical.from_codes(status, dtype=STATUS),
+            "p": self.chance,
+            "n": n,
+            "votes": n_agreeing / np.where(n, n, np.nan),
+        }
+        return pd.DataFrame(columns, self.proba.index, copy=False)
+
+    def item_table(self, **more: Any) -> pl.DataFrame:
+        """`item, label, n_labels, p_<class>...`, then the columns in `more` that are not None, then item fields."""
+        labels = self.model.problem_.labels if more else self.labels
+        table = to_polars(item_frame(labels, self.decisions, self.proba, **more))
+        return with_fields(table, labels, labels.items)
+
+    def workers(self) -> pd.DataFrame:
+        return self._workers
+
+    @cached_property
+    def _workers(self) -> pd.DataFrame:
+        return worker_table(self.model)
+
+    def tables(self) -> Tables:
+        is_gold = self.is_gold.astype(np.int8) if self.is_gold.any() else None
+        yield "items", self.item_table(difficulty=getattr(self.model, "difficulty_", None), is_gold=is_gold)
+        yield "workers", self.workers()
+        yield "confusion", confusion_table(CrowdView(self.model))
+        if self.settings.report:
+            yield "review", self.review()
+
+    def review(self) -> pd.DataFrame:
+        """See `items_to_review`."""
+        return self._review
+
+    @cached_property
+    def _review(self) -> pd.DataFrame:
+        problem, proba = self.model.problem_, self.proba.to_numpy()
+        votes, every, best = vote_shares(problem), np.arange(len(proba)), best_class(proba)
+        top = proba[every, best]
+
+        def rows(reason: str, items: np.ndarray, label: Any, chance: Any, rival: Any) -> pd.DataFrame:
+            order = np.argsort(chance if reason == UNCERTAIN else -chance, kind="stable")
+            columns = {
+                "item": problem.labels.items[items[order]],
+                "reason": pd.Categorical([reason], [UNCERTAIN, OVERRULED, DISPUTED]).repeat(len(order)),
+                "label": problem.classes[label[order]],
+                "probability": chance[order],
+                "rival": problem.classes[rival[order]],
+            }
+            return pd.DataFrame(columns)
+
+        unsure = np.flatnonzero(~self.is_gold & (top < SETTLED))
+        others = proba[unsure]
+        others[np.arange(len(unsure)), best[unsure]] = -1
+        outvoted = np.flatnonzero(~self.is_gold & (votes[every, best] < votes.max(axis=1) - 1e-9))
+        known, crowd = self._crowd_on_gold(votes)
+        doubted = (best_class(crowd) != problem.gold[known]) & (crowd.max(axis=1) >= DISPUTE)
+        known, crowd = known[doubted], crowd[doubted]
+        parts = [
+            rows(UNCERTAIN, unsure, best[unsure], top[unsure], best_class(others)),
+            rows(OVERRULED, outvoted, best[outvoted], top[outvoted], best_class(votes[outvoted])),
+            rows(DISPUTED, known, best_class(crowd), crowd.max(axis=1), problem.gold[known]),
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def _crowd_on_gold(self, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gold items, and their probabilities when they are not held at their class."""
+        labels, known = self.model.problem_.labels, np.flatnonzero(self.is_gold)
+        if self.comparison is not None and self.held_out_row and self.model.gives_probabilities:
+            return match(self.comparison.items, labels.items), self.comparison.scores[self.held_out_row]
+        if not len(known) or not isinstance(self.model, IBCC):
+            return known, votes[known]
+        with collect_notices(quiet=True):
+            return known, self.model.predict_proba(labels.take(self.is_gold[labels.item])).to_numpy()
+
+    def predict(self, question: Question) -> "Choice":
+        if not isinstance(self.model, IBCC):
+            raise InputError(f"The method {self.method} cannot predict. Fit with auto, vb, gibbs or dynamic.")
+        return _Prediction(question, self)
+
+    def choices(self) -> list[str]:
+        return list(self.model.choices_.values()) if isinstance(self.model, IBCC) else []
+
+    def findings(self) -> list[str]:
+        gold = f" ({self.is_gold.sum():,} with gold)" if self.is_gold.any() else ""
+        sentences = [
+            f"From {size_phrase(self.labels)}{gold}, the model ({self.method}) labels {tally(self.decisions)}.",
+            self.cut and self.cut.summary,
+            self._settled_sentence(),
+            lone_sentence(self.labels),
+            self.voting_sentence(),
+        ]
+        return [sentence for sentence in sentences if sentence]
+
+    def _settled_sentence(self) -> str:
+        """How many of the items without gold need no more labels."""
+        chance = self.chance[~self.is_gold]
+        if self.method not in MODELS:
+            kind = "vote shares" if self.method == "vote" else "scores"
+            return f"The results of {self.method} are {kind}, which do not say how many items are settled."
+        if len(self.model.classes_) == 1:
+            return (
+                "Only one class occurs, so there was nothing to decide and nothing to judge the workers by."
+            )
+        if not len(chance):
+            return "Every item has gold, and is held at its known class."
+        items = count(len(chance), "item") + " without gold" * bool(self.is_gold.any())
+        settled = np.count_nonzero(chance >= SETTLED)
+        caveat = f" {self.method} tends to be overconfident; auto is calibrated."
+        return (
+            f"{settled:,} of {items} ({percent(settled / len(chance))}) are settled, with a probability of "
+            f"{SETTLED:.0%} or more; {len(chance) - settled:,} would gain from more labels or an expert."
+        ) + caveat * (self.method not in ("auto", "dynamic"))
+
+    @property
+    def outcome(self) -> str:
+        """How the model's AUC on held-out gold compares with that of voting."""
+        from ibcc.evaluation.comparison import LEAST_GOLD
+
+        comparison = self.comparison
+        if comparison is None or len(comparison.truth) - np.bincount(comparison.truth).max() < LEAST_GOLD:
+            return UNJUDGED
+        row = comparison.metrics.loc[self.held_out_row]
+        return BEATS if row["auc_vs_vote_low"] > 0 else LOSES if row["auc_vs_vote_high"] < 0 else LEVEL
+
+    def voting_sentence(self) -> str | None:
+        """Whether the model beat voting on gold that it had not seen, and how surely."""
+        comparison = self.comparison
+        if not self.is_gold.any():
+            return "There is no gold, so the accuracy of these results has not been measured."
+        if comparison is None or self.held_out_row is None or self.method == "vote":
+            return None
+        gold = count(len(comparison.truth), "gold item")
+        if (result := self.outcome) == UNJUDGED:
+            return (
+                f"Too few of the {gold} lie outside the largest class to say whether the model beats voting."
+            )
+        row, positive = comparison.metrics.loc[self.held_out_row], comparison.positive
+        scope = "mean AUC over the classes" if positive is None else f"AUC for {quoted(positive)}"
+        labelled = "It labels" if self.cut is None else "Without the cut it labels"
+        votes = comparison.metrics["accuracy"].filter(["vote", "vote+gold"])
+        return (
+            f"{'Cross-validated on' if row['cross_validated'] else 'On'} {gold}, the model "
+            f"{result}{'' if result == LEVEL else ' by more than noise'} at ranking them: its {scope} is "
+            f"{row['auc']:.3f} against {row['auc'] - row['auc_vs_vote']:.3f}, a difference of "
+            f"{row['auc_vs_vote']:+z.3f} (95% interval {row['auc_vs_vote_low']:+z.3f} to "
+            f"{row['auc_vs_vote_high']:+z.3f}). {labelled} {percent(row['accuracy'])} of them correctly"
+            f"{f', and voting {percent(votes.iloc[0])}' if len(votes) else ''}."
+        )
+
+
+class _Prediction(Choice):
+    """New items, judged by a fitted model and its cut."""
+
+    def __init__(self, question: Question, fitted: Choice) -> None:
+        super().__init__(question, fitted.context)
+        self.model, self.cut = fitted.model, fitted.cut
+        self.proba = scores = self.model.predict_proba(self.labels)
+        if self.cut is not None:
+            scores = scores.copy()
+            scores[self.cut.positive] = np.where(scores[self.cut.positive] >= self.cut.value, 2.0, -1.0)
+        self.decisions = best_labels(scores, self.model.problem_.labels.categories)
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        return np.zeros(len(self.proba), np.bool_)
+
+    def tables(self) -> Tables:
+        yield "items", self.item_table()
+
+    def findings(self) -> list[str]:
+        n_new = int((match(self.labels.workers, self.model.problem_.labels.workers) < 0).sum())
+        return [
+            f"From {size_phrase(self.labels)}, the model labels {tally(self.decisions)}.",
+            self._settled_sentence(),
+            *[f"New to the model, and judged by its prior: {count(n_new, 'worker')}."] * bool(n_new),
+        ]
+
+
+def items_to_review(model: Aggregator) -> pd.DataFrame:
+    """A fitted model's rows of `item, reason, label, probability, rival`, by reason, the most striking first.
+
+    - "uncertain": no class reaches 95%. `rival` is the runner-up.
+    - "overrules the vote": `rival` got more votes than the likeliest class.
+    - "disputed gold": the crowd gives `label` 90% or more, and the gold says `rival`.
+
+    `label` is always the likeliest class, whatever cut was set.
+    """
+    return Choice.of(model, check=False).review()
+
+
+def tally(decisions: pd.Series, most: int = 6) -> str:
+    """Such as "2,900 as 'bogus', 1,100 as 'supernova'"."""
+    sizes = decisions.value_counts()
+    sizes = sizes[sizes > 0]
+    named = ", ".join(f"{size:,} as {quoted(name)}" for name, size in sizes.head(most).items())
+    rest = sizes.iloc[most:]
+    return named + f" and {rest.sum():,} in {count(len(rest), 'other class', 'other classes')}" * bool(
+        len(rest)
+    )
+
+
+def lone_sentence(labels: Labels) -> str | None:
+    """A caution where many items rest on one worker."""
+    share = np.mean(np.diff(labels.by_item[0]) == 1)
+    caution = (
+        f"{percent(share, 0)} of the items have only one label, so their results rest on one worker's word."
+    )
+    return caution if share >= 0.2 else None

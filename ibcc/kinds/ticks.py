@@ -1,0 +1,173 @@
+"""A question on which several options may be ticked, as a yes/no question for each."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.ids import match
+from ibcc.data.merging import merge_by_item
+from ibcc.data.question import Question
+from ibcc.data.tables import to_polars
+from ibcc.data.ticks import options_in, options_of, ticked, yes_or_no
+from ibcc.errors import InputError, listing, notify
+from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
+from ibcc.kinds.choice import BEATS, LEVEL, LOSES, MODELS, UNJUDGED, Choice, lone_sentence
+from ibcc.kinds.tables import stack_options, with_fields
+from ibcc.progress import track
+from ibcc.text import count, percent, quoted
+
+YES, NO = "yes", "no"
+_NOTHING = {"none", "nothing", "(nothing)", "empty", "blank"}
+
+
+class Ticks(QuestionModel):
+    """`options` holds each option's `Choice`, and `model` its estimator by name."""
+
+    options: list[Choice]
+
+    def fit(self) -> Self:
+        return self.restore({})
+
+    def state(self) -> dict[str, Any]:
+        return {"options": {each.labels.option: each.state() for each in self.options}}
+
+    def restore(self, state: Mapping[str, Any]) -> Self:
+        offered = options_of(self.labels)
+        names = self.question.form.get("chosen") or offered
+        sources = [_ticked_gold(source.known, offered, names) for source in self.context.gold]
+        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))
+        self.options = []
+        with track("Options fitted", len(names)) as advance:
+            for name in names:
+                option = Choice(Question(yes_or_no(labels, name)), replace(self.context, gold=()))
+                self.options.append(option.restore(state.get("options", {}).get(name, {})))
+                advance(1)
+        self.model = {each.labels.option: each.model for each in self.options}
+        return self
+
+    def predict(self, question: Question) -> "Ticks":
+        predicted = Ticks(question, self.context)
+        predicted.options = [
+            each.predict(Question(yes_or_no(question.labels, str(each.labels.option))))
+            for each in self.options
+        ]
+        if new := [name for name in options_of(question.labels) if name not in self.model]:
+            notify(f"There is no model for {listing(new)}. Add one with `ibcc update`.")
+        return predicted
+
+    def _by_option(self, values_of: Any) -> pd.DataFrame:
+        columns = {each.labels.option: np.asarray(values_of(each)) for each in self.options}
+        return pd.DataFrame(columns, self.labels.items.rename("item"))
+
+    @cached_property
+    def found(self) -> pd.DataFrame:
+        """(items, options): whether each applies."""
+        return self._by_option(lambda each: each.decisions == YES)
+
+    @cached_property
+    def chance(self) -> pd.DataFrame:
+        """(items, options): the probability that `found` is right."""
+        return self._by_option(lambda each: each.chance)
+
+    def items(self) -> pd.DataFrame:
+        labels, result, names = self.labels, _listed(self.found), self.found.columns
+        said = pd.Index(["; ".join(names[names.isin(options_in(answer))]) for answer in labels.answers])
+        codes = pd.factorize(said.append(pd.Index(result)))[0]
+        agrees = codes[labels.answer] == codes[len(said) :][labels.item]
+        n = np.diff(labels.by_item[0])
+        status = np.where(self.options[0].is_gold, 2, self.chance.min(axis=1) < SETTLED)
+        columns = {
+            "result": result.replace("", "(nothing)"),
+            "status": pd.Categorical.from_codes(status, dtype=STATUS),
+            "p": self.chance.prod(axis=1),
+            "n": n,
+            "votes": np.bincount(labels.item, agrees) / n,
+        }
+        return pd.DataFrame(columns)
+
+    def workers(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"n_labels": np.diff(self.labels.by_worker[0])}, self.labels.workers.rename("worker")
+        )
+
+    def tables(self) -> Tables:
+        for parts in zip(*(each.tables() for each in self.options), strict=True):
+            by_option = dict(zip(self.found, (to_polars(table) for _, table in parts), strict=True))
+            yield parts[0][0], stack_options(by_option)
+        lists = {"options": _listed(self.found), "n_options": self.found.sum(axis=1)}
+        consensus = pd.DataFrame(lists | {"unsettled": _listed(self.chance < SETTLED)})
+        yield "consensus", with_fields(to_polars(consensus), self.labels, consensus.index)
+
+    def findings(self) -> list[str]:
+        first, found = self.options[0], self.found.sum().sort_values(ascending=False, kind="stable")
+        commonest = ", ".join(
+            f"{quoted(name)} on {size:,}" for name, size in found[found > 0].head(5).items()
+        )
+        sentences = [
+            f"From {size_phrase(self.labels)}, the model ({first.method}) judges {count(len(found), 'option')}, "
+            f"each as yes or no, and finds {np.count_nonzero(found):,} of them"
+            + (f". The commonest: {commonest}." if commonest else "."),
+            lone_sentence(self.labels),
+        ]
+        if first.method in MODELS:
+            settled = (self.chance >= SETTLED).all(axis=1)
+            sentences.insert(
+                1,
+                f"{settled.sum():,} of {count(len(settled), 'item')} ({percent(settled.mean())}) are settled on "
+                f"every option, with a probability of {SETTLED:.0%} or more.",
+            )
+        if not first.is_gold.any():
+            sentences.append(first.voting_sentence())
+        elif first.method != "vote" and any(each.comparison for each in self.options):
+            results = Counter(each.outcome for each in self.options)
+            wording = {BEATS: f"{BEATS} by more than noise", UNJUDGED: "has too little gold to be judged"}
+            parts = [
+                f"{wording.get(key, key)} on {count(results[key], 'option')}"
+                for key in (BEATS, LOSES, LEVEL, UNJUDGED)
+                if results[key]
+            ]
+            sentences.append(f"By AUC on held-out gold, the model {', and '.join(parts)}.")
+        return [sentence for sentence in sentences if sentence]
+
+
+def _ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.Series:
+    """Gold as sets of ticks. It names an item's options, a row for each or with `;` between them, or says `none`."""
+    if len(fitted) == 1 and (said := match(gold, pd.Index([NO, YES]), ignore_case=True)).min() >= 0:
+        return pd.Series(np.where(said, ticked(fitted), ticked([])), gold.index)
+    options = pd.Index(offered)
+    whole = match(gold, options, ignore_case=True) >= 0
+    parts = [
+        [text] if is_option else re.split(r"\s*[;|,]\s*", text)
+        for text, is_option in zip(gold.astype(str), whole, strict=True)
+    ]
+    names = pd.Series(parts, gold.index).explode()
+    code = match(names, options, ignore_case=True)
+    if (code < 0).all():
+        raise InputError(
+            f"The gold ({listing(names.unique())}) names none of the options ({listing(options)}). "
+            "Give the options that apply to each item, or rename them with --map."
+        )
+    strange = names[(code < 0) & ~names.str.lower().isin(_NOTHING).to_numpy()]
+    if len(strange):
+        notify(
+            f"The gold names {listing(strange.unique())}, which no one ticked, so that of "
+            f"{listing(strange.index.unique(), 4)} is not used. Rename an option with --map, or write `none`."
+        )
+    present = pd.Series(np.where(code < 0, "", options[code]), names.index).drop(strange.index)
+    return present.groupby(level=0).agg(lambda own: ticked(filter(None, own)))
+
+
+def _listed(marks: pd.DataFrame) -> pd.Series:
+    """The names of each row's true columns. Few patterns occur, so each is spelt once."""
+    packed = np.ascontiguousarray(np.packbits(marks.to_numpy(), axis=1))
+    _, first, pattern = np.unique(
+        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
+    )
+    spelt = pd.Index(["; ".join(marks.columns[row]) for row in marks.to_numpy()[first]])
+    return pd.Series(spelt[pattern], marks.index)
