@@ -88,19 +88,19 @@ def alternate(design: Design, weigh: Weigh, counts: Counts, settings: Settings, 
     The objective is Σ_i ln Σ_j ρ_ij less the deduction, which for variational weights is the full lower
     bound. An iteration's change is that of the objective, per item.
     """
-    blocks, history = design.blocks, [-np.inf]
+    blocks, history, latest = design.blocks, [-np.inf], [counts]
+    del counts  # The largest array of a fit must be gone before each sweep makes it anew.
 
     def step() -> float:
-        nonlocal counts
-        table, opening, deduction = weigh(counts)
+        table, opening, deduction = weigh(latest.pop())
         weighted(table, blocks.pairs, design.worker_weight)
-        del counts  # The largest array of a fit, which the sweep is about to make anew.
         pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening)
-        counts = Counts(pair_counts, class_counts)
+        latest.append(Counts(pair_counts, class_counts))
         history.append(log_evidence - deduction)
         return abs(history[-1] - history[-2]) / blocks.n_items
 
     n_iter, converged = iterate(step, settings, TOLERANCE)
+    counts = latest.pop()
     table, opening, _ = weigh(counts)
     weighted(table, blocks.pairs, design.worker_weight)
     posterior = kind(
