@@ -1,7 +1,8 @@
 """Finding the column that plays each role, by its header."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ibcc.errors import InputError, listing
 
@@ -78,3 +79,10 @@ def find_columns(
     if faults:
         raise InputError(f"{' '.join(faults)} The columns are {listing(names, 20)}.")
     return {role: found[role] for role in roles if role in found}
+
+
+def splitting_columns(names: Iterable[Any], found: Mapping[str, Any]) -> dict[str, Any]:
+    """Among the columns that were not `found` a role, those that may name a "task" or an "option"."""
+    spare = {plain_header(name): name for name in names if name not in found.values()}
+    roles = {"question": "task", "task": "task", "option": "option"}
+    return {role: spare[header] for header, role in roles.items() if header in spare}

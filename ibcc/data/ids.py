@@ -6,14 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import is_string_dtype
 
 from ibcc.errors import InputError
 from ibcc.kernels.grouping import rank_densely, take
-from ibcc.kernels.text import code_text, leading_bytes
-
-# With fewer strings, loading the kernels for text takes longer than they save.
-_MANY = 20_000
 
 
 def as_series(values: Any) -> pd.Series:
@@ -64,12 +59,6 @@ def encode(values: Any) -> tuple[np.ndarray, pd.Index]:
 
 def _factorize(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Codes (-1 where missing) and distinct values, in no set order."""
-    is_arrow_text = isinstance(series.array, pd.arrays.ArrowExtensionArray) and is_string_dtype(series.dtype)
-    if is_arrow_text and len(series) > _MANY:
-        text = _large_string(series)
-        if not text.null_count:
-            found, first_row = code_text(*_buffers(text))
-            return found, pd.Index(series.array[first_row])
     try:
         return series.factorize()
     except (TypeError, pa.ArrowNotImplementedError) as error:
@@ -78,15 +67,10 @@ def _factorize(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
         ) from error
 
 
-def _large_string(values: pd.Series | pd.Index) -> pa.Array:
+def arrow_text(values: pd.Series | pd.Index) -> pa.Array:
+    """Text as one Arrow array."""
     text = pa.array(values).cast(pa.large_string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-
-
-def _buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and bytes of Arrow text, read-only so that kernels compile once."""
-    _, offsets, data = (memoryview(buffer or b"").toreadonly() for buffer in text.buffers())
-    return np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), np.frombuffer(data, np.uint8)
 
 
 def plain_index(values: Any) -> pd.Index:
@@ -112,17 +96,22 @@ def sort_order(index: pd.Index) -> np.ndarray:
 
 
 def _text_order(index: pd.Index) -> np.ndarray:
-    text, numbers = _large_string(index), as_numbers(index)
-    if len(index) > _MANY:
-        # Comparing strings is slow, and numbers or a few bytes usually settle the order.
-        least, most = (end.encode() for end in pc.min_max(text).as_py().values())
-        shared = sum(least[:length] == most[:length] for length in range(1, len(least) + 1))
-        keys = leading_bytes(*_buffers(text), shared) if numbers is None else numbers
-        order = np.argsort(keys)
-        if np.diff(keys[order]).all():
-            return order
+    text, numbers = arrow_text(index), as_numbers(index)
+    # Comparing strings is slow, and numbers or a few bytes usually settle the order.
+    keys = _leading_bytes(text) if numbers is None else numbers
+    if np.diff(keys[order := np.argsort(keys)]).all():
+        return order
     order = pc.sort_indices(text).to_numpy().astype(np.intp)
     return order if numbers is None else order[np.argsort(numbers[order], kind="stable")]
+
+
+def _leading_bytes(text: pa.Array) -> np.ndarray:
+    """Each string's first eight bytes after those that all share, as an integer that sorts as they do."""
+    least, most = ((end or "").encode() for end in pc.min_max(text).as_py().values())
+    shared = sum(least[:length] == most[:length] for length in range(1, len(least) + 1))
+    heads = pc.binary_slice(text.cast(pa.large_binary()), shared, shared + 8)
+    padded = pc.ascii_rpad(heads.view(pa.large_string()), 8, "\0")
+    return np.frombuffer(padded.buffers()[2] or b"", ">u8", len(text)).astype(np.uint64)
 
 
 def as_numbers(index: pd.Index) -> np.ndarray | None:
@@ -156,7 +145,7 @@ def match(wanted: Any, index: pd.Index, *, ignore_case: bool = False) -> np.ndar
 def _match_exactly(wanted: pd.Index, index: pd.Index) -> np.ndarray:
     if isinstance(wanted.dtype, pd.StringDtype) and isinstance(index.dtype, pd.StringDtype):
         # pandas would first make a Python object of every string.
-        found = pc.index_in(_large_string(wanted), value_set=_large_string(index))
+        found = pc.index_in(arrow_text(wanted), value_set=arrow_text(index))
         return found.fill_null(-1).to_numpy().astype(np.intp)
     return index.get_indexer(wanted)
 

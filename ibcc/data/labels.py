@@ -12,6 +12,7 @@ import pandas as pd
 
 from ibcc.data.columns import find_columns
 from ibcc.data.ids import as_numbers, as_series, encode
+from ibcc.data.spelling import answer_spellings, id_spellings
 from ibcc.errors import InputError, listing
 from ibcc.kernels.grouping import group, rank_densely, repeated_rows, take
 from ibcc.kernels.threads import run_all, thread_count
@@ -19,6 +20,8 @@ from ibcc.kernels.threads import run_all, thread_count
 Repeats = Literal["first", "last", "all"]
 
 MAX_ANSWERS = 1000
+MOST_SPELLINGS = 20 * MAX_ANSWERS
+"""No cleaning brings more answers than this under the limit."""
 MAX_LABELS = 2**31 - 1
 REPEAT = "repeat by the same worker"
 
@@ -69,6 +72,8 @@ class Labels:
     """The number of rows left out for each reason."""
     gold: pd.Series | None = None
     """Known classes, by item, that came in the same file."""
+    worker_names: pd.Series | None = None
+    """By worker, the account's name, where workers are known by an id."""
     item_fields: pd.DataFrame | None = None
     """Columns, by item, to carry into the results."""
     worker_groups: pd.Series | None = None
@@ -120,13 +125,16 @@ class Labels:
         row_key: Any = None,
         left_out: Mapping[str, int] | None = None,
         max_answers: int | None = MAX_ANSWERS,
+        keep_case: bool = False,
+        clean: bool = True,
         **details: Any,
     ) -> "Labels":
         """Labels from columns of equal length. Rows that lack a value are left out and counted.
 
         `repeats` says which of a worker's answers on one item count: the "first" or "last" (by time
         where given, then by row), or "all". `max_answers=None` admits free text, empty text included.
-        `details` are further fields of the class.
+        Text is cleaned as in a file, so that `Yes` and `yes ` are one answer, and `1` and `"1"` one id,
+        unless `clean` is off. `details` are further fields of the class.
         """
         if repeats not in ("first", "last", "all"):
             raise InputError(f"repeats is {repeats!r}. Choose 'first', 'last' or 'all'.")
@@ -135,10 +143,17 @@ class Labels:
         n_rows = _common_length(columns)
         roles = ("item", "worker", "label")
         encoded = run_all(encode, [columns[role] for role in roles], thread_count(None, n_rows))
+        if clean:
+            encoded[:2] = (_respelt(codes, ids, id_spellings(ids)) for codes, ids in encoded[:2])
+        if clean and max_answers is not None and len(encoded[2][1]) <= MOST_SPELLINGS:
+            encoded[2] = _respelt(*encoded[2], answer_spellings(*encoded[2], keep_case))
         codes, values = zip(*encoded, strict=True)
         if max_answers is not None:
             refuse_free_text(values[2], max_answers)
-        if isinstance(columns["label"].dtype, pd.CategoricalDtype):
+        if (
+            isinstance(columns["label"].dtype, pd.CategoricalDtype)
+            and values[2].isin(columns["label"].cat.categories).all()
+        ):
             details.setdefault("categories", columns["label"].dtype)
         labels = cls(
             **dict(zip(("item", "worker", "answer"), codes, strict=True)),
@@ -258,6 +273,18 @@ class Labels:
             if len(blanks) or codes.min(initial=0) < 0:
                 unwanted[f"missing {role}"] = np.isin(codes, [-1, *blanks])
         return self.without(unwanted) if unwanted else self
+
+
+def _respelt(codes: np.ndarray, values: pd.Index, changes: Mapping[Any, Any]) -> tuple[np.ndarray, pd.Index]:
+    """Codes and values under their new spellings, of which None is a blank."""
+    if not changes:
+        return codes, values
+    spelt = [changes.get(value, value) for value in values]
+    # Ordered categories are the one case of values that are not sorted, and they keep their order.
+    is_sorted = values.equals(encode(values)[1])
+    scale = pd.Index(spelt).dropna().unique()
+    recoded, values = encode(spelt if is_sorted else pd.Categorical(spelt, scale, ordered=True))
+    return np.append(recoded, np.int32(-1))[codes], values
 
 
 def _common_length(columns: Mapping[str, pd.Series]) -> int:

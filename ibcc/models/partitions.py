@@ -9,7 +9,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from ibcc.data.columns import find_columns
 from ibcc.data.gold import as_gold
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels, NoLabels, Repeats, refuse_free_text
@@ -19,6 +18,7 @@ from ibcc.kernels.cluster import ClusterBlocks, large_graphs, share
 from ibcc.models.base import best_labels, item_frame, proba_frame
 from ibcc.models.engine import Fit, lay_out, pair_keys
 from ibcc.progress import track
+from ibcc.readers.frames import clean_partitions, load_gold
 
 _ROW = "row"
 
@@ -37,20 +37,19 @@ class _Census(NamedTuple):
 class Partitions:
     """A Dask frame of labels, shuffled so that each item's labels are in one partition.
 
-    `columns` may name the item, worker, label and time columns. `outline` holds every worker and answer,
+    `options` are those of `clean_partitions`. `outline` holds every worker and answer,
     but only the labels of gold items: enough to settle the classes on one machine.
     """
 
     def __init__(
-        self, frame: dd.DataFrame, gold: Any = None, repeats: Repeats = "first", **columns: Any
+        self, frame: dd.DataFrame, gold: Any = None, repeats: Repeats = "first", **options: Any
     ) -> None:
-        found = find_columns(list(frame.columns), ["item", "worker", "label", "time"], **columns)
-        frame = frame[list(found.values())].rename(columns={name: role for role, name in found.items()})
+        frame = clean_partitions(frame, **options)
         # Shuffling loses the order of rows, which decides between repeats.
         frame = frame.map_partitions(_numbered, meta=_numbered(frame._meta)).shuffle(
             "item", ignore_index=True
         )
-        self.gold = None if gold is None else as_gold(gold)
+        self.gold = None if gold is None else as_gold(load_gold(gold))
         gold_items = share(None if self.gold is None else self.gold.index)
         with track("Partitioning by item"), large_graphs():
             parts = dask.persist(*(dask.delayed(_coded)(part, repeats) for part in frame.to_delayed()))
@@ -139,7 +138,9 @@ def _numbered(frame: pd.DataFrame, partition_info: dict[str, Any] | None = None)
 def _coded(frame: pd.DataFrame, repeats: Repeats) -> Labels | dict[str, int]:
     """A partition's labels or, if it has none to use, the counts of what it left out."""
     try:
-        return Labels.from_frame(frame.take(np.argsort(frame[_ROW], kind="stable")), repeats=repeats)
+        return Labels.from_frame(
+            frame.take(np.argsort(frame[_ROW], kind="stable")), repeats=repeats, clean=False
+        )
     except NoLabels as error:
         return error.left_out
 

@@ -10,15 +10,15 @@ import polars as pl
 import polars.selectors as cs
 
 from ibcc.data.ids import as_series, encode, match, plain_index
-from ibcc.data.labels import MAX_ANSWERS, Labels
+from ibcc.data.labels import MAX_ANSWERS, MOST_SPELLINGS, Labels
 from ibcc.data.question import Question
+from ibcc.data.spelling import fold, note_blank_looking, respell
 from ibcc.data.ticks import TICK, options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import bound
 from ibcc.readers.offered import Offers
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion
-from ibcc.readers.spelling import fold, note_blank_looking, respell
 
 NOTHING = "(nothing)"
 DUPLICATE = "same row read twice"
@@ -114,9 +114,11 @@ def _coded(
         repeats=options.repeats,
         left_out=answers.left_out,
         max_answers=None if options.free_text or by_option else MAX_ANSWERS,
+        clean=False,
         task=question.task,
         option=question.option,
         simulated=answers.simulated,
+        **answers.details,
     )
     widened: dict[str, Any] = {
         name: index.astype(kind)
@@ -150,15 +152,17 @@ def _respell(answers: Answers, options: Options, by_option: bool) -> None:
         answers.rows = answers.rows.with_columns(_renamed_in_kind(labels, options))
         return
     counted = labels.drop_nulls().value_counts()
-    if len(counted) > 20 * MAX_ANSWERS and not (options.free_text or by_option):
-        return  # No cleaning brings these under the limit, and `Labels` says so.
+    if len(counted) > MOST_SPELLINGS and not (options.free_text or by_option):
+        return  # `Labels` refuses them.
     counts: Counter[str] = Counter()
     for label, count in counted.iter_rows():
         for answer in options_in(label) if by_option else [label]:
             counts[answer] += count
     known: Any = [] if answers.gold is None else answers.gold["label"].drop_nulls().cast(pl.String).unique()
     unseen = {answer: 0 for label in known for answer in options_in(label) if answer not in counts}
-    spelt = respell({**counts, **unseen}, options, keep_case=answers.is_verbatim)
+    spelt = respell(
+        {**counts, **unseen}, **replace(options, keep_case=options.keep_case or answers.is_verbatim).spelling
+    )
     if options.map and not {str(old).strip() for old in options.map} & {*spelt, *spelt.values()}:
         notify(f"--map names {listing(options.map)}, but the answers are {listing(sorted(counts))}.")
     if not (answers.is_verbatim or options.free_text):

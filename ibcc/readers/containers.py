@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import polars as pl
 
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, listing
 from ibcc.progress import track
-from ibcc.readers.header import find_start
 from ibcc.readers.options import Options, flag
 from ibcc.readers.source import Source
-from ibcc.readers.table import FrameTable, Table, counting
+from ibcc.readers.table import FrameTable, Table, counting, find_start
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([{\[]|\]\s*$))')
@@ -26,6 +27,8 @@ def is_frame(given: Any) -> bool:
 
 def open_table(given: Any, options: Options) -> Table:
     """The table in a frame, a file or standard input."""
+    if isinstance(given, np.ndarray) and given.ndim == 2:
+        given = pd.DataFrame(given)
     if is_frame(given):
         return _frame_table(given, options)
     source = Source(given, options.encoding)

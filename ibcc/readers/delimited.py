@@ -1,34 +1,28 @@
 """Comma-, semicolon- and tab-separated text.
 
 Blocks in which each line is one well-formed row are parsed by polars. Any other block
-goes through Python's `csv`, which can say what is wrong and where.
+goes through Python's `csv`, which is several times slower but can say what is wrong and where.
 """
 
 import csv
 import io
 import itertools
 import re
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 
 from ibcc.errors import InputError, notify
-from ibcc.kernels.threads import available_cores
-from ibcc.readers.header import Start, find_start, usual_width
 from ibcc.readers.options import Options, flag
 from ibcc.readers.source import MAX_ROW_BYTES, Source
-from ibcc.readers.table import Table, counting
+from ibcc.readers.table import Start, Table, counting, find_start, usual_width
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 200
 _PIECE_BYTES = 2**18
-_MOST_THREADS = 4
 _QUOTED = r'"[^"]*"'
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
-_Block = tuple[bytes, list[pl.Series] | None]
 
 
 class DelimitedTable(Table):
@@ -77,28 +71,19 @@ class DelimitedTable(Table):
                 "shorter than the header. Their last cells were taken as blank."
             )
 
-    def _parsed_blocks(self, positions: list[int]) -> Iterator[_Block]:
-        """Each block with its columns, if it is plain. Blocks are parsed ahead while the caller works."""
-        n_threads, to_skip = min(available_cores(), _MOST_THREADS), self._skipped
-        pending: deque[Future[list[_Block]]] = deque()
-        with ThreadPoolExecutor(n_threads) as pool:
-            for block in self._source.blocks():
-                if to_skip:
-                    *skipped, block = block.split(b"\n", to_skip)
-                    to_skip -= len(skipped)
-                pending.append(pool.submit(self._parse_block, block, positions))
-                if len(pending) > 2 * n_threads:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
-
-    def _parse_block(self, block: bytes, positions: list[int]) -> list[_Block]:
-        if (parsed := self._parse_quickly(block, positions)) is not None or len(block) <= _PIECE_BYTES:
-            return [(block, parsed)]
-        # One odd row must not slow down a whole block.
-        text = io.BytesIO(block)
-        pieces = iter(lambda: text.read(_PIECE_BYTES) + text.readline(), b"")
-        return [(piece, self._parse_quickly(piece, positions)) for piece in pieces]
+    def _parsed_blocks(self, positions: list[int]) -> Iterator[tuple[bytes, list[pl.Series] | None]]:
+        """Each block with its columns, if it is plain."""
+        to_skip = self._skipped
+        for block in self._source.blocks():
+            *skipped, block = block.split(b"\n", to_skip)
+            to_skip -= len(skipped)
+            if (parsed := self._parse_quickly(block, positions)) is not None or len(block) <= _PIECE_BYTES:
+                yield block, parsed
+                continue
+            # One odd row must not slow down a whole block.
+            text = io.BytesIO(block)
+            while piece := text.read(_PIECE_BYTES) + text.readline():
+                yield piece, self._parse_quickly(piece, positions)
 
     def _parse_quickly(self, block: bytes, positions: list[int]) -> list[pl.Series] | None:
         """The columns, or None unless each line is one plain row."""

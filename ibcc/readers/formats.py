@@ -60,11 +60,11 @@ def _read_other(table: Table, options: Options) -> Dump:
 
         return read_label_studio(cast(Any, table), options)
     if table.prefixed("answer.") and table.find("WorkerId"):
-        from ibcc.readers.mturk import read_mturk
+        from ibcc.readers.platforms import read_mturk
 
         return read_mturk(table, options)
     if table.prefixed("output:") and (table.prefixed("assignment:") or table.prefixed("input:")):
-        from ibcc.readers.toloka import read_toloka
+        from ibcc.readers.platforms import read_toloka
 
         return read_toloka(table, options)
     if _is_long(table, options):

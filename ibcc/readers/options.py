@@ -116,6 +116,12 @@ class Options(TableOptions, RowOptions, GoldOptions, TaskOptions):
             if name is not None and (role, name) != ("time", "none")
         }
 
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """The keywords of `respell`."""
+        same = {name: getattr(self, name) for name in ("keep_case", "decimal", "free_text")}
+        return {"renames": self.map, "missing": texts(self.missing), **same}
+
     def refuse(self, names: Iterable[str], why: str) -> None:
         """Raise if one of these options is set: ignoring it would give a result that was not asked for."""
         for name in names:

@@ -1,22 +1,25 @@
-"""Tables with a row per label."""
+"""Tables with a row per label, and gold files."""
 
 import re
 from collections.abc import Mapping
 from functools import partial
 
+import pandas as pd
 import polars as pl
 
-from ibcc.data.columns import find_columns, plain_header
+from ibcc.data.columns import candidates, find_columns, plain_header, splitting_columns
+from ibcc.data.ids import as_series, plain_index
+from ibcc.data.spelling import note_blank_looking, respell, tidy_ids
 from ibcc.data.ticks import ticked
-from ibcc.errors import InputError, listing
+from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import with_times
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import ITEM, Answers, Dump, LazyQuestion
-from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import LINE, Table
 
 _INDEX_OF = {"item": "items", "worker": "workers", "label": "answers"}
 _MOST_TASKS = 1000
+_SAMPLING = ("gold_sample", "audit_key")
 
 
 def read_long(table: Table, options: Options, columns: Mapping[str, str] | None = None) -> Dump:
@@ -28,18 +31,14 @@ def read_long(table: Table, options: Options, columns: Mapping[str, str] | None 
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         columns = {role: str(name) for role, name in found.items()}
-    spare = {plain_header(name): name for name in table.columns if name not in columns.values()}
-    parts: dict[str, str] = {role: spare[role] for role in ("task", "option") if role in spare}
-    if "question" in spare:
-        parts.setdefault("task", spare["question"])
+    parts = splitting_columns(table.columns, columns)
     wanted = dict(columns) | parts | extra_columns(table, options)
     rows, id_types = _read_typed(table, wanted) if table.is_typed else (table.read(wanted), {})
     are_dates = (
         re.search("date|created|submit", plain_header(columns.get("time"))) or "workbook" in table.format
     )
     rows = with_times(table, rows, options, bool(are_dates))
-    if not table.is_typed:
-        rows = rows.with_columns(tidy_ids(rows["item"]), tidy_ids(rows["worker"]))
+    rows = rows.with_columns(tidy_ids(rows["item"]), tidy_ids(rows["worker"]))
     rows, has_lists = _with_lists_ticked(table, rows, options)
     if options.free_text and rows["label"].dtype == pl.String and not table.is_typed:
         rows = rows.with_columns(pl.col("label").fill_null(""))
@@ -144,3 +143,58 @@ def _by_task(rows: pl.DataFrame, parts: list[str]) -> dict[tuple[str | None, str
             f"If one of them is the item, name it with {flag('item')}; otherwise remove it."
         )
     return rows.partition_by("task", "option", as_dict=True)  # type: ignore[return-value]
+
+
+def gold_in(table: Table, options: Options) -> pd.DataFrame:
+    """By item, the `truth` and the columns that say how it was sampled. Rows that lack either are left out."""
+    if len(table.columns) == 1:
+        rows = _one_class_a_line(table)
+    else:
+        sampling = {name: column for name in _SAMPLING if (column := table.find(name))}
+        names = [name for name in table.columns if name not in sampling.values()]
+        rows = table.read(_gold_columns(table, names, options) | sampling, ragged=True).drop(LINE)
+    rows = rows.with_columns(tidy_ids(rows["item"]))
+    if any(column.dtype.is_nested() for column in rows):
+        raise InputError(f"{table.name}: gold needs one class for each item, not a list.")
+    if rows["truth"].dtype == pl.String:
+        spelt = respell(dict(rows["truth"].drop_nulls().value_counts().rows()), **options.spelling)
+        classes = set(spelt.values()) - {None}
+        if not table.has_header and "-1" in classes and ("0" in classes or len(table.columns) == 1):
+            notify(
+                f"{table.short_name} has no header, so -1 means unknown, as in pyIBCC. Add a header if it is a class."
+            )
+            spelt = {text: None if name == "-1" else name for text, name in spelt.items()}
+        note_blank_looking(set(filter(None, spelt.values())), "gold label")
+        rows = rows.with_columns(pl.col("truth").replace_strict(spelt, default=None, return_dtype=pl.String))
+    rows = rows.drop_nulls(["item", "truth"]).drop_nans().unique(maintain_order=True)
+    if not len(rows):
+        raise InputError(f"{table.name} gives no item a class.")
+    items, truths = (plain_index(as_series(rows[name])) for name in ("item", "truth"))
+    sampled = {name: rows[name].cast(pl.String).to_list() for name in _SAMPLING if name in rows.columns}
+    return pd.DataFrame({"truth": truths, **sampled}, items.rename("item"))
+
+
+def _one_class_a_line(table: Table) -> pl.DataFrame:
+    """pyIBCC's form: the first line is the class of item 0."""
+    rows = table.read({"truth": table.columns[0]})
+    if table.has_header:
+        raise InputError(
+            f"{table.name} has only the column {table.columns[0]!r}. Gold needs an item and a truth column."
+        )
+    return rows.select(item=(pl.col(LINE) - 1).cast(pl.String), truth="truth")
+
+
+def _gold_columns(table: Table, names: list[str], options: Options) -> dict[str, str]:
+    """The item and truth columns by name or, if there are only two, by place."""
+    if len(names) > 2 and table.first_is_unnamed:
+        names = names[1:]
+    if len(names) == 2 and not options.columns:
+        swapped = candidates(names[1:], "item") or candidates(names[:1], "truth")
+        in_order = not swapped or (candidates(names[:1], "item") or candidates(names[1:], "truth"))
+        return dict(zip(("item", "truth"), names if in_order else names[::-1], strict=True))
+    try:
+        found = find_columns(names, ["item", "truth"], item=options.item, truth=options.label)
+    except InputError as error:
+        advice = str(error).replace("Name it with --item (item= in Python)", "Call it 'item'")
+        raise InputError(f"{table.name}: {advice}") from None
+    return {role: str(name) for role, name in found.items()}

@@ -11,7 +11,7 @@ import polars as pl
 
 from ibcc.data.labels import MAX_ANSWERS
 from ibcc.data.question import Kind as QuestionKind
-from ibcc.data.ticks import TICK, options_in, ticked  # noqa: F401
+from ibcc.data.ticks import TICK
 from ibcc.errors import InputError, notify
 from ibcc.readers.options import Options, flag, texts
 
@@ -48,6 +48,8 @@ class Answers:
     is_verbatim: bool = False
     """Answers are a platform's own wording, so that case matters and none is a blank in disguise."""
     simulated: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further fields of `Labels`, such as `columns` and `worker_names`."""
 
     def leave_out(self, reason: str, unwanted: pl.Expr | pl.Series) -> None:
         """Drop and count the rows where `unwanted` is true."""
@@ -75,9 +77,6 @@ class LazyQuestion:
     asked_after: Mapping[str, tuple[Any, ...] | None] | None = None
     form: Mapping[str, Any] = field(default_factory=dict)
     retired: pd.Index | None = None
-
-
-Question = LazyQuestion
 
 
 @dataclass
@@ -154,7 +153,8 @@ def choose_all(questions: Sequence[LazyQuestion], options: Options) -> list[Lazy
     wanted = texts(options.task)
     if wanted and wanted != ["all"]:
         return choose(questions, options)
-    answered = [question for question in questions if question.n_answered or question.task is None]
+    # A shortcut is an answer to the task beside it.
+    answered = [one for one in questions if (one.n_answered or one.task is None) and one.kind != "shortcut"]
     if not answered:
         raise InputError("No task has any answers.")
     if not wanted and len({question.workflow for question in answered}) > 1:

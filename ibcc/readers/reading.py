@@ -1,7 +1,8 @@
-"""Reading labels and gold from the files that people have. docs/formats.md lists formats and options."""
+"""Reading labels and gold from the files that people have, and converting them."""
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,18 +12,21 @@ import polars as pl
 
 from ibcc.data.labels import Labels, NoLabels
 from ibcc.data.question import Question
+from ibcc.data.tables import table_suffix, to_polars, write_table
 from ibcc.errors import InputError, collect_notices, listing, notify
+from ibcc.files import PathLike, replacing
 from ibcc.forks import safe_after_fork
 from ibcc.readers.assemble import assemble, assemble_whole
 from ibcc.readers.containers import open_table
 from ibcc.readers.formats import open_tables, read_dump
-from ibcc.readers.gold_file import gold_in
 from ibcc.readers.options import Options, flag, texts
+from ibcc.readers.plain import gold_in
 from ibcc.readers.questions import LazyQuestion, choose, choose_all
 
 if TYPE_CHECKING:
     from ibcc.readers.inspection import Contents
 
+_OWN = ("item", "worker", "label", "time", "task", "option")
 Chooser = Callable[[Sequence[LazyQuestion], Options], list[LazyQuestion]]
 
 
@@ -68,13 +72,18 @@ def read_questions(source: Any, **options: Any) -> list[Labels]:
     return _read_split(source, Options(**options), want_one=False)
 
 
-@safe_after_fork
 def read_gold(source: Any, **options: Any) -> pd.Series:
     """Read known classes, as a Series by item, from a table of item and truth or a pyIBCC gold file.
 
     `item=` and `label=` name the columns where their headers do not. `missing`, `map`, `keep_case`,
     `sheet`, `encoding`, `decimal` and `skip_bad_rows` work as for labels.
     """
+    return read_gold_table(source, **options)["truth"]
+
+
+@safe_after_fork
+def read_gold_table(source: Any, **options: Any) -> pd.DataFrame:
+    """As `read_gold`, but a frame of `truth` and, where the file has them, `gold_sample` and `audit_key`."""
     settings = Options(**options)
     return gold_in(open_table(source, settings), settings)
 
@@ -174,3 +183,52 @@ def _one_species(options: Options) -> Options:
         )
         return replace(options, one_choice=True)
     return options
+
+
+def convert_labels(
+    source: Any, out: PathLike, gold_out: PathLike | None = None, **options: Any
+) -> list[Labels]:
+    """Write `item, worker, label[, time]` to `out`, and any gold found to `gold_out`. Returns what was read.
+
+    Several questions add a `task` or an `option` column, by which the readers split the table again.
+    `source` and `options` are as for `read_questions`.
+    """
+    for path in filter(None, (out, gold_out)):
+        table_suffix(path)
+    if gold_out is not None and Path(gold_out).resolve() == Path(out).resolve():
+        raise InputError(f"The labels and the gold cannot both go to {out}.")
+    questions = read_questions(source, **options)
+    tables = {out: _stacked(questions, [_label_table(labels) for labels in questions])}
+    golds = [None if labels.gold is None else to_polars(labels.gold.to_frame()) for labels in questions]
+    has_gold = any(gold is not None for gold in golds)
+    if gold_out is not None:
+        if not has_gold:
+            raise InputError("The labels hold no gold to write. Name it with --gold-field or --experts.")
+        tables[gold_out] = _stacked(questions, golds)
+    elif has_gold:
+        notify("The labels come with gold. To write it too, pass --gold-out FILE.")
+    with ExitStack() as stack:
+        for path, table in tables.items():
+            write_table(table, stack.enter_context(replacing(path, questions[0].sources)))
+    return questions
+
+
+def _label_table(labels: Labels) -> pl.DataFrame:
+    table = to_polars(labels.to_frame())
+    if labels.item_fields is None:
+        return table
+    fields = to_polars(labels.item_fields.reset_index(drop=True))[labels.item]
+    return table.hstack(
+        [cells.alias(f"item_{cells.name}") if cells.name in _OWN else cells for cells in fields]
+    )
+
+
+def _stacked(questions: Sequence[Labels], tables: Sequence[pl.DataFrame | None]) -> pl.DataFrame:
+    names = ["task"] * (len({labels.task for labels in questions}) > 1)
+    names += ["option"] * (len(questions) > 1 and any(labels.option is not None for labels in questions))
+    marked = [
+        table.with_columns(**{name: pl.lit(getattr(labels, name), pl.String) for name in names})
+        for labels, table in zip(questions, tables, strict=True)
+        if table is not None
+    ]
+    return pl.concat(marked, how="diagonal_relaxed", rechunk=False)

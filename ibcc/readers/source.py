@@ -40,7 +40,10 @@ class Source:
         if hasattr(given, "read"):
             self.name, self._stored = "the input", self._spool(given)
         elif not isinstance(given, str | os.PathLike):
-            raise InputError(f"Expected a path, an open file or a frame, but got a {type(given).__name__}.")
+            raise InputError(
+                f"Expected a path, an open file, a frame or a 2-D array, but got a {type(given).__name__}. "
+                "For three columns, use Labels.from_arrays(item, worker, label)."
+            )
         elif str(given) == "-":
             self.name, self._stored = "standard input", self._spool(getattr(sys.stdin, "buffer", sys.stdin))
         else:

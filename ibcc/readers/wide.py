@@ -3,11 +3,11 @@
 import polars as pl
 
 from ibcc.data.columns import candidates
+from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.plain import answers_from, extra_columns, read_long
 from ibcc.readers.questions import Dump, LazyQuestion, looks_typed
-from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import Table
 
 _PYIBCC_LIST = ("worker", "item", "label")
@@ -131,7 +131,7 @@ def _read_wide(table: Table, columns: dict[str, pl.Series], options: Options, is
         notify(f"The column {truths[0]!r} was read as a worker. If it is gold, pass {flag('gold_field')}.")
     n_rows = len(next(iter(columns.values())))
     items = pl.int_range(n_rows, eager=True) if key is None else columns[key]
-    items = items if table.is_typed else tidy_ids(items.cast(pl.String))
+    items = tidy_ids(items if table.is_typed else items.cast(pl.String))
     parts = []
     for number, (name, values) in enumerate(columns.items()):
         if name not in apart and values.count():
