@@ -13,7 +13,7 @@ from ibcc.kernels.threads import available_cores
 from ibcc.models.estimator import IBCC, require_cluster_method
 from ibcc.project.folder import results_folder
 from ibcc.project.results import write_cluster_fit
-from ibcc.readers.partitioned import parquet_files, read_partitioned
+from ibcc.readers.frames import parquet_files, read_partitioned
 from ibcc.readers.reading import read_gold
 from ibcc.report.findings import cluster_findings
 
@@ -31,9 +31,8 @@ def fit_on_cluster(
     inputs = fitting.protect([*files, gold], output, ["workers", "confusion"])
     known = None if gold is None else read_gold(gold, **reader.gold_keywords())
     model, reading = IBCC(options.method, **options.settings()), reader.keywords()
-    repeats = reading.pop("repeats", "first")
     with _connected(scheduler, options.jobs):
-        model.fit_partitions(read_partitioned(files, **reading), known, repeats=repeats)
+        model.fit_partitions(read_partitioned(files), known, **reading)
         with results_folder(output.out, "fit", inputs) as folder:
             write_cluster_fit(model, folder, fitting.settings_for(output))
     fitting.tell(cluster_findings(model))

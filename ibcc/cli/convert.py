@@ -28,8 +28,8 @@ def convert(
     free_text
         Read as `ibcc median` does: any number of answers, with case and empty ones kept.
     """
-    from ibcc.readers.conversion import convert_labels
     from ibcc.readers.inspection import row_sum
+    from ibcc.readers.reading import convert_labels
 
     keywords = (reading or ReaderOptions()).keywords()
     questions = convert_labels(labels, out, gold_out, free_text=free_text, **keywords)

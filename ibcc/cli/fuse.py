@@ -61,6 +61,7 @@ def fuse(
     from ibcc.data.tables import table_suffix, write_table
     from ibcc.files import refuse_inputs, staging
     from ibcc.fusion.cfa.search import TooLittleToSearch
+    from ibcc.readers.frames import load_gold
 
     table_suffix(out)
     inputs, search_file = [scores, *filter(None, [gold])], out.with_stem(f"{out.stem}_search")
@@ -68,7 +69,7 @@ def fuse(
     if method == "best" and gold is None:
         raise InputError("--method best is the choice of the search, which needs --gold.")
     table = fusion.as_profiles(fusion.read_scores(scores, split_list(systems), item))
-    known = None if gold is None else as_gold(gold)
+    known = None if gold is None else as_gold(load_gold(gold))
     shared: dict[str, Any] = {"gold": known, "positive": positive, "normalise": normalise, "seed": seed}
     # A named method goes first, so that a mistake in it is found before a long search.
     fused = None if method == "best" else fusion.fuse(table, method, _weights(weights), **shared)

@@ -1,6 +1,5 @@
 """Known classes of items, in any of the forms that users hold them."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,11 +12,7 @@ from ibcc.errors import InputError, listing, notify
 
 
 def as_gold(gold: Any) -> pd.Series:
-    """A Series of classes indexed by item, from a Series, dict, frame or file. Blanks are dropped."""
-    if isinstance(gold, str | os.PathLike):
-        from ibcc.readers.reading import read_gold
-
-        gold = read_gold(gold)
+    """A Series of classes indexed by item, from a Series, dict or frame. Blanks are dropped."""
     if isinstance(gold, Mapping):
         items, truths = list(gold), list(gold.values())
     elif isinstance(gold, pd.Series):

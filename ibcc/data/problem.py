@@ -1,6 +1,5 @@
 """What a method is asked to solve: labels, the classes, and any gold, all as integer codes."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,51 +9,12 @@ import pandas as pd
 
 from ibcc.data.gold import as_gold, split_gold
 from ibcc.data.ids import as_numbers, encode, match, plain_index
-from ibcc.data.labels import MAX_ANSWERS, Labels, Repeats, reasons
+from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.errors import InputError, listing, notify
-
-__all__ = ["Problem", "UndefinedClasses", "as_gold", "as_labels", "is_partitioned"]
 
 
 class UndefinedClasses(InputError):
     """The answers are not the classes, and nothing says how they relate."""
-
-
-def is_partitioned(source: Any) -> bool:
-    """Whether this is a Dask frame, without importing Dask."""
-    return hasattr(type(source), "npartitions")
-
-
-def as_labels(source: Any, repeats: Repeats = "first") -> Labels:
-    """`Labels` from Labels, a pandas or polars frame, a path, or a list of paths. Labels stay as they are."""
-    if isinstance(source, Labels):
-        return source
-    if hasattr(source, "collect_schema") and hasattr(source, "collect"):
-        source = source.collect()
-    if is_partitioned(source):
-        raise InputError(
-            "This runs on one machine: only IBCC's auto and vb methods fit a Dask frame. Give frame.compute()."
-        )
-    if hasattr(source, "columns"):
-        return _with_losses_noted(Labels.from_frame(source, repeats=repeats))
-    paths = source if isinstance(source, list | tuple) else [source]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
-        from ibcc.readers.reading import read_labels
-
-        return _with_losses_noted(read_labels(source, repeats=repeats))
-    raise InputError(
-        f"Expected labels as a frame, a path or Labels, but got a {type(source).__name__}. "
-        "For arrays, use Labels.from_arrays(item, worker, label)."
-    )
-
-
-def _with_losses_noted(labels: Labels) -> Labels:
-    """Whoever passes a frame or a path never sees `left_out`, and a large loss suggests a wrong column."""
-    if 10 * len(labels) < 9 * labels.rows_read:
-        notify(
-            f"Only {len(labels):,} of {labels.rows_read:,} rows are used. Left out: {reasons(labels.left_out)}."
-        )
-    return labels
 
 
 @dataclass(frozen=True, eq=False)

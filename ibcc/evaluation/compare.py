@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ibcc.data.problem import Problem, as_labels
+from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.evaluation.comparison import Comparison, class_table, metrics_table, rank, verdict
 from ibcc.evaluation.holdout import HeldOut, Holdout, Preparation
@@ -18,6 +18,7 @@ from ibcc.kernels.threads import run_all, thread_count
 from ibcc.models.base import Aggregator
 from ibcc.models.methods import DEFAULT_METHOD, METHODS, make_method
 from ibcc.progress import track
+from ibcc.readers.frames import as_labels
 
 _LEAST_TO_SUSPECT = 10
 __all__ = ["GIBBS_LIMIT", "Comparison", "compare"]

@@ -9,7 +9,7 @@ import pandas as pd
 from ibcc.crowd.retirement import EXPERT, OPEN, SETTLED, STATUSES, RetirementRule, probable_view
 from ibcc.crowd.routing import best_pairs, gains_of
 from ibcc.crowd.view import CrowdView, normalised
-from ibcc.data.problem import Problem, UndefinedClasses, as_labels
+from ibcc.data.problem import Problem, UndefinedClasses
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kernels.blocks import expand_ranges
 from ibcc.kernels.grouping import group, pieces, tally
@@ -17,6 +17,7 @@ from ibcc.kernels.routing import score_stopping
 from ibcc.metrics.scores import accuracy
 from ibcc.models.base import Aggregator
 from ibcc.progress import track
+from ibcc.readers.frames import as_labels, load_gold
 
 POLICY, FIXED, MARGIN = "ibcc", "fixed-count", "vote-margin"
 ALL_BY_VOTE, ALL_BY_MODEL = "all-labels-vote", "all-labels-ibcc"
@@ -130,7 +131,7 @@ def _blind(labels: Any, gold: Any, model: Aggregator) -> tuple[Problem, np.ndarr
             "A replay is scored on gold, and none was given. Give it with --gold (gold= in Python)."
         )
     meaning = {"abstain": model.abstain, "answer_map": model.answer_map}
-    scoring = Problem.build(labels, gold, classes=model.classes, **meaning)
+    scoring = Problem.build(labels, load_gold(gold), classes=model.classes, **meaning)
     try:
         blind = Problem.build(replace(labels, gold=None), classes=scoring.classes, **meaning)
     except UndefinedClasses:

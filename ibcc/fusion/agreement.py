@@ -13,9 +13,9 @@ import pandas as pd
 from ibcc.data.columns import candidates
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
-from ibcc.data.problem import as_labels
 from ibcc.errors import InputError, listing
 from ibcc.fusion.profiles import known_classes
+from ibcc.readers.frames import as_labels
 
 MAX_PAIRED_SYSTEMS = 5000
 LEVELS = ("nominal", "ordinal", "interval")

@@ -13,14 +13,15 @@ import polars as pl
 from ibcc.data.columns import candidates, find_columns, plain_header
 from ibcc.data.ids import as_series, encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
-from ibcc.data.problem import Problem, as_labels
+from ibcc.data.problem import Problem
+from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.files import PathLike
 from ibcc.fusion.profiles import as_profiles
 from ibcc.metrics.checks import likely_positive
 from ibcc.models.base import Aggregator, best_class
+from ibcc.readers.frames import as_labels
 from ibcc.readers.reading import read_table
-from ibcc.readers.spelling import tidy_ids
 
 _BLANKS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 # What a data frame's row numbers are called once they have been saved without a header.

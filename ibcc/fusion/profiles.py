@@ -14,6 +14,7 @@ from ibcc.data.ids import encode
 from ibcc.data.problem import gold_codes
 from ibcc.errors import InputError, listing
 from ibcc.kernels.threads import run_all, thread_count
+from ibcc.readers.frames import load_gold
 
 Floats = NDArray[np.float64]
 # Blocks of this many scores stay in the processor's cache, and bound the size of temporary arrays.
@@ -256,7 +257,7 @@ def known_classes(truth: Any, items: pd.Index) -> pd.Series:
         truth = truth.to_series() if truth.indexes else truth.to_numpy()
     by_item = isinstance(truth, Mapping | str | os.PathLike) or hasattr(truth, "columns")
     if by_item or (isinstance(truth, pd.Series) and not truth.index.equals(items)):
-        return place_gold(as_gold(truth), items)
+        return place_gold(as_gold(load_gold(truth)), items)
     if np.shape(truth) != items.shape:
         raise InputError(
             f"The truth has shape {np.shape(truth)} for {len(items):,} items. Give one class for each item "

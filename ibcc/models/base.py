@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.labels import Labels
-from ibcc.data.problem import Problem, as_labels
+from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kernels.grouping import first_best
+from ibcc.readers.frames import as_labels, load_gold
 
 
 def proba_frame(proba: np.ndarray, items: pd.Index, classes: pd.Index) -> pd.DataFrame:
@@ -155,7 +156,7 @@ class Aggregator(Estimator):
 
     def _pose(self, labels: Labels, gold: Any) -> Problem:
         return Problem.build(
-            labels, gold, classes=self.classes, abstain=self.abstain, answer_map=self.answer_map
+            labels, load_gold(gold), classes=self.classes, abstain=self.abstain, answer_map=self.answer_map
         )
 
     def _fit(self, problem: Problem) -> np.ndarray:

@@ -13,7 +13,7 @@ from ibcc.data.gold import as_gold, place_gold
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item, merge_labels
-from ibcc.data.problem import Problem, as_labels, is_partitioned
+from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing, notify, require
 from ibcc.files import PathLike
 from ibcc.kernels.blocks import Blocks
@@ -26,6 +26,7 @@ from ibcc.models.base import Aggregator, best_labels, proba_frame
 from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out
 from ibcc.models.inspection import Inspection
 from ibcc.models.priors import make_prior, read_meaning
+from ibcc.readers.frames import as_labels, is_partitioned, load_gold
 
 ENGINES = {"auto": "auto.engine", "vb": "vb", "gibbs": "gibbs", "dynamic": "dynamic.engine"}
 _LEAST = {"max_iter": 1, "draws": 8, "chains": 1, "warmup": 0, "seed": 0, "tol": 0.0, "draw_memory": 0.0}
@@ -213,7 +214,7 @@ class IBCC(Inspection, Aggregator):
                 new = as_labels(labels, repeats=merged.repeats)
                 merged, gold = merge_labels(merged, new), new.gold if gold is None else gold
             if gold is not None:
-                place_gold(gold := as_gold(gold), merged.items)
+                place_gold(gold := as_gold(load_gold(gold)), merged.items)
             held = merge_by_item(before.gold_series if before.has_gold else None, before.unused_gold)
             problem = self._pose(merged, merge_by_item(held, gold))
             if before.item_weight is not None:
@@ -276,7 +277,9 @@ class IBCC(Inspection, Aggregator):
                 self.confusion_prior, classes, labels.answers, gold is not None
             )
         meaning = {"abstain": self.abstain, "answer_map": self.answer_map, "likelihood": likelihood}
-        return Problem.build(labels, gold, classes=classes, **meaning).with_answers_in_class_order()
+        return Problem.build(
+            labels, load_gold(gold), classes=classes, **meaning
+        ).with_answers_in_class_order()
 
     def _fit(self, problem: Problem, before: Problem | None = None) -> np.ndarray:
         self._settings()

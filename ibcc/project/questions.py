@@ -16,6 +16,7 @@ from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.models.base import Aggregator
 from ibcc.progress import track
 from ibcc.project.fitted import Fitted, Update, assess
+from ibcc.readers.frames import load_gold
 
 Model = TypeVar("Model", bound=Aggregator)
 
@@ -59,7 +60,7 @@ def with_gold(questions: Sequence[Labels], gold: Any, all_options: bool = True) 
             f"The gold does not say which of the tasks {listing(tasks)} it is for. Fit one at a time with "
             "--task, or take gold from the export with --experts."
         )
-    known = as_gold(gold)
+    known = as_gold(load_gold(gold))
     if any(labels.gold is not None for labels in questions):
         notify("The gold file is used in place of the gold that came with the labels.")
     answers_itself = len(questions) == 1 and (match(known, questions[0].answers, ignore_case=True) >= 0).all()

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from ibcc import InputError, Labels, Notice
-from ibcc.data.problem import Problem, UndefinedClasses, as_labels
+from ibcc.data.problem import Problem, UndefinedClasses
+from ibcc.readers.frames import as_labels
 
 WORDS = Labels.from_arrays([1, 1, 2, 2, 3], list("ababa"), ["no", "no", "yes", "unsure", "yes"])
 SCORES = Labels.from_arrays([1, 1, 2, 2, 3], list("ababa"), [-1, -1, 3, 1, 3])

@@ -16,6 +16,7 @@ from ibcc.fusion.evidence.mass import Frame, spelling
 from ibcc.fusion.profiles import Floats
 from ibcc.models.base import Aggregator
 from ibcc.models.voting import LEAST_WEIGHT, by_worker, hold_gold, worker_accuracy
+from ibcc.readers.frames import load_gold
 
 # Few enough for a block's arrays to stay in the cache.
 _CELLS_AT_ONCE = 65_536
@@ -32,7 +33,7 @@ class SubsetAggregator(Aggregator):
     learns_from_gold = True
 
     def _pose(self, labels: Labels, gold: Any) -> Problem:
-        gold = None if gold is None else as_gold(gold)
+        gold = None if gold is None else as_gold(load_gold(gold))
         certain = as_list(self.classes) or ([] if gold is None else list(gold.unique()))
         targets = {answer: as_list(to) for answer, to in (self.answer_map or {}).items()}
         named = [name for names in targets.values() for name in names]
@@ -59,7 +60,7 @@ class SubsetAggregator(Aggregator):
         answer_map |= {answer: names[0] for answer, names in targets.items() if answer not in several}
         abstain = [*as_list(self.abstain), *several, *worded]
         return Problem.build(
-            labels, gold, classes=self.classes, abstain=abstain, answer_map=answer_map or None
+            labels, load_gold(gold), classes=self.classes, abstain=abstain, answer_map=answer_map or None
         )
 
     def _read_subsets(self, problem: Problem) -> tuple[Frame, list[frozenset[Any]]]:

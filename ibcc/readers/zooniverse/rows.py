@@ -10,12 +10,12 @@ from typing import Any, Literal
 import msgspec
 import polars as pl
 
+from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options, flag
 from ibcc.readers.questions import stable_keys
-from ibcc.readers.spelling import tidy_ids
 from ibcc.readers.table import LINE, Table
 from ibcc.readers.zooniverse.annotations import Patterns
 from ibcc.readers.zooniverse.workflows import parse_version, show, with_lost_zeros

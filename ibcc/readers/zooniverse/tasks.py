@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ibcc.data.spelling import fold
 from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed
-from ibcc.readers.spelling import fold
 from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry
 from ibcc.readers.zooniverse.workflows import (
     History,

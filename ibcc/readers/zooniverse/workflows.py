@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ibcc.data.spelling import fold
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.json_text import JSON_ERRORS
 from ibcc.readers.options import flag, texts
-from ibcc.readers.spelling import fold
 from ibcc.readers.table import Table
 
 Version = tuple[int, int]
