@@ -12,7 +12,7 @@ import numpy as np
 
 from ibcc.data.problem import Problem, UndefinedClasses
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.metrics.folds import stratified_folds
+from ibcc.metrics.intervals import stratified_folds
 from ibcc.models.base import Aggregator
 from ibcc.progress import Advance, reporting
 

@@ -13,7 +13,7 @@ from ibcc.fusion.cfa.diversity import average_ranks, normalised
 from ibcc.fusion.cfa.search import Judge, Search
 from ibcc.fusion.combiners.rules import RULES, combine
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
-from ibcc.metrics.folds import stratified_folds
+from ibcc.metrics.intervals import stratified_folds
 from ibcc.metrics.scores import TIE_TOLERANCE
 
 _TRAINED = {

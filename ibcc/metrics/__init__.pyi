@@ -3,8 +3,8 @@ from .cuts import CutRule as CutRule
 from .cuts import Rates as Rates
 from .cuts import best_cut as best_cut
 from .cuts import cut_table as cut_table
-from .folds import stratified_folds as stratified_folds
 from .intervals import Estimate as Estimate
+from .intervals import stratified_folds as stratified_folds
 from .intervals import wilson as wilson
 from .ranking import Curve as Curve
 from .ranking import Ranking as Ranking

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from ibcc.errors import InputError
 from ibcc.metrics.checks import binary_scores
-from ibcc.metrics.folds import stratified_folds
-from ibcc.metrics.intervals import Estimate, proportion, upper_tail, wilson
+from ibcc.metrics.intervals import Estimate, proportion, stratified_folds, upper_tail, wilson
 from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import TIE_TOLERANCE
 

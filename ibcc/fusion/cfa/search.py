@@ -14,8 +14,7 @@ from ibcc.fusion.cfa.diversity import cognitive_diversity, mean_gaps, normalised
 from ibcc.fusion.combiners.rules import weighted_mean
 from ibcc.fusion.outside import positive_code
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, known_classes
-from ibcc.metrics.folds import stratified_folds
-from ibcc.metrics.intervals import Estimate, mean_interval
+from ibcc.metrics.intervals import Estimate, mean_interval, stratified_folds
 from ibcc.metrics.ranking import Ranking, auc
 from ibcc.metrics.scores import TIE_TOLERANCE, credit
 from ibcc.progress import track
