@@ -1,27 +1,18 @@
 """Medians of numbers and points, for one item and across a data set."""
 
-import re
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
+from ibcc.data.spelling import parse_numbers
 from ibcc.errors import InputError, listing
 from ibcc.kernels.compile import inlined, kernel
 from ibcc.median.distances import TOLERANCE, Median, finite_array, stack, weights_for
 from ibcc.median.reliability import PRIOR_ANSWERS, Kind, Rows
 
 _MARKS = {"comma": ",", "point": "."}
-_SIGNS = str.maketrans("−–－＋，．٫٬’", "---+,..''")
-_SHAPE = re.compile(
-    r"(?P<sign>[+-]?)\s*"
-    r"(?P<whole>\d*|\d{1,3}(?P<group>[.,'\s])(?:\d{2,3}(?P=group))*\d{3})"
-    r"(?:(?!(?P=group))\s*(?P<mark>[.,])\s*(?P<fraction>\d*))?"
-    r"(?P<exponent>[eE][+-]?\d+)?"
-)
-# One and a bit, or over a thousand?
-_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 Average = Literal["mean", "median", "geometric", "harmonic"]
 # Each mean is the plain mean on its own scale: the way there, and the way back.
 SCALES: dict[str, tuple[Any, Any]] = {
@@ -50,7 +41,7 @@ def read_numbers(
     if answers.dtype.kind in "iuf":
         values = answers.to_numpy(np.float64)
         return np.where(np.isfinite(values), values, np.nan)[answer]
-    values, mark, ambiguous = _parse(pl.Series(answers.astype(str).to_numpy(object), dtype=pl.String))
+    values, mark, ambiguous = parse_numbers(pl.Series(answers.astype(str).to_numpy(object), dtype=pl.String))
     if answers.inferred_type != "string":
         ambiguous &= [isinstance(one, str) for one in answers]
     # A mark is known to be the decimal one from forms such as "1,5".
@@ -78,26 +69,6 @@ def read_numbers(
             "--decimal comma or --decimal point (decimal= in Python)."
         )
     return values
-
-
-def _parse(texts: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's value, taking a lone mark as decimal; that mark; and whether it might mean thousands."""
-    texts = texts.str.strip_chars()
-    values = texts.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    mark = np.where(texts.str.contains(r"\.\d").to_numpy(), ".", "")
-    ambiguous = texts.str.contains(_AMBIGUOUS).to_numpy(writable=True)
-    odd = np.flatnonzero(~np.isfinite(values))
-    for position, typed in zip(odd, texts.gather(odd), strict=True):
-        text = typed.translate(_SIGNS)
-        parts = _SHAPE.fullmatch(text)
-        if parts is None or not (parts["whole"] or parts["fraction"]):
-            values[position], mark[position] = np.nan, ""
-            continue
-        whole = re.sub(r"\D", "", parts["whole"])
-        values[position] = float(f"{parts['sign']}{whole}.{parts['fraction'] or 0}{parts['exponent'] or ''}")
-        mark[position] = parts["mark"] if parts["fraction"] else ""
-        ambiguous[position] = bool(re.match(_AMBIGUOUS, text))
-    return np.where(np.isfinite(values), values, np.nan), mark, ambiguous
 
 
 def number_median(values: Any, weights: Any = None, *, average: Average = "median") -> Median:
