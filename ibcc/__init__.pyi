@@ -26,6 +26,7 @@ from .models.estimator import IBCC as IBCC
 from .models.estimator import load as load
 from .models.methods import METHODS as METHODS
 from .models.methods import make_method as make_method
+from .project.project import Project as Project
 from .readers.reading import inspect_labels as inspect_labels
 from .readers.reading import read_gold as read_gold
 from .readers.reading import read_labels as read_labels
