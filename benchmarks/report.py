@@ -17,15 +17,17 @@ from benchmarks.harness import print_table, run_process
 
 def page(folder: Path) -> list[dict]:
     """Writing report.html with its check against voting done, as `ibcc fit` has it."""
-    from ibcc.project.fitted import Fitted, assess
+    from ibcc.kinds.choice import Choice
+    from ibcc.report.blocks import Run
     from ibcc.report.page import question_page
 
     rows = []
     for n_items, n_workers in (1_000, 100), (100_000, 10_000), (1_000_000, 100_000):
         crowd = ibcc.simulate(n_items=n_items, n_workers=n_workers, n_classes=3)
-        fitted = assess(Fitted(ibcc.IBCC("vb").fit(crowd.labels, crowd.gold(0.05))), check=True)
+        result = Choice.of(ibcc.IBCC("vb").fit(crowd.labels, crowd.gold(0.05)))
+        result.summary()
         start = time.perf_counter()
-        question_page(fitted).write(folder / "report.html")
+        question_page(result, Run()).write(folder / "report.html")
         seconds, size = time.perf_counter() - start, (folder / "report.html").stat().st_size / 1e6
         rows.append({"items": n_items, "workers": n_workers, "seconds": seconds, "page MB": size})
     return rows
@@ -49,12 +51,10 @@ def start(folder: Path) -> list[dict]:
 
 def files(folder: Path, n_items: int = 10_000_000, n_workers: int = 1_000_000) -> list[dict]:
     """Writing the tables and the model, and the memory that takes beyond the fitted model's own."""
-
-    from ibcc.project.fitted import Fitted
-    from ibcc.project.results import Output, write_fit
-
     frame = ibcc.simulate(n_items=n_items, n_workers=n_workers, n_classes=3, labels_per_item=2).frame
-    fitted = Fitted(ibcc.IBCC("vb", max_iter=3, tol=0).fit(frame[["item", "worker", "label"]]))
+    project = ibcc.Project(method="vb", max_iter=3, tol=0, report=False).fit(
+        frame[["item", "worker", "label"]]
+    )
     del frame
     process, done = psutil.Process(), threading.Event()
     used = [process.memory_info().rss]
@@ -65,7 +65,7 @@ def files(folder: Path, n_items: int = 10_000_000, n_workers: int = 1_000_000) -
 
     threading.Thread(target=watch, daemon=True).start()
     begun = time.perf_counter()
-    write_fit(fitted, folder, Output(report=False))
+    project.save(folder)
     seconds = time.perf_counter() - begun
     done.set()
     return [

@@ -4,11 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 # Control characters, which a terminal would obey, and the marks that reverse the text after them.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+# A name in such a script, up to its closing quote if it has one. Unless it is set apart, it draws the
+# numbers and punctuation after it into its own order.
+RIGHT_TO_LEFT_NAME = re.compile(
+    f"""({_RIGHT_TO_LEFT}(?:[^'"”A-Za-z]*(?=['"”])|[^'"”A-Za-z]*{_RIGHT_TO_LEFT})?)"""
+)
 
 
 def printable(text: Any) -> str:
@@ -18,8 +25,11 @@ def printable(text: Any) -> str:
 
 def shorten(text: Any, most: int = 28) -> str:
     """One line of at most `most` characters. The middle goes, as names often differ only at the end."""
-    line = printable(" ".join(str(text).split()))
-    tail = (most - 1) // 3
+    return _cut(printable(" ".join(str(text).split())), most)
+
+
+def _cut(line: str, most: int) -> str:
+    tail = max(1, (most - 1) // 3)
     return line if len(line) <= most else f"{line[: most - 1 - tail]}…{line[-tail:]}"
 
 
@@ -29,7 +39,8 @@ def short_names(names: Iterable[Any], most: int = 40) -> list[str]:
     short = [shorten(line, most) for line in lines]
     for clash in [text for text, uses in Counter(short).items() if uses > 1]:
         places = [at for at, text in enumerate(short) if text == clash]
-        shared = commonprefix([lines[at] for at in places])
+        letters = zip(*(lines[at] for at in places), strict=False)
+        shared = "".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, letters))
         # The start gives way, up to the word in which they part.
         start = max(shared.rfind(" ") + 1, len(shared) - most // 4)
         for at in places:
@@ -42,8 +53,13 @@ def short_names(names: Iterable[Any], most: int = 40) -> list[str]:
 
 def quoted(name: Any, most: int = 60) -> str:
     """A name in quotes for a sentence. Unlike `repr`, it keeps the joiners that some scripts are spelt with."""
-    line = shorten(name, most)
+    line = _cut(printable(name).replace("\n", "\\n"), most)
     return f'"{line}"' if "'" in line else f"'{line}'"
+
+
+def in_order(text: str) -> str:
+    """A sentence that reads from left to right, even if it holds Arabic or Hebrew names."""
+    return RIGHT_TO_LEFT_NAME.sub("\u200e\\1\u200e", text)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,6 +1,6 @@
-"""The `ibcc` command. Each command is the function `<name>` of `cli/<name>.py`.
+"""The `ibcc` command. Each command is a function that parses its words, calls the library and prints.
 
-Those files import the library inside their functions, so that `ibcc --help` starts at once.
+The library is imported only when a command runs, so that `ibcc --help` starts at once.
 """
 
 import atexit
@@ -8,23 +8,40 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
-
-from cyclopts import App, CycloptsError, Parameter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ibcc import __version__
-from ibcc.cli import console
 from ibcc.errors import InputError
 
-COMMANDS = "demo fit compare inspect convert predict update communities next replay fuse median".split()  # noqa: SIM905
+if TYPE_CHECKING:
+    from cyclopts import App
+
+# Each command, and the file that holds the function of its name.
+COMMANDS = {
+    "demo": "demo",
+    "fit": "fitting",
+    "update": "fitting",
+    "predict": "fitting",
+    "compare": "fitting",
+    "inspect": "reading",
+    "convert": "reading",
+    "communities": "fitting",
+    "next": "next",
+    "replay": "replay",
+    "fuse": "fuse",
+    "median": "median",
+}
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
-def build_app(commands: Sequence[str] = COMMANDS) -> App:
+def build_app(commands: Iterable[str] = COMMANDS) -> "App":
     """The parser for these commands."""
+    from cyclopts import App, Parameter
+
     app = App(
         name="ibcc",
         help="Turn noisy crowd labels into answers that scientists can trust.",
@@ -35,7 +52,7 @@ def build_app(commands: Sequence[str] = COMMANDS) -> App:
         suppress_keyboard_interrupt=False,
     )
     for position, name in enumerate(commands):
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{COMMANDS[name]}")
         app.command(getattr(module, name), name=name, sort_key=position)
     return app
 
@@ -50,7 +67,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if arguments is None:
         _collect_garbage_rarely()
-    arguments = [str(word) for word in (sys.argv[1:] if arguments is None else arguments)]
+    try:
+        return _run([str(word) for word in (sys.argv[1:] if arguments is None else arguments)])
+    except BaseException as error:
+        if not _was_interrupted(error):
+            raise
+        print("Stopped: Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C during an import or a compiled call can surface as another error, which it caused."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__cause__ or error.__context__)
+    )
+
+
+def _run(arguments: list[str]) -> int:
+    from cyclopts import CycloptsError
+
+    from ibcc.cli import console
+
     app = build_app(arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS)
     try:
         with console.running(arguments):
@@ -69,7 +106,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         console.complain("This machine ran out of memory. Earlier results are unchanged.")
         return BAD_INPUT
-    except KeyboardInterrupt:
-        console.complain("Interrupted.", heading="Stopped")
-        return INTERRUPTED
     return 0

@@ -5,10 +5,12 @@ Text is never read as markup, and control characters in it never reach the termi
 
 import io
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ibcc.errors import Notice
@@ -18,12 +20,29 @@ from ibcc.text import cell, printable, shorten
 if TYPE_CHECKING:
     import pandas as pd
 
+_WIDTH = 100
+_MOST_FILES = 12
 _arguments: ContextVar[Sequence[str]] = ContextVar("arguments", default=())
 
 
 def say(text: Any = "") -> None:
     """Print a result."""
     print(printable(text))
+
+
+def tell(text: str) -> None:
+    """Print each line as a short paragraph."""
+    for line in text.splitlines():
+        say(textwrap.fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
+
+
+def list_files(folder: Path, written: Sequence[str]) -> None:
+    """Print what was written, and which file to open."""
+    names = list(dict.fromkeys("".join(name.partition("/")[:2]) for name in written))
+    more = f" and {len(names) - _MOST_FILES} more" if len(names) > _MOST_FILES else ""
+    tell(f"\nWrote to {folder}: {', '.join(names[:_MOST_FILES])}{more}")
+    if "report.html" in names:
+        say(f"Open {folder / 'report.html'} in a browser.")
 
 
 def complain(text: Any, heading: str = "Error") -> None:

@@ -1,186 +1,241 @@
-"""The steps that the commands share: reading labels and models, and telling the results."""
+"""`ibcc fit`, `update`, `predict`, `compare` and `communities`."""
 
-import shlex
-import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter, validators
 
+import ibcc
 from ibcc.cli import console
-from ibcc.cli.options import OutputOptions
-from ibcc.cli.reading import ReaderOptions
-from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.files import refuse_inputs
+from ibcc.cli.console import list_files, say, show_table, tell
+from ibcc.cli.options import (
+    OUTPUT,
+    ClassFlags,
+    FitFlags,
+    LabelFiles,
+    ModelFlags,
+    Out,
+    OutputFlags,
+    Positive,
+    ReaderFlags,
+    Seed,
+    Several,
+    Text,
+    given,
+    split_list,
+)
+from ibcc.project.folder import Folder
+from ibcc.text import count
 
 if TYPE_CHECKING:
-    from ibcc.data.labels import Labels
-    from ibcc.models.estimator import IBCC
-    from ibcc.project.fitted import Fitted
-    from ibcc.project.results import Output
-
-_WIDTH = 100
-_MOST_FILES = 12
+    from ibcc.evaluation.comparison import Comparison
 
 
-@Parameter(name="*", group=Group("Labelling", sort_key=3))
-@dataclass(kw_only=True)
-class CutOptions:
-    """How probabilities become labels."""
+def fit(
+    labels: LabelFiles,
+    /,
+    *,
+    out: Out,
+    gold: Path | None = None,
+    scheduler: str | None = None,
+    settings: FitFlags | None = None,
+    reader: ReaderFlags | None = None,
+) -> None:
+    """Fit every task, each by its kind, and write subjects.csv, each task's tables and the report.
 
-    cut: str | None = None
-    "Set `label` by a cut: a probability, or with gold youden, costs=1:10, sensitivity=0.95 or precision=0.9."
-    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    "The class that cuts, ROC curves and lone outside scores are for."
-
-    def keywords(self) -> dict[str, Any]:
-        """As `assess` takes them. A misspelt rule is refused here, before the fit."""
-        if self.cut is None:
-            return {"positive": self.positive}
-        from ibcc.evaluation.cut import parse_cut
-
-        return {"cut": parse_cut(self.cut), "positive": self.positive}
-
-
-def read(files: Sequence[Path], reader: ReaderOptions, anonymise: bool) -> list["Labels"]:
-    """Each question's labels, under pseudonyms if asked."""
-    from ibcc.project.anonymise import anonymise_questions
-
-    questions = _read_named(files, reader.keywords(), discreet=anonymise)
-    return anonymise_questions(questions) if anonymise else questions
+    Parameters
+    ----------
+    labels
+        Tables or exports of labels, or - for standard input.
+    gold
+        A table of items whose class is known.
+    scheduler
+        Fit Parquet files on a Dask cluster: its scheduler's address, or `local` to start one here.
+    """
+    project = ibcc.Project(**given(settings, reader))
+    project.check_folder(out, [*labels, gold])
+    if scheduler is None:
+        project.fit(labels, gold).save(out, console.arguments())
+        tell(project.summary())
+    else:
+        tell(project.fit_on_cluster(labels, gold, scheduler=scheduler, out=out))
+    list_files(out, Folder(out).written_by("fit"))
 
 
-def one_question(
-    files: Sequence[Path], gold: Path | None, reader: ReaderOptions, anonymise: bool
-) -> "Labels":
-    """The labels of a single question, holding any gold."""
-    questions = read(files, reader, anonymise)
-    if len(tasks := dict.fromkeys(labels.task for labels in questions)) > 1:
-        raise InputError(f"This command takes one question. Choose one of {listing(tasks)} with --task.")
-    if len(questions) > 1:
-        raise InputError(
-            f"This command takes one question, and the task is a yes/no question for each of "
-            f"{listing([labels.option for labels in questions])}. Choose one with --option, or pass "
-            "--one-choice to read one choice for each item."
+def update(
+    results: Path,
+    labels: LabelFiles | None = None,
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
+    gold: Path | None = None,
+    same_question: bool = False,
+    forget: Several = None,
+    settings: FitFlags | None = None,
+    reader: ReaderFlags | None = None,
+) -> None:
+    """Add labels or gold to earlier results, with the settings of their fit. A setting given again replaces the old.
+
+    Parameters
+    ----------
+    results
+        A folder that `ibcc fit` wrote, one task's subfolder, or a model.ibcc.
+    labels
+        New labels, or the next full export: nothing counts twice.
+    out
+        The folder for the results. By default, their own.
+    gold
+        A table of items whose class is known, or a filled audit.csv. It is added to the earlier gold.
+    same_question
+        Take labels of another workflow or wording as answers to the same question.
+    forget
+        Settings that go back to their defaults, as `cut since`.
+    """
+    out = out or Folder.of(results).path
+    options = given(settings, reader) | {"same_question": same_question, "forget": split_list(forget)}
+    project = ibcc.Project.load(results).update(labels or None, gold, **options)
+    written = project.save(out, console.arguments())
+    tell(project.summary())
+    list_files(out, written)
+
+
+def predict(
+    results: Path,
+    labels: LabelFiles,
+    /,
+    *,
+    out: Out,
+    same_question: bool = False,
+    output: OutputFlags | None = None,
+    reader: ReaderFlags | None = None,
+) -> None:
+    """Classify new items with saved models, which stay as they are.
+
+    Parameters
+    ----------
+    results
+        A folder that `ibcc fit` wrote, one task's subfolder, or a model.ibcc.
+    labels
+        The labels of the new items. They are read with the settings of the fit.
+    same_question
+        Take labels of another workflow or wording as answers to the same question.
+    """
+    predicted = ibcc.Project.load(results).predict(
+        labels, same_question=same_question, **given(output, reader)
+    )
+    written = predicted.save(out)
+    tell(predicted.summary())
+    list_files(out, written)
+
+
+def compare(
+    labels: LabelFiles,
+    /,
+    *,
+    out: Out,
+    gold: Path | None = None,
+    methods: Several = None,
+    positive: Text = None,
+    scores: Path | None = None,
+    join: bool = False,
+    fuse: bool = False,
+    folds: Annotated[int | None, Parameter(validator=validators.Number(gte=2))] = None,
+    seed: Seed = 0,
+    jobs: Positive = None,
+    no_report: Annotated[bool, Parameter(group=OUTPUT)] = False,
+    settings: ClassFlags | None = None,
+    reader: ReaderFlags | None = None,
+) -> None:
+    """Score IBCC, voting, CFA and other methods on gold that they did not see.
+
+    Parameters
+    ----------
+    labels
+        Tables or exports of labels, or - for standard input.
+    gold
+        A table of items whose class is known. Not needed if the labels come with gold.
+    methods
+        The methods to run, as `auto,vote`. By default all but dynamic, dempster-shafer and cosine.
+    positive
+        The class that AUC and the curves are for. With more than two, by default the mean over all.
+    scores
+        A table of outside scores by item, such as a machine classifier's, to judge beside the methods.
+    join
+        Also fit the first method with the outside scores as one more worker.
+    fuse
+        Add rows that combine the methods by score and by rank.
+    folds
+        The number of folds for the cross-validated rows: by default 5, and fewer on large data.
+    seed
+        Seed of the folds and the methods.
+    jobs
+        Threads to use. By default, all cores.
+    no_report
+        Skip report.html.
+    """
+    from ibcc.kinds.base import rows_sentence
+
+    project = ibcc.Project(**given(settings, reader), report=not no_report, seed=seed, n_jobs=jobs)
+    project.check_folder(out, [*labels, gold, scores], ["metrics"])
+    options = {"positive": positive, "scores": scores, "join": join, "fuse": fuse, "folds": folds}
+    comparison = project.read(labels, gold).compare(split_list(methods), **options)
+    written = project.save_comparison(comparison, out, console.arguments())
+    tell(rows_sentence(comparison.problem.labels))
+    show_comparison(comparison)
+    list_files(out, written)
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    """Print the main metrics and the verdict."""
+    say()
+    show_table(
+        comparison.metrics[["auc", "auc_low", "auc_high", "auc_vs_vote", "accuracy", "log_loss", "seconds"]]
+    )
+    say()
+    if comparison.metrics["cross_validated"].any():
+        tell("A plain name saw no gold, and a name with +gold is cross-validated.")
+    tell(comparison.verdict)
+
+
+def communities(
+    labels: LabelFiles,
+    /,
+    *,
+    out: Out,
+    gold: Path | None = None,
+    by: Literal["skill", "items"] = "skill",
+    min_labels: Positive = None,
+    periods: Positive = None,
+    settings: ModelFlags | None = None,
+    reader: ReaderFlags | None = None,
+) -> None:
+    """Find the kinds of worker, and how they change. With --method dynamic, also each one's trajectory.
+
+    Parameters
+    ----------
+    labels
+        Tables or exports of labels, a saved model.ibcc, or a folder that `ibcc fit` wrote.
+    gold
+        A table of items whose class is known.
+    by
+        Group workers who answer alike (skill), or who answered the same items.
+    min_labels
+        Workers with fewer labels are marked, not grouped. By default 20, or 3 for each class; 11 by items.
+    periods
+        Also follow the communities through this many periods.
+    """
+    project = ibcc.Project.open(labels, gold, **given(settings, reader))
+    files = project.communities(by=by, min_labels=min_labels, periods=periods)
+    written = project.write(out, "communities", files)
+    for row in files["descriptions"].itertuples():
+        tell(f"Community {row.Index}, {count(row.workers, 'worker')}: {row.description}.")
+    for status, n_workers in files["communities"]["status"].value_counts().drop("grouped").items():
+        if n_workers:
+            say(f"Not grouped ({status}): {count(n_workers, 'worker')}.")
+    if periods is not None:
+        say(
+            f"\nWorkers changed community {count(len(files['moves']), 'time')}. Members at the end of each period:"
         )
-    return add_gold(questions, gold, reader)[0]
-
-
-def load_tasks(source: Path) -> tuple[list[Path], dict[str | None, list["IBCC"]]]:
-    """The files of the models in a file or folder, and the models by task."""
-    from ibcc.models.estimator import load
-    from ibcc.project.questions import models_by_task
-    from ibcc.project.saved import model_files
-
-    files = model_files(source)
-    # As in reading, an option that every version offered comes first and stands for its task.
-    tasks = models_by_task([load(path) for path in files])
-    for models in tasks.values():
-        models.sort(key=lambda model: len(model.problem_.labels), reverse=True)
-    return files, tasks
-
-
-def read_for(
-    models: Sequence["IBCC"], files: Sequence[Path], reader: ReaderOptions, anonymise: bool, required: bool
-) -> list["Labels"]:
-    """New labels, read so that they can meet these models. `required` is as for `as_known_to`."""
-    from ibcc.project.anonymise import is_anonymous
-    from ibcc.project.saved import as_known_to
-
-    fitted = [model.problem_.labels for model in models]
-    defaults = {"repeats": fitted[0].repeats} | ({"task": "all"} if fitted[0].task else {})
-    questions = _read_named(files, defaults | reader.keywords(), anonymise or is_anonymous(fitted[0]))
-    return as_known_to(fitted, questions, required)
-
-
-def _read_named(files: Sequence[Path], options: dict[str, Any], discreet: bool) -> list["Labels"]:
-    """With `discreet`, no notice on the reading names a worker."""
-    from ibcc.project.anonymise import redact
-    from ibcc.readers.reading import read_questions
-
-    if models := [path for path in files if path.suffix == ".ibcc"]:
-        raise InputError(
-            f"{models[0]} is a saved model, where labels were expected. See --help for the order."
-        )
-    if not discreet:
-        return read_questions(list(files), **options)
-    with collect_notices(quiet=True) as notices:
-        questions = read_questions(list(files), **options)
-    redacted = {message: redact(message, questions, options.get("experts", ())) for message in notices}
-    for message in redacted.values():
-        notify(message)
-    return [replace(labels, notices=tuple(redacted[each] for each in labels.notices)) for labels in questions]
-
-
-def add_gold(questions: list["Labels"], gold: Path | None, reader: ReaderOptions) -> list["Labels"]:
-    """The questions, holding the gold of this file and the notices on it."""
-    from ibcc.project.questions import with_gold
-    from ibcc.readers.reading import read_gold
-
-    if gold is None:
-        return questions
-    with collect_notices() as notices:
-        known = read_gold(gold, **reader.gold_keywords())
-        questions = with_gold(questions, known, all_options=not reader.option and len(questions) > 1)
-    return [replace(labels, notices=(*labels.notices, *notices)) for labels in questions]
-
-
-def protect(inputs: Iterable[Path | None], output: OutputOptions, tables: Iterable[str]) -> list[Path]:
-    """The inputs that were given. The plain mistakes in --out are refused now, and not after a long fit."""
-    given = [path.expanduser() for path in inputs if path is not None]
-    if output.out.exists() and not output.out.is_dir():
-        raise InputError(f"{output.out} is a file. Give --out a folder for the results.")
-    refuse_inputs([output.out / output.table(name) for name in tables], given)
-    return given
-
-
-def settings_for(output: OutputOptions) -> "Output":
-    """The library's settings for writing results."""
-    from ibcc.project.results import Output
-
-    words = console.arguments()
-    if output.anonymise:
-        words = [_without_names(word, before) for before, word in zip(["", *words], words, strict=False)]
-    return Output(output.format, not getattr(output, "no_report", True), shlex.join(["ibcc", *words]))
-
-
-def _without_names(word: str, before: str) -> str:
-    """A word of the command without experts' accounts, or the folders of a path, which may name people."""
-    option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
-    if (option or before) in ("--experts", "--expert") and value:
-        value = "NAMES"
-    return option + equals + (Path(value).name if Path(value).parent.is_dir() else value)
-
-
-def tell(sentences: Iterable[str]) -> None:
-    """Print each sentence as a short paragraph."""
-    for sentence in sentences:
-        console.say(textwrap.fill(sentence, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
-
-
-def summarise(tasks: Sequence[Sequence["Fitted"]], explain: bool = True) -> None:
-    """Print each task's findings and, with `explain`, what the method chose by itself."""
-    from ibcc.report.findings import choices, task_findings
-
-    for task in tasks:
-        if len(tasks) > 1:
-            console.say(f"Task {task[0].labels.task}")
-        tell(task_findings(task))
-        if explain and len(task) == 1 and (chosen := choices(task[0])):
-            console.say(f"\nWhat {task[0].method} chose:")
-            tell(f"- {sentence}" for sentence in chosen)
-        console.say()
-
-
-def list_files(folder: Path, command: str) -> None:
-    """Print what was written, and which file to open."""
-    from ibcc.project.folder import written_by
-
-    parts = [path.relative_to(folder).parts for path in written_by(folder, command)]
-    names = list(dict.fromkeys(first + "/" * bool(rest) for first, *rest in parts))
-    more = f" and {len(names) - _MOST_FILES} more" if len(names) > _MOST_FILES else ""
-    tell([f"Wrote to {folder}: {', '.join(names[:_MOST_FILES])}{more}"])
-    if "report.html" in names:
-        console.say(f"Open {folder / 'report.html'} in a browser.")
+        sizes = files["periods"].pivot(index="period", columns="community", values="workers")
+        show_table(sizes.fillna(0).astype(int).add_prefix("community "))
+    list_files(out, written)

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from ibcc.cli.console import say, show_table
-from ibcc.cli.options import OUTPUT, Positive
-from ibcc.cli.reading import LabelFiles, ReaderOptions
+from ibcc.cli.options import OUTPUT, LabelFiles, Positive, ReaderFlags, given
 from ibcc.errors import InputError
 
 Kind = Literal[
@@ -65,7 +64,7 @@ def median(
     plots: Annotated[bool, Parameter(group=OUTPUT)] = False,
     anonymise: Annotated[bool, Parameter(group=OUTPUT, alias="--anonymize")] = False,
     consensus: ConsensusOptions,
-    reader: ReaderOptions = ReaderOptions(),  # noqa: B008
+    reader: ReaderFlags | None = None,
 ) -> None:
     """Combine transcriptions, numbers, points, groupings, outlines, segmentations or graphs.
 
@@ -87,7 +86,10 @@ def median(
     from ibcc.median.reading import Objects
     from ibcc.project.anonymise import anonymise as disguise
 
-    model = Consensus(**consensus.settings(), decimal=reader.decimal if consensus.kind == "number" else None)
+    reading = given(reader)
+    model = Consensus(
+        **consensus.settings(), decimal=reading.get("decimal", "auto") if consensus.kind == "number" else None
+    )
     model.settings()
     table_suffix(out)
     refuse_inputs([out], answers)
@@ -97,12 +99,10 @@ def median(
         raise InputError(
             f"{out} is inside the folder of answers, where a later run would read the results. Choose another."
         )
-    given = read_answers(answers, model.kind, **reader.keywords())
+    said = read_answers(answers, model.kind, **reading)
     if anonymise:
-        given = (
-            replace(given, labels=disguise(given.labels)) if isinstance(given, Objects) else disguise(given)
-        )
-    written = model.fit(given).write(out, plots)
+        said = replace(said, labels=disguise(said.labels)) if isinstance(said, Objects) else disguise(said)
+    written = model.fit(said).write(out, plots)
 
     items = model.items_
     say(

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from ibcc.cli import fitting
-from ibcc.cli.options import OutputOptions, Positive
-from ibcc.errors import InputError, listing, notify
+import ibcc
+from ibcc.cli.console import list_files, tell
+from ibcc.cli.options import Positive
+from ibcc.errors import InputError, listing
 
 
 @Parameter(name="*", group=Group("Retirement", sort_key=1))
@@ -61,7 +62,7 @@ def next(
     new_items: Path | None = None,
     gold_for: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     gold_count: int = 10,
-    format: Literal["csv", "parquet"] = "csv",
+    format: Literal["csv", "parquet"] | None = None,
 ) -> None:
     """Say which items to retire, which need an expert, and whom to ask about the rest.
 
@@ -88,22 +89,7 @@ def next(
     """
     import pandas as pd
 
-    from ibcc import crowd, load
-    from ibcc.data.tables import write_table
-    from ibcc.project.anonymise import is_anonymous
-    from ibcc.project.folder import results_folder
-    from ibcc.project.saved import one_model_file
-
-    output = OutputOptions(out=out, format=format)
-    inputs = fitting.protect([model, workers, new_items], output, ["retire", "assignments"])
-    fitted = load(one_model_file(inputs[0]))
-    if (option := fitted.problem_.labels.option) is not None:
-        notify(
-            f"This model judges only {listing([option])}, so an item that it settles may be open on other "
-            "options. To retire whole items, fit the task with --one-choice."
-        )
-    if is_anonymous(fitted.problem_.labels):
-        notify("The model was fitted with --anonymise, so the assignments name pseudonyms and no accounts.")
+    project = ibcc.Project.load(model, **({"format": format} if format else {}))
     routing: dict[str, Any] = {
         "cap": cap,
         "per_item": per_item,
@@ -111,20 +97,18 @@ def next(
         "new_items": _ids(new_items, "item"),
     }
     given = {name: value for name, value in routing.items() if value is not None}
-    plan = crowd.plan_next(fitted, **(rule or RetirementOptions()).keywords(), **given)
+    plan = project.next(**(rule or RetirementOptions()).keywords(), **given)
     tables = {"retire": plan.retire, "assignments": plan.assignments}
     if gold_for:
         chosen = {
-            (worker, purpose): crowd.gold_for(fitted, worker, gold_count, purpose)
+            (worker, purpose): ibcc.crowd.gold_for(project.one_model(), worker, gold_count, purpose)
             for worker in gold_for
             for purpose in ("test", "train")
         }
         tables["gold_tasks"] = pd.concat(chosen, names=["worker", "purpose", None]).droplevel(2).reset_index()
-    with results_folder(out, "next", inputs) as folder:
-        for name, table in tables.items():
-            write_table(table, folder / output.table(name))
-    fitting.tell(plan.summary().splitlines())
-    fitting.list_files(out, "next")
+    written = project.write(out, "next", tables, [workers, new_items])
+    tell(plan.summary())
+    list_files(out, written)
 
 
 def _ids(path: Path | None, role: str) -> list[Any] | None:

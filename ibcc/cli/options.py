@@ -1,185 +1,136 @@
-"""Options that several commands share. Each class is one flattened, keyword-only parameter of a command."""
+"""The command line's flags, made from the library's own declarations of its options."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from cyclopts import Group, Parameter, validators
 
-from ibcc.errors import InputError, collect_notices
+from ibcc.errors import InputError
+from ibcc.kinds.settings import ClassSettings, ModelSettings, OutputSettings, Settings, split_list
+from ibcc.readers.options import Options
 
-if TYPE_CHECKING:
-    from ibcc.data.labels import Labels
-    from ibcc.models.base import Aggregator
+__all__ = ["split_list"]
 
-CLASSES = Group("Classes", sort_key=1)
-MODEL = Group("Model", sort_key=2)
+Declaration = TypeVar("Declaration", bound=type)
+
 OUTPUT = Group("Output", sort_key=0)
-
+LabelFiles = list[Path]
+Out = Annotated[Path, Parameter(group=OUTPUT, help="The folder for the results.")]
+Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
-Count = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
-Seed = Count
+Seed = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
-# Every IBCC method accepts these settings, and all but one would silently pass over them.
-_OWN_OPTIONS = {"gibbs": ("draws", "chains", "warmup"), "dynamic": ("dynamics", "memory")}
+# What a flag needs beyond its declaration.
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "anonymise": {"alias": "--anonymize"},
+    "one_choice": {"alias": "--one-species"},
+    "versions": {"alias": "--workflow-version"},
+    "experts": {"alias": "--expert"},
+    "item_fields": {"alias": "--item-field"},
+    "classes": {"consume_multiple": True, "allow_leading_hyphen": False},
+    "abstain": {"consume_multiple": True, "allow_leading_hyphen": False},
+    "seed": {"validator": validators.Number(gte=0)},
+    "n_jobs": {"name": ["--jobs", "--n-jobs"], "validator": validators.Number(gte=1)},
+}
 
 
-def split_list(words: list[str] | None, known: Collection[Any] = ()) -> list[str] | None:
-    """Read `a,b,c` as `a b c`, unless the comma is part of one of the `known` names."""
-    if words and len(words) == 1 and words[0] not in map(str, known):
-        return [word.strip() for word in words[0].split(",") if word.strip()]
-    return words
+def flags(cls: Declaration) -> Declaration:
+    """Make a subclass of declarations the flags of a command. Each is None unless it was typed."""
+    bases = [base for base in reversed(cls.__mro__[1:]) if vars(base).get("__annotations__")]
+    hints = {}
+    for place, base in enumerate(bases):
+        group = (
+            OUTPUT
+            if base is OutputSettings
+            else Group(base.__doc__, sort_key=1 + place + 10 * issubclass(cls, Options))
+        )
+        for name, hint in base.__annotations__.items():
+            kind = _typed_as(name, hint)
+            own = (
+                {"negative": f"--no-{name.replace('_', '-')}"}
+                if kind is bool
+                else {"allow_leading_hyphen": True}
+            )
+            default = getattr(base, name)
+            shown = {"show_default": (lambda _, default=default: str(default)) if default else False}
+            hints[name] = Annotated[
+                kind | None, Parameter(group=group, **own | shown | _PARAMETERS.get(name, {}))
+            ]
+            setattr(cls, name, None)
+    cls.__annotations__, cls.__post_init__ = hints, lambda self: None  # type: ignore[attr-defined]
+    return Parameter(name="*")(dataclass(frozen=True, kw_only=True)(cls))
 
 
-@Parameter(name="*", group=CLASSES)
-@dataclass(kw_only=True)
-class ClassOptions:
-    """What the classes are, and what the answers say about them."""
-
-    classes: Several = None
-    "The true classes, as `a b c` or `a,b,c`. By default they are the answers."
-    abstain: Several = None
-    "Answers such as `unsure`, which are evidence but no class."
-    answer_map: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
-    "The class that each answer points to, where they differ: `1=bogus,3=real`, or one pair at a time."
-
-    def keywords(self, labels: "Labels | None" = None) -> dict[str, Any]:
-        """Those of `classes`, `abstain` and `answer_map` that were given."""
-        words = self.answer_map or []
-        if len(words) == 1 and words[0].count("=") > 1:
-            words = split_list(words) or []
-        pairs = [word.rpartition("=") for word in words]
-        for answer, _, name in pairs:
-            if not answer or not name:
-                raise InputError(
-                    f"--answer-map takes ANSWER=CLASS, such as 3=supernova, but got {name or answer!r}."
-                )
-        given = {
-            "classes": split_list(self.classes),
-            "abstain": split_list(self.abstain, () if labels is None else labels.answers),
-            "answer_map": {answer: name for answer, _, name in pairs},
-        }
-        return {name: value for name, value in given.items() if value}
+def _typed_as(name: str, hint: Any) -> Any:
+    """The type in which the command line takes an option that Python takes as `hint`."""
+    kinds = [
+        kind
+        for kind in (get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint])
+        if kind is not NoneType
+    ]
+    if name in ("experts", "missing") or any(get_origin(kind) in (Iterable, Mapping) for kind in kinds):
+        return list[str]
+    return (
+        kinds[0]
+        if len(kinds) == 1 and (kinds[0] in (bool, int, float) or get_origin(kinds[0]) is Literal)
+        else str
+    )
 
 
-@Parameter(name="*", group=MODEL)
-@dataclass(kw_only=True)
-class ModelOptions(ClassOptions):
-    """The method and its settings."""
-
-    method: str = "auto"
-    "auto, vb, gibbs, dynamic, dawid-skene, vote, or any other method that `ibcc compare` lists."
-    confusion_prior: str | None = None
-    "Pseudo-counts: `4,1` for a class's own answers and the others, or a row per class, as `4,1,1;1,2,3`."
-    class_prior: str | None = None
-    "Pseudo-counts of the class shares: one number, or one per class, as `9,1`."
-    ordered: bool = False
-    "The classes are grades, so that near misses are likelier than far ones."
-    max_iter: Positive = None
-    "The most iterations to run."
-    tol: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None
-    "Stop when the fit changes by less than this. 0 runs every iteration."
-    draws: Positive = None
-    "Draws a chain, for gibbs."
-    chains: Positive = None
-    "Chains, for gibbs."
-    warmup: Count = None
-    "Sweeps dropped before the draws, for gibbs. By default a quarter of the draws, and at least 100."
-    dynamics: Literal["discount", "filter"] | None = None
-    "How a worker's matrix changes, for dynamic. By default, discount."
-    memory: float | None = None
-    "How long a worker's record counts, for dynamic: labels, or a discount such as 0.98. By default it is learnt."
-    seed: Seed = None
-    "Seed of the random numbers. Runs repeat exactly with or without it."
-    jobs: Annotated[Positive, Parameter(alias="--n-jobs")] = None
-    "Threads to use. By default, all cores."
-
-    def settings(self, labels: "Labels | None" = None) -> dict[str, Any]:
-        """The settings that were given, under the library's names."""
-        for method, names in _OWN_OPTIONS.items():
-            for name in names:
-                if getattr(self, name) is not None and self.method != method:
-                    raise InputError(f"--{name} is for --method {method}, and the method is {self.method}.")
-        given = {
-            "confusion_prior": self._confusion_prior(labels),
-            "class_prior": _numbers(self.class_prior, "--class-prior"),
-            "ordered": self.ordered or None,
-            "max_iter": self.max_iter,
-            "tol": self.tol,
-            "draws": self.draws,
-            "chains": self.chains,
-            "warmup": self.warmup,
-            "dynamics": self.dynamics,
-            "memory": self.memory,
-            "seed": self.seed,
-            "n_jobs": self.jobs,
-        }
-        return self.keywords(labels) | {name: value for name, value in given.items() if value is not None}
-
-    def _confusion_prior(self, labels: "Labels | None") -> Any:
-        prior = _numbers(self.confusion_prior, "--confusion-prior")
-        if prior is None or isinstance(prior, list):
-            return prior
-        if labels is None or not isinstance(prior, tuple) or len(prior) != 2:
-            raise InputError("--confusion-prior takes two numbers, as 4,1, or a row per class, as '4,1;1,4'.")
-        import pandas as pd
-
-        from ibcc.data.problem import Problem
-
-        with collect_notices(quiet=True):
-            problem = Problem.build(labels, labels.gold, **self.keywords(labels))
-        own, other = prior
-        return pd.DataFrame(other + (own - other) * problem.agreement, problem.classes, labels.answers)
-
-    def build(self, labels: "Labels | None" = None) -> "Aggregator":
-        """The unfitted model."""
-        from ibcc.models.methods import make_method
-
-        return make_method(self.method, **self.settings(labels))
+def given(*groups: Any) -> dict[str, Any]:
+    """The options that were typed, as the library takes them."""
+    typed = {
+        name: value for group in groups if group for name, value in vars(group).items() if value is not None
+    }
+    return {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in typed.items()}
 
 
-def _numbers(text: str | None, option: str) -> Any:
-    """A number, a tuple of numbers, or a list of rows."""
-    if text is None:
-        return None
-    try:
-        rows = [[float(number) for number in row.split(",")] for row in text.split(";")]
-    except ValueError:
-        raise InputError(f"{option} takes numbers with commas between them, but got {text!r}.") from None
-    if len({len(row) for row in rows}) > 1:
-        raise InputError(f"The rows of {option} differ in length: {text!r}. Give a number for each answer.")
-    return rows if len(rows) > 1 else tuple(rows[0]) if len(rows[0]) > 1 else rows[0][0]
+def _names(words: list[str]) -> list[str]:
+    return [part for word in words for part in word.split(",") if part]
 
 
-@Parameter(name="*", group=OUTPUT)
-@dataclass(kw_only=True)
-class OutputOptions:
-    """Where and how a command writes its folder of results."""
-
-    out: Path
-    "The folder for the results."
-    format: Literal["csv", "parquet"] = "csv"
-    "The format of the tables. Parquet keeps exact values."
-    anonymise: Annotated[bool, Parameter(alias="--anonymize")] = False
-    "Replace workers' names in every output."
-
-    def table(self, name: str) -> str:
-        """The file name of a table, such as `items.csv`."""
-        return f"{name}.{self.format}"
-
-    def disguise(self, labels: "Labels") -> "Labels":
-        """The labels, under pseudonyms if --anonymise was given. Call it before fitting."""
-        from ibcc.project.anonymise import anonymise
-
-        return anonymise(labels) if self.anonymise else labels
+def _pairs(words: list[str], usage: str) -> dict[str, str]:
+    # An answer such as ">=5" has its own equals sign, so a spaced one is looked for first.
+    pairs = [word.rpartition(" = " if " = " in word else "=") for word in words]
+    if faulty := [word for word, (old, _, _) in zip(words, pairs, strict=True) if not old]:
+        raise InputError(f"{usage}, but got {faulty[0]!r}.")
+    return {old: new for old, _, new in pairs}
 
 
-@Parameter(name="*", group=OUTPUT)
-@dataclass(kw_only=True)
-class ReportOptions(OutputOptions):
-    """The same, for commands that write a page."""
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["task", "experts", "item_fields"], _names),
+    "map": lambda words: _pairs(words, "--map takes OLD=NEW, such as Spirl=Spiral"),
+    "answer_map": lambda words: _pairs(
+        split_list(words) if words[0].count("=") > 1 else words,
+        "--answer-map takes ANSWER=CLASS, such as 3=real",
+    ),
+}
 
-    no_report: bool = False
-    "Skip report.html, which takes most of the time on small data."
+
+@flags
+class ReaderFlags(Options):
+    pass
+
+
+@flags
+class OutputFlags(OutputSettings):
+    pass
+
+
+@flags
+class ClassFlags(ClassSettings, OutputSettings):
+    pass
+
+
+@flags
+class ModelFlags(ModelSettings, OutputSettings):
+    pass
+
+
+@flags
+class FitFlags(Settings):
+    pass

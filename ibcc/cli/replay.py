@@ -2,23 +2,22 @@
 
 from pathlib import Path
 
-from ibcc.cli import fitting
-from ibcc.cli.console import say, show_table
+import ibcc
+from ibcc.cli.console import list_files, say, show_table, tell
 from ibcc.cli.next import RetirementOptions
-from ibcc.cli.options import ModelOptions, OutputOptions, Positive
-from ibcc.cli.reading import LabelFiles, ReaderOptions
+from ibcc.cli.options import LabelFiles, ModelFlags, Out, Positive, ReaderFlags, given
 
 
 def replay(
     labels: LabelFiles,
     /,
     *,
-    output: OutputOptions,
+    out: Out,
     gold: Path | None = None,
     rule: RetirementOptions | None = None,
     cap: Positive = None,
-    model: ModelOptions | None = None,
-    reader: ReaderOptions | None = None,
+    settings: ModelFlags | None = None,
+    reader: ReaderFlags | None = None,
 ) -> None:
     """Show how many labels of a finished project the policy of `ibcc next` would have needed.
 
@@ -31,22 +30,12 @@ def replay(
     cap
         The most items for one worker in a round. By default, all that they did answer.
     """
-    from ibcc.data.tables import write_table
-    from ibcc.evaluation.replay import replay as run
-    from ibcc.project.folder import results_folder
-    from ibcc.report.plots.style import off_screen, save_figure
-
-    model, reader = model or ModelOptions(), reader or ReaderOptions()
-    inputs = fitting.protect([*labels, gold, reader.workflows], output, ["replay", "replay_curve"])
-    retirement = (rule or RetirementOptions()).keywords()
-    question = fitting.one_question(labels, gold, reader, output.anonymise)
-    result = run(question, model=model.build(question), cap=cap, seed=model.seed or 0, **retirement)
-    with results_folder(output.out, "replay", inputs) as folder, off_screen():
-        write_table(result.metrics, folder / output.table("replay"))
-        write_table(result.curve, folder / output.table("replay_curve"))
-        save_figure(result.plot(), folder / "replay.png")
-    fitting.tell(result.summary().splitlines())
+    project = ibcc.Project(**given(settings, reader))
+    project.check_folder(out, [*labels, gold], ["replay", "replay_curve"])
+    result = project.read(labels, gold).replay(cap=cap, **(rule or RetirementOptions()).keywords())
+    files = {"replay": result.metrics, "replay_curve": result.curve, "replay.png": result.plot}
+    written = project.write(out, "replay", files)
+    tell(result.summary())
     say()
     show_table(result.metrics[["labels_used", "accuracy", "share_used", "setting"]])
-    say()
-    fitting.list_files(output.out, "replay")
+    list_files(out, written)

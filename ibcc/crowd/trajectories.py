@@ -9,7 +9,6 @@ import pandas as pd
 
 from ibcc.crowd.view import CrowdView, normalised, rate_columns
 from ibcc.errors import InputError
-from ibcc.kernels.checks import largest_shift
 from ibcc.progress import track
 
 if TYPE_CHECKING:
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 TRENDS = ("improved", "fell off")
 # The best of all split points is tested, so the bar is higher than for a single test.
 LEAST_Z, LEAST_CHANGE, LEAST_EACH_SIDE = 3.5, 0.1, 10
+# A trend is measured on this many points of a trajectory, which are those that the report draws.
+CHART_POINTS = 40
 _MOST_CELLS = 5e7
 
 
@@ -108,6 +109,12 @@ def trend_columns(view: CrowdView) -> dict[str, Any]:
     }
 
 
+def has_order(view: CrowdView, worker: int) -> bool:
+    """Whether a worker's labels follow one another: they are several, and do not all bear one time."""
+    rows, time = _rows(view, worker), view.labels.time
+    return len(rows) > 1 and (time is None or time[rows[0]] != time[rows[-1]])
+
+
 def _dynamic_view(model: Any) -> CrowdView:
     view = CrowdView(model)
     if not view.is_dynamic:
@@ -160,11 +167,32 @@ def _table(
 
 
 def _trend(view: CrowdView, worker: int) -> tuple[int, float, float]:
-    """The trend's code (-1 for none), and the accuracy on either side of the change."""
-    if not np.isinf(view.state.memory[worker]):
-        rows, labels = _rows(view, worker), view.labels
-        said = view.problem.answer_class[labels.answer[rows]]
-        before, after, z = largest_shift(view.beliefs_of(labels.item[rows]), said, LEAST_EACH_SIDE)
-        if z >= LEAST_Z and abs(after - before) >= LEAST_CHANGE:
+    """The trend's code (-1 for none), and the trajectory's mean accuracy on either side of the change."""
+    if not np.isinf(view.state.memory[worker]) and (split := _surest_change(view, _rows(view, worker))):
+        steps, _, alpha = _path(view, worker, CHART_POINTS)
+        accuracy = (normalised(alpha) * view.agreement).sum(axis=2) @ view.shares
+        before, after = accuracy[steps < split].mean(), accuracy[steps >= split].mean()
+        if abs(after - before) >= LEAST_CHANGE:
             return int(after < before), before, after
     return -1, np.nan, np.nan
+
+
+def _surest_change(view: CrowdView, rows: np.ndarray) -> int | None:
+    """The number of one worker's labels after which their accuracy changes most surely, if it surely does.
+
+    Answers are measured against the worker's own rate on the item's class, so that a run of hard classes is
+    no change in the worker. Labels that bear one time have no order, and are never split.
+    """
+    labels, n_labels = view.labels, len(rows)
+    splits = np.arange(LEAST_EACH_SIDE, n_labels - LEAST_EACH_SIDE + 1)
+    if labels.time is not None:
+        splits = splits[labels.time[rows[splits - 1]] < labels.time[rows[splits]]]
+    if not len(splits):
+        return None
+    beliefs = view.beliefs_of(labels.item[rows])
+    hits = beliefs * view.agreement.T[labels.answer[rows]]
+    surplus = hits.sum(axis=1) - beliefs @ (hits.sum(axis=0) / (beliefs.sum(axis=0) + 1e-12))
+    # With rare errors the sum is far from normal, and the floor keeps a few of them from counting as a change.
+    variance = max(np.mean(surplus**2), 0.1)
+    z = np.abs(surplus.cumsum()[splits - 1]) / np.sqrt(variance * splits * (1 - splits / n_labels))
+    return int(splits[z.argmax()]) if z.max() >= LEAST_Z else None

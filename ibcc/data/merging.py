@@ -18,30 +18,37 @@ _NO_KEY = np.uint64(2**64 - 1)
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
 
 
-def merge_labels(old: Labels, new: Labels) -> Labels:
+def merge_labels(old: Labels, new: Labels, max_answers: int | None = MAX_ANSWERS) -> Labels:
     """All of `old` and `new`, under the repeats rule of `old`.
 
     Rows with a `row_key` are replaced by their new versions, so a logged-out volunteer, who is renamed
     in every export, is neither doubled nor split. The rows read are those of `old` and all that `new` read.
+    `max_answers=None` is for text, sets of ticks and the like, whose answers merge only if they are equal.
     """
     old.require_same_question(new)
-    n_before = len(old)
+    before, n_before = old, len(old)
     if old.row_key is not None and new.row_key is not None:
-        incoming = new.row_key if new.repeat_keys is None else np.append(new.row_key, new.repeat_keys)
-        old = old.without({ALREADY_HELD: pd.Index(old.row_key).isin(incoming[incoming != _NO_KEY])})
+        old = without_rows_of(old, new)
     changes = {}
     for name in ("item", "worker", "answer"):
-        index, old_code, new_code = _joined(
-            getattr(old, f"{name}s"), getattr(new, f"{name}s"), name == "answer", old.categories
-        )
+        own, added = getattr(old, f"{name}s"), getattr(new, f"{name}s")
+        if name == "answer" and max_answers is None:
+            codes, index = encode(own.append(added))
+            old_code, new_code = codes[: len(own)], codes[len(own) :]
+        else:
+            index, old_code, new_code = _joined(own, added, name == "answer", old.categories)
         changes[f"{name}s"] = index
         changes[name] = np.append(_recoded(getattr(old, name), old_code), take(new_code, getattr(new, name)))
-    refuse_free_text(changes["answers"], MAX_ANSWERS)
+    if max_answers is not None:
+        refuse_free_text(changes["answers"], max_answers)
     merged = replace(
         new,
         **changes,
         time=_joined_times(old, new),
         row_key=_joined_keys(old, new),
+        version=None if old.version is None or new.version is None else np.append(old.version, new.version),
+        worker_names=merge_by_item(old.worker_names, new.worker_names),
+        worker_groups=merge_by_item(old.worker_groups, new.worker_groups),
         repeats=old.repeats,
         item_fields=merge_by_item(old.item_fields, new.item_fields),
         gold=merge_by_item(old.gold, new.gold),
@@ -51,10 +58,42 @@ def merge_labels(old: Labels, new: Labels) -> Labels:
     if merged.repeats == "all" and (old.row_key is None or new.row_key is None):
         merged = merged.without({ALREADY_HELD: _copies(merged, len(old))})
     merged = merged.without_repeats()
-    held = n_before + len(new) - len(merged)
+    corrected = _corrections(before, merged) if merged.repeats == "last" else 0
+    held = n_before + len(new) - len(merged) - corrected
+    if corrected:
+        notify(f"{corrected:,} of the {len(new):,} labels replace a worker's earlier answer.")
     if held:
         notify(f"{held:,} of the {len(new):,} labels were in the model already, or repeat one that was.")
     return replace(merged, left_out=dict(Counter(new.left_out) + Counter({ALREADY_HELD: held})))
+
+
+def without_rows_of(old: Labels, other: Labels) -> Labels:
+    """`old` without the rows that `other` holds too, whatever it says that their answers are."""
+    if old.row_key is not None and other.row_key is not None:
+        keys = other.row_key if other.repeat_keys is None else np.append(other.row_key, other.repeat_keys)
+        return old.without({ALREADY_HELD: pd.Index(old.row_key).isin(keys[keys != _NO_KEY])})
+    ours, theirs = [_pairs(old, old)], [_pairs(other, old)]
+    if old.time is not None and other.time is not None:
+        ours, theirs = [*ours, old.time], [*theirs, other.time]
+    return old.without(
+        {ALREADY_HELD: pd.MultiIndex.from_arrays(ours).isin(pd.MultiIndex.from_arrays(theirs))}
+    )
+
+
+def _pairs(labels: Labels, known: Labels) -> np.ndarray:
+    """For each row, a number for its item and worker in the codes of `known`, or -1."""
+    item, worker = (
+        match(labels.items, known.items)[labels.item],
+        match(labels.workers, known.workers)[labels.worker],
+    )
+    return np.where((item < 0) | (worker < 0), -1, item.astype(np.int64) * len(known.workers) + worker)
+
+
+def _corrections(old: Labels, merged: Labels) -> int:
+    """The number of old labels for which the same worker now has another answer."""
+    row = pd.Index(_pairs(merged, merged)).get_indexer(_pairs(old, merged))
+    said = match(old.answers, merged.answers, ignore_case=True)[old.answer]
+    return int(np.count_nonzero((row >= 0) & (merged.answer[row] != said)))
 
 
 def merge_by_item(old: Table | None, new: Table | None) -> Table | None:

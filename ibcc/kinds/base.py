@@ -123,6 +123,10 @@ class QuestionModel(ABC):
             f"A {self.question.kind} question cannot predict. Add the labels with `ibcc update`."
         )
 
+    def as_choices(self) -> list[Labels]:
+        """The one-answer questions within this one, each holding its gold, for comparing methods. It needs no fit."""
+        return []
+
     def state(self) -> dict[str, Any]:
         """What `restore` needs besides the question and its context, as dicts, lists, arrays and pandas objects."""
         return {}

@@ -25,7 +25,7 @@ from ibcc.models.base import Aggregator, best_class, best_labels, item_frame
 from ibcc.models.estimator import IBCC
 from ibcc.models.methods import METHODS, make_method
 from ibcc.models.voting import vote_shares
-from ibcc.text import count, percent, quoted
+from ibcc.text import count, percent, quoted, short_names, signed_interval
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
@@ -56,13 +56,16 @@ class Choice(QuestionModel):
             choice.comparison = comparison
         return choice
 
-    def fit(self) -> Self:
+    def as_choices(self) -> list[Labels]:
         sources = [source.known for source in self.context.gold]
         if sources:
             with collect_notices(quiet=True):
                 # Among the others, a file of gold that matches no item would go unnoticed.
                 place_gold(sources[-1], self.labels.items)
-        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))
+        return [replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))]
+
+    def fit(self) -> Self:
+        (labels,) = self.as_choices()
         model = self.settings.estimator(labels)
         if self.settings.scores is not None:
             from ibcc.fusion.outside import fit_with_scores
@@ -158,7 +161,7 @@ class Choice(QuestionModel):
         agrees = meaning[labels.answer] == self.chosen[rows][labels.item]
         n, n_agreeing = np.zeros((2, len(self.proba)), np.int64)
         n[rows], n_agreeing[rows] = np.diff(labels.by_item[0]), np.bincount(labels.item, agrees)
-        status = np.where(self.is_gold, 2, self.chance < SETTLED)
+        status = np.where(self.is_gold, 2, (self.chance < SETTLED) | (self.method not in MODELS))
         columns = {
             "result": self.decisions.array,
             "status": pd.Categorical.from_codes(status, dtype=STATUS),
@@ -179,7 +182,10 @@ class Choice(QuestionModel):
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        return worker_table(self.model)
+        table, names = worker_table(self.model), self.labels.worker_names
+        if names is not None:
+            table.insert(0, "name", names.reindex(table.index))
+        return table
 
     def tables(self) -> Tables:
         is_gold = self.is_gold.astype(np.int8) if self.is_gold.any() else None
@@ -298,14 +304,15 @@ class Choice(QuestionModel):
             )
         row, positive = comparison.metrics.loc[self.held_out_row], comparison.positive
         scope = "mean AUC over the classes" if positive is None else f"AUC for {quoted(positive)}"
+        interval = signed_interval(row["auc_vs_vote_low"], row["auc_vs_vote_high"])
         labelled = "It labels" if self.cut is None else "Without the cut it labels"
         votes = comparison.metrics["accuracy"].filter(["vote", "vote+gold"])
         return (
             f"{'Cross-validated on' if row['cross_validated'] else 'On'} {gold}, the model "
             f"{result}{'' if result == LEVEL else ' by more than noise'} at ranking them: its {scope} is "
             f"{row['auc']:.3f} against {row['auc'] - row['auc_vs_vote']:.3f}, a difference of "
-            f"{row['auc_vs_vote']:+z.3f} (95% interval {row['auc_vs_vote_low']:+z.3f} to "
-            f"{row['auc_vs_vote_high']:+z.3f}). {labelled} {percent(row['accuracy'])} of them correctly"
+            f"{row['auc_vs_vote']:+z.3f} (95% interval {interval}). "
+            f"{labelled} {percent(row['accuracy'])} of them correctly"
             f"{f', and voting {percent(votes.iloc[0])}' if len(votes) else ''}."
         )
 
@@ -354,7 +361,10 @@ def tally(decisions: pd.Series, most: int = 6) -> str:
     """Such as "2,900 as 'bogus', 1,100 as 'supernova'"."""
     sizes = decisions.value_counts()
     sizes = sizes[sizes > 0]
-    named = ", ".join(f"{size:,} as {quoted(name)}" for name, size in sizes.head(most).items())
+    named = ", ".join(
+        f"{size:,} as {quoted(name)}"
+        for name, size in zip(short_names(sizes.index[:most]), sizes, strict=False)
+    )
     rest = sizes.iloc[most:]
     return named + f" and {rest.sum():,} in {count(len(rest), 'other class', 'other classes')}" * bool(
         len(rest)

@@ -63,8 +63,7 @@ def stack_options(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
 
 def matrix_entries(view: CrowdView, workers: np.ndarray, least_count: float = 0.0) -> Entries:
     """The entries of these workers' matrices that hold at least `least_count` labels, with 95% intervals."""
-    alpha, state = view.dirichlet(workers), getattr(view.model, "state_", None)
-    counts = (view.counts(workers) if state is None else state.dense(state.counts, workers)).clip(0)
+    alpha, counts = view.dirichlet(workers), view.counts(workers).clip(0)
     place = worker, true_class, answer = np.nonzero(counts >= least_count)
     own, total = alpha[place], alpha.sum(axis=2)[worker, true_class]
     codes = (column.astype(np.int32) for column in (workers[worker], true_class, answer))
@@ -90,7 +89,7 @@ def confusion_table(view: CrowdView) -> pl.DataFrame:
         return pl.DataFrame([*named, *map(pl.Series, ("count", "probability", "low", "high"), entries[3:])])
 
     batches, parts = list(view.batches(np.arange(len(labels.workers)), 8 * view.agreement.size)), []
-    n_threads = thread_count(getattr(view.model, "n_jobs", None), 10 * n_entries)
+    n_threads = thread_count(view.n_jobs, 10 * n_entries)
     with track("Measuring matrices", len(batches)) as advance:
         for first in range(0, len(batches), n_threads):
             parts += run_all(table_of, batches[first : first + n_threads], n_threads)

@@ -1,83 +1,60 @@
 """Pseudonyms for workers, from which their names cannot be worked out."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
-from ibcc.errors import InputError
 
 PREFIX = "anonymous-"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+_NAMING_FLAGS = ("--experts", "--expert")
 
 
 def anonymise(labels: Labels) -> Labels:
-    """The same labels, with the workers called anonymous-000001, anonymous-000002 and so on.
+    """The same labels, with the workers called anonymous-000001, anonymous-000002 and so on."""
+    return renamed(labels, pseudonyms([labels]))
+
+
+def pseudonyms(questions: Sequence[Labels], known: pd.Series | None = None, taken: int = 0) -> pd.Series:
+    """By name, one pseudonym for each worker of these questions. The `known` stand, and the rest follow `taken`.
 
     Workers are numbered by when they began, and then by what they said. So the numbers owe nothing to
     the names, not even their alphabetical order, and the same labels always get the same pseudonyms.
     """
-    return anonymise_questions([labels])[0]
+    first, *others = map(_in_neutral_order, questions)
+    names = first.append(others).unique()
+    names = names if known is None else names[~names.isin(known.index)]
+    new = pd.Series(PREFIX + pd.Index(taken + 1 + np.arange(len(names))).astype(str).str.zfill(6), names)
+    return new if known is None else pd.concat([known, new])
 
 
-def anonymise_questions(questions: Sequence[Labels]) -> list[Labels]:
-    """The same for questions read together, so that a worker has one pseudonym in all of them."""
-    names = _in_neutral_order(questions[0])
-    for labels in questions[1:]:
-        if not labels.workers.isin(names).all():
-            names = names.append(_in_neutral_order(labels)).unique()
-    digits = pd.Index(np.arange(1, len(names) + 1)).astype(str)
-    pseudonyms = PREFIX + digits.str.zfill(max(6, len(digits[-1])))
-    disguised = []
-    for labels in questions:
-        used, code = np.unique(names.get_indexer(labels.workers), return_inverse=True)
-        disguised.append(
-            replace(
-                labels,
-                worker=code.astype(np.int32)[labels.worker],
-                workers=pseudonyms[used],
-                # A row's key may be a hash of its worker's name, against which guesses could be checked.
-                row_key=None,
-                repeat_keys=None,
-                sources=tuple(Path(source.name) for source in labels.sources),
-                notices=tuple(redact(message, questions) for message in labels.notices),
-            )
-        )
-    return disguised
-
-
-def anonymise_models(models: Sequence[Any]) -> list[Any]:
-    """Fitted models, fitted again under pseudonyms."""
-    questions = anonymise_questions([model.problem_.labels for model in models])
-    disguised = []
-    for model, labels in zip(models, questions, strict=True):
-        prior: Any = getattr(model, "confusion_prior", None)
-        if isinstance(prior, Mapping) or np.ndim(prior) == 3:
-            raise InputError("This model has a prior for each worker, by name, so it cannot be anonymised.")
-        disguised.append(
-            type(model)(**model.get_params()).fit_problem(replace(model.problem_, labels=labels))
-        )
-    return disguised
-
-
-def redact(message: str, questions: Sequence[Labels], experts: Collection[str] = ()) -> str:
-    """A notice without the names of workers or experts that it quotes, or the folders of its files."""
-
-    def hide(quoted: re.Match[str]) -> str:
-        text = quoted[0][1:-1]
-        is_name = text in experts or any(text in labels.workers for labels in questions)
-        # A text that was cut short or escaped cannot be looked up.
-        return "(a name)" if is_name or text.endswith("...") or "\\" in text else quoted[0]
-
-    for source in questions[0].sources:
-        message = message.replace(str(source), source.name)
-    return _QUOTED.sub(hide, message)
+def renamed(labels: Labels, names: pd.Series) -> Labels:
+    """The labels under the workers' new names, with nothing left that would give the old ones away."""
+    code, workers = pd.factorize(names.reindex(labels.workers), sort=True)
+    groups = labels.worker_groups
+    return replace(
+        labels,
+        worker=code.astype(np.int32)[labels.worker],
+        workers=workers,
+        worker_groups=None
+        if groups is None
+        else groups[groups.index.isin(names.index)].rename(names).sort_index(),
+        # A row's key may be a hash of its worker's name, against which guesses could be checked.
+        row_key=None,
+        repeat_keys=None,
+        # In a wide table the columns are the workers.
+        columns={},
+        worker_names=None,
+        sources=tuple(Path(source.name) for source in labels.sources),
+        notices=tuple(redact(message, names.index, labels.sources) for message in labels.notices),
+    )
 
 
 def is_anonymous(labels: Labels) -> bool:
@@ -85,14 +62,74 @@ def is_anonymous(labels: Labels) -> bool:
     return labels.workers.inferred_type == "string" and labels.workers.str.fullmatch(PREFIX + r"\d{6,}").any()
 
 
-def same_pseudonyms(old: Labels, new: Labels) -> bool:
-    """Whether two anonymised sets surely give each worker the same pseudonym: `new` repeats all of `old`."""
-    worker, item = match(old.workers, new.workers), match(old.items, new.items)
-    if min(worker.min(), item.min()) < 0:
-        return False
-    answer = match(old.answers, new.answers)
-    held = pd.MultiIndex.from_arrays([worker[old.worker], item[old.item], answer[old.answer]])
-    return bool(held.isin(pd.MultiIndex.from_arrays([new.worker, new.item, new.answer])).all())
+def recognise(pairs: Sequence[tuple[Labels, Labels]]) -> pd.Series | None:
+    """By name, the pseudonyms that workers already have, from each question's anonymous and newer labels.
+
+    A worker is known by having given all the labels of a pseudonym. It is None unless each one is found.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    hidden, names = (
+        side[0].workers.append([one.workers for one in side[1:]]).unique()
+        for side in zip(*pairs, strict=True)
+    )
+    old, new = (
+        pl.concat(side)
+        for side in zip(*(_deeds(*pair, at, hidden, names) for at, pair in enumerate(pairs)), strict=True)
+    )
+    # Each pseudonym's rarest label leaves few candidates, of whom the rest are then required.
+    rarest = old.join(new.group_by("deed").len(), "deed").sort("len").unique("old", keep="first")
+    tried = rarest.join(new, "deed").select("old", "new").join(old, "old")
+    failed = tried.join(new, ["new", "deed"], "anti")
+    fits = tried.select("old", "new").unique().join(failed, ["old", "new"], "anti").sort("old", "new")
+    graph = csr_array((np.ones(len(fits)), (fits["old"], fits["new"])), (len(hidden), len(names)))
+    found = maximum_bipartite_matching(graph, "column")
+    return None if (found < 0).any() else pd.Series(hidden, names[found])
+
+
+def _deeds(old: Labels, new: Labels, task: int, hidden: pd.Index, names: pd.Index) -> list[pl.DataFrame]:
+    """For each side, a row per label: its worker, and a hash of what was said of which item and when."""
+    item, answer = (
+        match(old.items, new.items)[old.item],
+        match(old.answers, new.answers, ignore_case=True)[old.answer],
+    )
+    sides = {"old": (old, hidden, item, answer), "new": (new, names, new.item, new.answer)}
+    tables = []
+    for side, (labels, workers, item, answer) in sides.items():
+        rows = pl.DataFrame({"item": item, "answer": answer}).cast(pl.Int64).with_columns(task=task)
+        if old.time is not None and new.time is not None:
+            rows = rows.with_columns(time=pl.Series(labels.time).cast(pl.Datetime("us"), strict=False))
+        worker = workers.get_indexer(labels.workers).astype(np.int32)[labels.worker]
+        tables.append(pl.DataFrame({side: worker, "deed": rows.hash_rows()}).unique())
+    return tables
+
+
+def redact(message: str, names: Collection[object], paths: Iterable[Path] = ()) -> str:
+    """A notice without those of the `names` that it quotes, or the folders of its files."""
+
+    def hide(quoted: re.Match[str]) -> str:
+        text = quoted[0][1:-1]
+        # A text that was cut short or escaped cannot be looked up.
+        return (
+            "(a name)" if text in names or text.endswith("...") or "…" in text or "\\" in text else quoted[0]
+        )
+
+    for path in paths:
+        message = message.replace(str(path), path.name)
+    return _QUOTED.sub(hide, message)
+
+
+def redact_command(words: Sequence[str]) -> list[str]:
+    """A command without workers' accounts, or the folders of its paths, which may name people."""
+    redacted = []
+    for before, word in zip(["", *words], words, strict=False):
+        flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        hidden = (
+            "NAMES" if (flag or before) in _NAMING_FLAGS and value else PureWindowsPath(value).name or value
+        )
+        redacted.append(flag + equals + hidden)
+    return redacted
 
 
 def _in_neutral_order(labels: Labels) -> pd.Index:

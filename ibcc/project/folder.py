@@ -1,69 +1,190 @@
 """The folder of results, which remembers the files that each command wrote there.
 
-So a new run removes what is left of an earlier one, and nothing that the user put beside it.
+So a run replaces what is left of an earlier one, and never a file that the user put beside it.
 """
 
 import glob
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from ibcc.errors import InputError
-from ibcc.files import PathLike, staging
+from ibcc.errors import InputError, listing, notify
+from ibcc.files import PathLike, refuse_inputs, staging
 
-RECORD = ".ibcc-files.json"
+RECORD, LOCK, MODEL = ".ibcc-files.json", ".ibcc-lock", "model.ibcc"
+_FORMAT = 2
+# The files of these commands name no worker.
+_NAMELESS = ("audit", "predict", "replay")
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|models", re.IGNORECASE)
 
-
-def written_by(folder: PathLike, command: str) -> list[Path]:
-    """The files in `folder` that the last run of this command wrote."""
-    return [Path(folder, name) for name, writer in _record(Path(folder)).items() if writer == command]
-
-
-@contextmanager
-def results_folder(folder: PathLike, command: str, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
-    """Give a temporary folder whose files replace this command's earlier ones in `folder`, all or none."""
-    folder = Path(folder)
-    earlier = _record(folder)
-    outdated = [name for name, writer in earlier.items() if writer == command]
-    with staging(folder, inputs, stale=map(glob.escape, outdated)) as scratch:
-        yield scratch
-        record_files(
-            scratch, command, {name: writer for name, writer in earlier.items() if writer != command}
-        )
-    for emptied in sorted({parent for name in outdated for parent in Path(name).parents[:-1]}, reverse=True):
-        with suppress(OSError):
-            (folder / emptied).rmdir()
+Record = dict[str, dict[str, Any]]
+"""By file, the `command` that wrote it and whether it is `anonymous`."""
+Stamps = dict[Path, tuple[int, int] | None]
 
 
-def record_files(folder: Path, command: str, others: dict[str, str] | None = None) -> None:
-    """Note that this command wrote all that is in `folder`, which makes it a folder of results."""
-    written = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    (folder / RECORD).write_text(json.dumps((others or {}) | dict.fromkeys(written, command), indent=1))
+class Folder:
+    """A folder of results, which need not exist yet."""
 
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
 
-def _record(folder: Path) -> dict[str, str]:
-    """The command that wrote each file that is still inside the folder."""
-    if not (folder / RECORD).is_file():
-        return {}
-    try:
-        listed = dict(json.loads((folder / RECORD).read_bytes()))
-        paths = {name: (folder / name).resolve() for name in listed if not Path(name).is_absolute()}
-    except (ValueError, TypeError):
-        raise InputError(f"{folder / RECORD}, the list of earlier results, is damaged. Delete it.") from None
-    inside = folder.resolve()
-    record = {
-        name: listed[name] for name, path in paths.items() if path.is_file() and path.is_relative_to(inside)
-    }
-    # A task's subfolder has a list of its own, which is the newer if the task was updated alone.
-    for name in [name for name in record if paths[name].name == RECORD and paths[name].parent != inside]:
-        task = paths[name].parent
-        record |= {
-            (task / part).relative_to(inside).as_posix(): writer for part, writer in _record(task).items()
+    @classmethod
+    def of(cls, results: PathLike) -> "Folder":
+        """A folder of results itself, or the one that a model's file lies in."""
+        folder = cls(results)
+        return folder if folder.path.is_dir() else cls(folder.path.parent)
+
+    def written_by(self, command: str) -> list[str]:
+        """The files that the last run of this command wrote."""
+        return [name for name, entry in self._record().items() if entry["command"] == command]
+
+    def models(self) -> list[Path]:
+        """The saved models, in the order of their tasks."""
+        recorded = [self.path / name for name in self.written_by("fit") if name.endswith(".ibcc")]
+        patterns = ("*.ibcc", "models/*.ibcc")
+        return recorded or sorted(path for pattern in patterns for path in self.path.glob(pattern))
+
+    def parent(self) -> "Folder | None":
+        """The folder of the whole project, if this is the subfolder of one of its tasks."""
+        own = self.path.resolve()
+        parent = Folder(own.parent)
+        return parent if any(name.startswith(f"{own.name}/") for name in parent.written_by("fit")) else None
+
+    def check(self, names: Iterable[str], inputs: Iterable[PathLike | None] = ()) -> None:
+        """Raise if writing these files would replace an input or one of the user's own. Call it before a long fit."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a folder for the results.")
+        names, record = list(names), self._record()
+        refuse_inputs([self.path / name for name in names], [Path(one).expanduser() for one in inputs if one])
+        if foreign := [name for name in names if name not in record and (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} holds {listing(foreign)}, which ibcc did not write and would replace. "
+                "Move that away, or choose another --out."
+            )
+
+    @contextmanager
+    def writing(
+        self, command: str, anonymous: bool, inputs: Iterable[PathLike] = (), seen: Stamps | None = None
+    ) -> Iterator[Path]:
+        """Give a temporary folder whose files replace this command's earlier ones, all or none.
+
+        Runs on one folder take turns. `seen` holds the models that this run began from, as they were then.
+        """
+        from filelock import FileLock
+
+        self.check([])
+        self.path.mkdir(parents=True, exist_ok=True)
+        inputs, seen = list(inputs), seen or {}
+        with FileLock(self.path / LOCK):
+            own = {path: stamp for path, stamp in seen.items() if path.is_relative_to(self.path.resolve())}
+            if stamps(own) != own:
+                raise InputError(
+                    f"Another run changed {self.path} meanwhile, and nothing was written. Try again."
+                )
+            earlier = self._record()
+            outdated = self._outdated(earlier, command, anonymous)
+            with staging(self.path, inputs, stale=map(glob.escape, outdated)) as scratch:
+                yield scratch
+                names = [
+                    path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()
+                ]
+                self.check((name for name in names if (self.path / name).resolve() not in own), inputs)
+                tables = [name for name in names if Path(name).stem in ("items", "subjects")]
+                if command != "fit" and set(tables) & set(self.written_by("fit")):
+                    raise InputError(
+                        f"{self.path} holds a fit, whose tables would be lost. Choose another --out."
+                    )
+                record = {name: entry for name, entry in earlier.items() if name not in outdated}
+                entry = {"command": command, "anonymous": anonymous or command in _NAMELESS}
+                _write_records(scratch, record | dict.fromkeys(sorted(names), entry))
+        for emptied in sorted(
+            {parent for name in outdated for parent in Path(name).parents[:-1]}, reverse=True
+        ):
+            with suppress(OSError):
+                (self.path / emptied).rmdir()
+
+    def _outdated(self, record: Record, command: str, anonymous: bool) -> list[str]:
+        """The files that go: this command's own and, before an anonymous fit, any that may name workers."""
+        fitted = [entry for entry in record.values() if entry["command"] == "fit"]
+        if (
+            command not in ("fit", "demo", *_NAMELESS)
+            and not anonymous
+            and any(entry["anonymous"] for entry in fitted)
+        ):
+            raise InputError(
+                f"{self.path} holds anonymous results. Pass --anonymise, or choose another --out."
+            )
+        outdated = [name for name, entry in record.items() if entry["command"] == command]
+        if command == "fit" and anonymous:
+            named = [
+                name for name, entry in record.items() if not entry["anonymous"] and name not in outdated
+            ]
+            if named:
+                notify(f"Earlier results that may name workers are removed: {listing(named)}.")
+            outdated += named
+        return [*outdated, *(f"{folder}/{RECORD}" for folder in _subfolders(outdated))]
+
+    def _record(self) -> Record:
+        """The entry of each file that is still inside the folder."""
+        if not (self.path / RECORD).is_file():
+            return {}
+        try:
+            listed = json.loads((self.path / RECORD).read_bytes())
+            record = _entries(listed)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(
+                f"{self.path / RECORD}, the list of earlier results, is damaged or from a newer ibcc. "
+                "Upgrade ibcc, or choose another --out."
+            ) from None
+        inside = self.path.resolve()
+        paths = {name: (self.path / name).resolve() for name in record if not Path(name).is_absolute()}
+        within = [
+            name
+            for name, path in paths.items()
+            if path.is_relative_to(inside) and ".." not in Path(name).parts
+        ]
+        record = {
+            name: record[name] for name in within if paths[name].is_file() and paths[name].name != RECORD
         }
-    return record
+        # A task's subfolder has a list of its own, with what was written to it alone.
+        for task in _subfolders(within):
+            record |= {f"{task}/{name}": entry for name, entry in Folder(self.path / task)._record().items()}
+        return record
+
+
+def stamps(paths: Iterable[Path]) -> Stamps:
+    """For each file, something that changes whenever it is replaced."""
+    found = {path.resolve(): path.stat() if path.exists() else None for path in paths}
+    return {path: status and (status.st_ino, status.st_mtime_ns) for path, status in found.items()}
+
+
+def _entries(listed: Mapping[str, Any]) -> Record:
+    """The files of a record in any format. Format 1 gave only each file's command."""
+    if "format" not in listed:
+        return {
+            name: {"command": command, "anonymous": command in _NAMELESS} for name, command in listed.items()
+        }
+    if listed["format"] > _FORMAT:
+        raise ValueError
+    return {
+        name: {key: entry[key] for key in ("command", "anonymous")} for name, entry in listed["files"].items()
+    }
+
+
+def _subfolders(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name.partition("/")[0] for name in names if "/" in name))
+
+
+def _write_records(folder: Path, record: Record) -> None:
+    """Each new subfolder gets its part too, so that a task's results can be copied away and used alone."""
+    (folder / RECORD).write_text(json.dumps({"format": _FORMAT, "files": record}, indent=1))
+    for task in _subfolders(record):
+        if (folder / task / MODEL).exists():
+            own = {name: entry for name, entry in record.items() if name.startswith(f"{task}/")}
+            _write_records(folder / task, {name.partition("/")[2]: entry for name, entry in own.items()})
 
 
 def safe_names(names: Iterable[object]) -> list[str]:

@@ -1,172 +1,158 @@
-"""The files that `fit`, `compare` and `predict` write. Each function fills a folder that exists."""
+"""The results of a project's questions, taken together: subjects.csv, the summary and the files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
-from ibcc.crowd.skills import worker_table
-from ibcc.crowd.view import CrowdView
+from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
-from ibcc.data.tables import to_polars, write_table
+from ibcc.data.tables import write_table
 from ibcc.errors import InputError, notify
-from ibcc.progress import track
-from ibcc.project.fitted import Fitted
-from ibcc.project.folder import record_files, safe_names
-from ibcc.project.questions import consensus
-from ibcc.report.review import items_to_review
-from ibcc.report.tables import (
-    confusion_table,
-    fitted_items,
-    item_table,
-    stack_options,
-    with_fields,
-    worker_rows,
-)
+from ibcc.files import PathLike
+from ibcc.kinds.base import QuestionModel
+from ibcc.kinds.settings import Settings
+from ibcc.project.folder import Folder, safe_names
+from ibcc.project.task import Key
+from ibcc.text import shorten
 
 if TYPE_CHECKING:
-    from ibcc.evaluation.comparison import Comparison
-    from ibcc.models.estimator import IBCC
+    from ibcc.report.blocks import Run
 
-PAGE = "report.html"
-MODEL = "model.ibcc"
+_NULLABLE = {"i": "Int64", "u": "UInt64", "b": "boolean"}
 
 
-@dataclass(frozen=True)
-class Output:
-    """How to write results: the tables' format, whether to draw, and the command for the page to show."""
+@dataclass(eq=False)
+class Results:
+    """Each task's results, and why any task has none."""
 
-    format: str = "csv"
-    report: bool = True
-    command: str | None = None
+    by_task: dict[Key, QuestionModel]
+    failures: dict[Key, str]
+    settings: Settings
+    inputs: Sequence[PathLike] = ()
 
-    def write(self, table: Any, folder: Path, name: str) -> None:
-        write_table(table, folder / f"{name}.{self.format}")
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        """A row per subject: `n_classifications`, the item fields, and each task's columns."""
+        questions = [result.labels for result in self.by_task.values()]
+        parts = {key: result.items() for key, result in self.by_task.items()}
+        first, *others = (part.index for part in parts.values())
+        items = encode(first.append(others))[1] if others else first
+        columns = {"n_classifications": pd.Series(_classifications(questions, items), items)}
+        for key, part in parts.items():
+            if not part.index.equals(items):
+                part = part.astype(
+                    {
+                        name: _NULLABLE[own.dtype.kind]
+                        for name, own in part.items()
+                        if own.dtype.kind in _NULLABLE
+                    }
+                )
+                part = part.reindex(items).fillna({"n": 0, "status": "open"})
+            name = "label" if key is None else key
+            columns |= {name + f"_{suffix}" * (suffix != "result"): own for suffix, own in part.items()}
+        fields = None
+        for own in (labels.item_fields for labels in questions if labels.item_fields is not None):
+            fields = (
+                own
+                if fields is None
+                else fields.combine_first(own)[fields.columns.union(own.columns, sort=False)]
+            )
+        table = pd.DataFrame(columns, copy=False).rename_axis("item")
+        for place, (name, own) in enumerate(() if fields is None else fields.reindex(items).items(), 1):
+            while name in table.columns or name == "item":
+                name = f"field_{name}"
+            table.insert(place, name, own)
+        return table
+
+    @property
+    def folders(self) -> dict[Key, str]:
+        """The subfolder of each task. A lone task has none."""
+        keys = [*self.by_task, *self.failures]
+        return dict(zip(keys, safe_names(keys) if len(keys) > 1 else [""], strict=True))
+
+    def summary(self) -> str:
+        """The findings, task by task, with a sentence on each line."""
+        lines = []
+        for key, result in self.by_task.items():
+            if len(self.folders) > 1:
+                lines.append(f"Task {key}: {shorten(result.question.wording, 80)}".rstrip(": "))
+            lines += result.summary()
+            if len(self.folders) == 1 and (chosen := result.choices()):
+                lines += ["", "What the model chose:", *(f"- {sentence}" for sentence in chosen)]
+            lines.append("")
+        return "\n".join([*lines, *self._reasons()]).strip()
+
+    def _reasons(self) -> list[str]:
+        return [f"Task {key} has no results. {why}" for key, why in self.failures.items()]
+
+    def write_tables(self, folder: Path) -> None:
+        """Fill a folder that exists with subjects.csv, and each task's subfolder with its tables."""
+        write_files([("subjects", self.subjects)], folder, self.settings.format)
+        for key, name in self.folders.items():
+            (folder / name).mkdir(exist_ok=True)
+            if key in self.by_task:
+                write_files(self.by_task[key].tables(), folder / name, self.settings.format)
+
+    def write_pages(self, folder: Path, run: "Run") -> None:
+        """Add each task's page and figures to its tables, and for several tasks a page that leads to them."""
+        from ibcc.report.page import write_index, write_question
+
+        by_folder = {self.folders[key]: result for key, result in self.by_task.items()}
+        for name, result in by_folder.items():
+            write_question(result, folder / name, replace(run, in_project=bool(name)))
+        if len(self.folders) > 1:
+            write_index(by_folder, folder, run, failures=self.failures)
+
+    def require_some(self) -> Self:
+        """Raise if every task failed, and otherwise give notice of any that did."""
+        reasons = self._reasons()
+        if not self.by_task:
+            raise InputError("\n".join(reasons if len(reasons) > 1 else self.failures.values()))
+        for reason in reasons:
+            notify(reason)
+        return self
+
+    def save(self, folder: PathLike) -> list[str]:
+        """Write the tables of a prediction, and return their names."""
+        with Folder(folder).writing("predict", self.settings.anonymise, self.inputs) as scratch:
+            self.write_tables(scratch)
+        return Folder(folder).written_by("predict")
 
 
-def write_tasks(tasks: Sequence[Sequence[Fitted]], folder: Path, output: Output) -> None:
-    """One task's results, or a subfolder for each of several and a page that leads to them."""
-    if len(tasks) == 1:
-        write_task(tasks[0], folder, output)
-        return
-    by_folder = dict(zip(safe_names(task[0].labels.task for task in tasks), tasks, strict=True))
-    for name, task in by_folder.items():
-        (folder / name).mkdir()
-        write_task(task, folder / name, output)
-        record_files(folder / name, "fit")
-    if output.report:
-        from ibcc.report.page import tasks_page
-
-        tasks_page(by_folder, output.command).write(folder / PAGE)
-
-
-def write_task(task: Sequence[Fitted], folder: Path, output: Output) -> None:
-    """The results of one question, or of all options of a survey or multiple-answer task."""
-    if len(task) == 1:
-        write_fit(task[0], folder, output)
-    else:
-        write_options(task, folder, output)
-
-
-def write_fit(fitted: Fitted, folder: Path, output: Output, compared: bool = False) -> None:
-    """items, workers, confusion and the model; with a report, also the page, review and figures.
-
-    `compared` says that the comparison is a full one, which `write_comparison` writes.
-    """
-    workers = worker_table(fitted.model)
-    output.write(fitted_items(fitted), folder, "items")
-    output.write(worker_rows(workers), folder, "workers")
-    output.write(confusion_table(CrowdView(fitted.model)), folder, "confusion")
-    _save(fitted, folder / MODEL)
-    if output.report:
-        from ibcc.report.page import question_page
-        from ibcc.report.plots.curves import save_roc
-        from ibcc.report.plots.model import save_confusion
-
-        output.write(items_to_review(fitted), folder, "review")
-        save_confusion(fitted.model, folder / "confusion.png")
-        if fitted.comparison is not None and not compared:
-            save_roc(fitted.comparison, folder / "roc.png")
-        question_page(fitted, output.command, workers, output.format, compared).write(folder / PAGE)
-
-
-def write_cluster_fit(model: "IBCC", folder: Path, output: Output) -> None:
-    """The same for a fit on a Dask frame, without a page. The cluster itself writes the folder items.parquet."""
-    items = (folder / "items.parquet").absolute()
-    items.mkdir()
-    with track("Writing items"):
-        model.items_.to_parquet(items, write_index=False)
-    if len(list(items.iterdir())) != model.items_.npartitions:
-        raise InputError(
-            "The cluster's workers wrote to disks of their own. Give --out a folder that all share."
+def _classifications(questions: Sequence[Labels], items: pd.Index) -> np.ndarray:
+    """For each item, the number of times that a worker answered any of its tasks."""
+    first, *others = questions
+    if not others:
+        counts = np.zeros(len(items), np.int64)
+        counts[match(first.items, items)] = np.diff(first.by_item[0])
+        return counts
+    workers = first.workers.append([labels.workers for labels in others]).unique()
+    visits = []
+    for labels in questions:
+        item, worker = (
+            match(labels.items, items)[labels.item],
+            workers.get_indexer(labels.workers)[labels.worker],
         )
-    output.write(worker_table(model), folder, "workers")
-    output.write(confusion_table(CrowdView(model, matrices_suffice=True)), folder, "confusion")
-    model.save(folder / MODEL)
+        visits.append(pl.Series("visit", item.astype(np.int64) * len(workers) + worker).value_counts())
+    most = pl.concat(visits).group_by("visit").max()
+    return np.bincount(most["visit"] // len(workers), most["count"], len(items)).astype(np.int64)
 
 
-def write_options(options: Sequence[Fitted], folder: Path, output: Output) -> None:
-    """The same tables with a row for each option, the consensus lists, and a model for each option."""
-    by_option = {str(fitted.labels.option): fitted for fitted in options}
-    for name, table_of in (
-        ("items", fitted_items),
-        ("workers", lambda fitted: worker_rows(worker_table(fitted.model))),
-        ("confusion", lambda fitted: confusion_table(CrowdView(fitted.model))),
-    ):
-        output.write(
-            stack_options({option: table_of(each) for option, each in by_option.items()}), folder, name
-        )
-    answers = [(each.labels, each.decisions, each.model.proba_) for each in options]
-    output.write(_consensus_table(answers), folder, "consensus")
-    for name, fitted in zip(safe_names(by_option), options, strict=True):
-        _save(fitted, folder / "models" / f"{name}.ibcc")
-    if output.report:
-        from ibcc.report.page import options_page
-        from ibcc.report.plots.model import save_option_confusion
+def write_files(files: Iterable[tuple[str, Any]], folder: Path, table_format: str) -> None:
+    """Write each table under its name, and each text or figure under its name and suffix."""
+    for name, contents in files:
+        if isinstance(contents, str):
+            (folder / name).write_text(contents, encoding="utf-8")
+        elif name.endswith(".png"):
+            from ibcc.report.plots.style import off_screen, save_figure
 
-        doubts = {option: to_polars(items_to_review(each)) for option, each in by_option.items()}
-        output.write(stack_options(doubts), folder, "review")
-        save_option_confusion(options, folder / "confusion.png")
-        options_page(options, output.command, output.format).write(folder / PAGE)
-
-
-def write_comparison(comparison: "Comparison", folder: Path, output: Output) -> None:
-    """metrics and roc.png, and for more than two classes the metrics of each."""
-    from ibcc.report.plots.curves import save_roc
-
-    output.write(comparison.metrics, folder, "metrics")
-    if len(comparison.classes) > 2:
-        output.write(comparison.by_class, folder, "metrics_by_class")
-    save_roc(comparison, folder / "roc.png")
-
-
-Answers = tuple[Labels, pd.Series, pd.DataFrame]
-
-
-def write_predictions(answers: Sequence[Answers], folder: Path, output: Output) -> None:
-    """items, from each question's labels, classes and probabilities; for options also the consensus."""
-    tables = {str(each[0].option): item_table(*each) for each in answers}
-    output.write(stack_options(tables) if len(tables) > 1 else tables.popitem()[1], folder, "items")
-    if len(answers) > 1:
-        output.write(_consensus_table(answers), folder, "consensus")
-
-
-def _consensus_table(answers: Sequence[Answers]) -> pl.DataFrame:
-    lists = consensus(
-        {str(labels.option): decisions for labels, decisions, _ in answers},
-        {str(labels.option): proba for labels, _, proba in answers},
-    )
-    return with_fields(to_polars(lists), answers[0][0], lists.index)
-
-
-def _save(fitted: Fitted, path: Path) -> None:
-    if hasattr(fitted.model, "save"):
-        path.parent.mkdir(exist_ok=True)
-        fitted.model.save(path)
-    else:
-        notify(
-            f"{fitted.method} has no model to save. To predict or update, fit with auto, vb, gibbs or dynamic."
-        )
+            with off_screen():
+                save_figure(contents(), folder / name)
+        else:
+            write_table(contents, folder / f"{name}.{table_format}")

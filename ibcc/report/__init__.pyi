@@ -1,3 +1,4 @@
+from .page import items_to_review as items_to_review
 from .page import write_report as write_report
 from .plots.curves import plot_auc_gain as plot_auc_gain
 from .plots.curves import plot_calibration as plot_calibration
@@ -6,7 +7,6 @@ from .plots.curves import plot_roc as plot_roc
 from .plots.model import plot_bound as plot_bound
 from .plots.model import plot_certainty as plot_certainty
 from .plots.model import plot_confusion as plot_confusion
-from .plots.model import plot_option_confusion as plot_option_confusion
 from .plots.model import plot_traces as plot_traces
 from .plots.style import save_figure as save_figure
-from .review import items_to_review as items_to_review
+from .sections.ticks import plot_option_confusion as plot_option_confusion

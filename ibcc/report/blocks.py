@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,7 +16,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from ibcc.files import PathLike
-from ibcc.text import cell, printable, shorten
+from ibcc.text import RIGHT_TO_LEFT_NAME, cell, percent, printable, short_names, shorten
 
 Kind = Literal["text", "count", "share", "number"]
 # No page needs more of a name, and the tables of results hold all of it.
@@ -24,6 +25,31 @@ LONGEST_NAME = 100
 
 def name_of(value: Any) -> str:
     return shorten(value, LONGEST_NAME)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What a page may say of the run that wrote it."""
+
+    command: str | None = None
+    suffix: str | None = None
+    """That of the tables beside the page. None if it stands alone."""
+    out: str | None = None
+    """The folder of results, as a later command would name it."""
+    labels: Sequence[str] = ()
+    """The words that make `ibcc fit` read the same labels with the same settings, apart from gold and method."""
+    gold: Sequence[str] = ()
+    """The words that give it the same gold."""
+    in_project: bool = False
+    """Whether the page is one task's, in a subfolder."""
+    compared: bool = False
+    """Whether the page is that of `ibcc compare`, whose tables must not replace those of a fit."""
+
+    def file(self, table: str) -> str:
+        """The name of a table's file, for a sentence."""
+        if self.suffix is None:
+            return f"the {table}.csv that ibcc fit writes"
+        return f"{'compare_' * self.compared}{table}.{self.suffix}"
 
 
 class Column(NamedTuple):
@@ -45,10 +71,23 @@ class Note:
 class Findings:
     sentences: Sequence[str]
 
+    def __bool__(self) -> bool:
+        return bool(self.sentences)
+
 
 @dataclass(frozen=True)
 class Warnings:
     messages: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.messages)
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Each purpose, with the words that follow `ibcc` in each of its commands."""
+
+    steps: Mapping[str, Sequence[Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -75,30 +114,55 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
     rule_above: int | None = None
+    folders: Sequence[str] = ()
+    """For each row, the subfolder to whose page its first cell leads."""
 
     @classmethod
     def of(cls, title: str, frame: pd.DataFrame, columns: Mapping[Any, Column]) -> "Table":
         """Those of these columns that the frame has, each formatted by its kind."""
         shown = {key: column for key, column in columns.items() if key in frame}
-        cells = [[_formatted(value, column.kind) for value in frame[key]] for key, column in shown.items()]
+        cells = [formatted(frame[key], column.kind) for key, column in shown.items()]
         return cls(title, list(shown.values()), list(zip(*cells, strict=True)))
 
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
-def _formatted(value: Any, kind: Kind) -> str:
-    if pd.isna(value):
-        return ""
+
+def formatted(values: pd.Series, kind: Kind) -> list[str]:
+    """A column's cells. Every number in a table is rounded here, and so only once."""
     if kind == "text":
-        return name_of(value)
-    if isinstance(value, str):
-        return value
-    return f"{value:.1%}" if kind == "share" else f"{value:,.0f}" if kind == "count" else cell(value)
+        codes, names = pd.factorize(values)
+        texts = [*short_names(names, LONGEST_NAME), ""]
+        return [texts[code] for code in codes]
+    word: Callable[[Any], str] = {"share": percent, "count": "{:,.0f}".format, "number": cell}[kind]  # type: ignore[assignment]
+    cells = zip(values.tolist(), values.isna().tolist(), strict=True)
+    return ["" if missing else value if isinstance(value, str) else word(value) for value, missing in cells]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Shares as shaded cells. Unlike a picture's, its names wrap, and stay in view on a phone."""
+
+    shares: pd.DataFrame
+    corner: str = "class ↓ answer →"
+
+    @property
+    def is_large(self) -> bool:
+        return self.shares.shape[1] > 5
+
+    def text(self, share: float) -> str:
+        """What a cell says of a share. Small matrices have room for a decimal where it matters."""
+        if pd.isna(share):
+            return ""
+        return f"{share:.{int(not self.is_large and not 0.01 <= share <= 0.99)}%}"
 
 
 @dataclass(frozen=True)
 class Picture:
     drawing: Markup
     caption: str
-    is_wide: bool
+    points: float
+    """The width at which its text has its stated size."""
 
     @classmethod
     def of(cls, caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> "Picture":
@@ -110,10 +174,8 @@ class Picture:
         opening, rest = drawing.split(">", 1)
         size = re.search(r'viewBox="0 0 ([\d.]+) [\d.]+"', opening)
         assert size is not None
-        points = float(size[1])
         # Only the first tag is rewritten, as the rest holds users' text.
-        opening = f'<svg {size[0]} width="{1.4 * points:.0f}" aria-hidden="true">'
-        return cls(Markup(opening + rest), caption, points > 500)
+        return cls(Markup(f'<svg {size[0]} aria-hidden="true">' + rest), caption, float(size[1]))
 
 
 @dataclass(frozen=True)
@@ -121,6 +183,17 @@ class Columns:
     """Groups of blocks side by side, or one above the other on a narrow screen."""
 
     groups: Sequence[Sequence[Any]]
+
+    def __bool__(self) -> bool:
+        return any(map(any, self.groups))
+
+
+@dataclass(frozen=True)
+class More:
+    """Blocks behind a toggle."""
+
+    summary: str
+    blocks: Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -138,23 +211,30 @@ class Threshold:
     classes: Sequence[str]
     first_method: int
     first_class: int
-    steps: int
 
 
 @dataclass(frozen=True)
 class Workers:
+    """The table of workers, and a panel that the script fills for the chosen one."""
+
     columns: Sequence[Column]
-    option_columns: Sequence[Column] = ()
+    breakdown: Table | None = None
+    """The title and columns of a table about one worker."""
+    crowd: Matrix | None = None
 
 
 @dataclass(frozen=True)
 class Section:
-    """`data` goes to the page's script as JSON."""
+    """`data` goes to the page's script as JSON, and `files` are tables to write beside the page."""
 
     anchor: str
     title: str
     blocks: Sequence[Any]
     data: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(self.blocks)
 
 
 @dataclass(frozen=True)
@@ -165,6 +245,7 @@ class Page:
     subtitle: str
     simulated: bool
     sections: Sequence[Section]
+    in_project: bool = False
 
     def html(self) -> str:
         style, script = (
@@ -193,6 +274,14 @@ def fragment(blocks: Sequence[Any]) -> str:
     return _templates().get_template("notebook.html").render(blocks=blocks)
 
 
+def _sentence(text: str) -> Markup:
+    """Text as HTML, with each right-to-left name set apart."""
+    parts = RIGHT_TO_LEFT_NAME.split(printable(text))
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(part) if at % 2 else part for at, part in enumerate(parts)
+    )
+
+
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -202,7 +291,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "sentence": _sentence,
+        "names": lambda names: short_names(names, 60),
+        "command": lambda words: shlex.join(["ibcc", *words]),
+    }
     environment.policies["json.dumps_kwargs"] = {
         "separators": (",", ":"),
         "ensure_ascii": False,

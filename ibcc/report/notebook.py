@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ibcc.project.fitted import Fitted
+import numpy as np
+
+from ibcc.kinds.base import rows_sentence, size_phrase
 from ibcc.report.blocks import Column, Findings, Heading, Note, Table, Warnings, fragment, name_of
-from ibcc.report.findings import choices, question_findings, size_phrase
 from ibcc.report.sections.methods import metrics_table
 from ibcc.text import count
 
@@ -15,25 +16,28 @@ _LARGEST_MATRIX = 12
 
 
 def model_html(model: Any) -> str:
-    """A fitted IBCC model's findings, choices and pooled confusion matrix."""
-    fitted = Fitted(model)
-    steps = count(model.n_iter_, "sweep" if fitted.method == "gibbs" else "iteration")
-    blocks = [
-        Heading(
-            f"IBCC ({fitted.method}): {'converged' if model.converged_ else 'not converged'} after {steps}"
-        ),
-        Findings([*question_findings(fitted), *choices(fitted)]),
-        Warnings(fitted.notices),
-    ]
-    pooled = model.pooled_confusion_
+    """A fitted IBCC model's size, choices and classes, with its pooled confusion matrix if that is small."""
+    steps = count(model.n_iter_, "sweep" if model.method == "gibbs" else "iteration")
+    labels, pooled = model.problem_.labels, model.pooled_confusion_
+    table = pooled.set_axis(range(pooled.shape[1]), axis=1).assign(
+        name=pooled.index, n_items=np.bincount(pooled.index.get_indexer(model.labels_), minlength=len(pooled))
+    )
+    columns: dict[Any, Column] = {"name": Column("Class"), "n_items": Column("Items", "count")}
     if max(pooled.shape) <= _LARGEST_MATRIX:
-        columns = [Column("True class"), *(Column(f"says {name_of(answer)}", "share") for answer in pooled)]
-        rows = [[name_of(name), *(f"{value:.1%}" for value in row)] for name, row in pooled.iterrows()]
-        blocks += [
-            Heading("The crowd's confusion matrix"),
-            Table("The crowd's confusion matrix", columns, rows),
+        columns |= {
+            at: Column(f"The crowd says {name_of(answer)}", "share") for at, answer in enumerate(pooled)
+        }
+    return fragment(
+        [
+            Heading(
+                f"IBCC ({model.method}): {'converged' if model.converged_ else 'not converged'} after {steps}"
+            ),
+            Findings([rows_sentence(labels), f"Fitted on {size_phrase(labels)}.", *model.choices_.values()]),
+            Warnings([*labels.notices, *model.notices_]),
+            Table.of("Classes", table, columns),
+            Note("See labels_, proba_, confusion_ and explain(item)."),
         ]
-    return fragment([*blocks, Note("See labels_, proba_, confusion_ and explain(item).")])
+    )
 
 
 def comparison_html(comparison: "Comparison") -> str:

@@ -1,36 +1,55 @@
-"""report.html: which sections each kind of result gets."""
+"""report.html: what every page has, around the sections of its kind of question.
 
+A kind's part is the module of its name in `sections`, which gives `sections(result, run)` and `figures(result)`.
+"""
+
+import importlib
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ibcc import __version__
-from ibcc.crowd.communities import find_communities
-from ibcc.crowd.skills import worker_table
-from ibcc.crowd.view import CrowdView
 from ibcc.data.labels import Labels
-from ibcc.errors import InputError, collect_notices, listing
+from ibcc.data.tables import write_table
+from ibcc.errors import InputError, collect_notices
 from ibcc.files import PathLike, replacing
-from ibcc.models.base import Aggregator
+from ibcc.kinds.base import QuestionModel, rows_sentence
+from ibcc.kinds.choice import Choice
+from ibcc.kinds.choice import items_to_review as items_to_review
+from ibcc.models.base import Aggregator, Estimator
 from ibcc.progress import track
-from ibcc.project.fitted import Fitted, assess
-from ibcc.report import findings
-from ibcc.report.blocks import Facts, Findings, Link, Page, Section, Tiles, Warnings, name_of
-from ibcc.report.sections import choice
-from ibcc.report.sections.methods import methods_section
-from ibcc.report.sections.options import confusion_section, option_workers_section, options_section
-from ibcc.report.sections.workers import workers_section
-from ibcc.text import shorten
+from ibcc.report.blocks import (
+    Column,
+    Commands,
+    Facts,
+    Findings,
+    Heading,
+    Link,
+    Note,
+    Page,
+    Run,
+    Section,
+    Table,
+    Tiles,
+    Warnings,
+    name_of,
+)
+from ibcc.report.plots.style import off_screen, save_figure
+from ibcc.report.sections import methods
+from ibcc.text import percent, shorten
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
 
+PAGE = "report.html"
+_TITLE = "Crowd label report"
 _SAMPLER_SETTINGS = ("draws", "chains", "warmup", "draw_memory")
 _LIBRARIES = ("numpy", "numba", "pandas", "polars", "scipy", "matplotlib")
 
@@ -43,134 +62,170 @@ def write_report(
     A model that has gold and comes without a comparison is cross-validated against voting.
     """
     if model is not None:
-        fitted = (
-            assess(Fitted(model), check=True) if comparison is None else Fitted(model, comparison=comparison)
-        )
-        page, labels = question_page(fitted, compared=comparison is not None), fitted.labels
+        result = Choice.of(model, comparison)
+        page, labels = question_page(result, Run(compared=comparison is not None)), result.labels
     elif comparison is not None:
-        page, labels = comparison_page(comparison), comparison.problem.labels
+        page, labels = comparison_page(comparison, Run()), comparison.problem.labels
     else:
         raise InputError("A report needs a fitted model, a comparison, or both.")
     with replacing(path, labels.sources) as temporary:
         page.write(temporary)
 
 
-def question_page(
-    fitted: Fitted,
-    command: str | None = None,
-    workers: pd.DataFrame | None = None,
-    suffix: str | None = None,
-    compared: bool = False,
-) -> Page:
-    """The page of one question. `suffix` is that of the tables beside it, and `compared` adds the verdict."""
-    model, comparison = fitted.model, fitted.comparison
-    sentences, notices = findings.question_findings(fitted), fitted.notices
-    if compared and comparison is not None:
-        sentences, notices = [*sentences, comparison.verdict], [*notices, *comparison.notices]
+def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
+    """One question's page, the tables that only the page needs, and its figures."""
+    page = question_page(result, run)
+    page.write(folder / PAGE)
+    files = {name: table for section in page.sections for name, table in section.files.items()}
+    if run.compared:
+        # A comparison writes no results of its own for the page to refer to.
+        files |= {
+            name: table for name, table in result.tables() if name in ("workers", "confusion", "review")
+        }
+    else:
+        _save_figures(_part(result).figures(result), folder)
+    for name, table in files.items():
+        write_table(table, folder / run.file(name))
+
+
+def write_comparison(comparison: "Comparison", folder: Path, run: Run) -> None:
+    """A comparison's tables and ROC figures."""
+    for name, table in methods.tables(comparison, "metrics").items():
+        write_table(table, folder / f"{name}.{run.suffix}")
+    _save_figures(methods.figures(comparison), folder)
+
+
+def write_index(
+    results: Mapping[str, QuestionModel],
+    folder: Path,
+    run: Run,
+    failures: Mapping[Any, str],
+    tree: Any = None,
+) -> None:
+    """The page of a whole project, from each task's result by its subfolder and the reason for each that failed."""
+    first, *others = results.values()
+    shared = [each for each in first.notices if all(each in result.notices for result in others)]
+    unfitted = [f"Task {key} was not fitted. {reason}" for key, reason in failures.items()]
+    by_task: list[Any] = []
+    for name, result in results.items():
+        own = [each for each in result.notices if each not in shared]
+        by_task += [Link(_title(result), name), Findings(result.summary()), Warnings(own)]
+    note = Note(f"{run.file('subjects')} has a row for each subject, with every task's result.")
+    overview = [_task_table(results), note, Warnings([*unfitted, *shared])]
+    sections = [
+        Section("tasks", "Tasks", overview),
+        Section("findings", "Findings", [*by_task, *_next_steps(list(results.values()), run)]),
+        _record(first.labels, None, run),
+    ]
+    _page("Crowd label report: all tasks", first.labels, sections, run).write(folder / PAGE)
+
+
+def question_page(result: QuestionModel, run: Run) -> Page:
+    """The findings, then the sections of the question's kind."""
     with track("Writing the report"), collect_notices(quiet=True):
-        view, communities = CrowdView(model), find_communities(model)
-        figures, classes = choice.overview(fitted)
+        sentences, notices = result.summary(), result.notices
+        if run.compared and isinstance(result, Choice) and result.comparison is not None:
+            sentences, notices = (
+                [*sentences, result.comparison.verdict],
+                [*notices, *result.comparison.notices],
+            )
+        status = result.items()["status"].value_counts()
+        figures = _sizes(result.labels)
+        if judged := status["settled"] + status["open"]:
+            figures["settled"] = percent(status["settled"] / judged)
+        opening = [Tiles(figures), Findings(sentences), Warnings(notices), *_next_steps([result], run)]
         sections = [
-            findings_section(sentences, notices, Tiles(size_tiles(fitted.labels) | figures), classes),
-            None if comparison is None else methods_section(comparison, fitted.held_out_row),
-            workers_section(view, worker_table(model) if workers is None else workers, communities, suffix),
-            choice.crowd_section(view, communities),
-            choice.review_section([fitted], suffix),
-            choice.convergence_section(fitted),
-            record_section(fitted.labels, model, command),
+            Section("findings", "Findings", opening),
+            *_part(result).sections(result, run),
+            _record(result.labels, result.model, run),
         ]
-    return _page(fitted.labels, sections)
+    return _page(_title(result), result.labels, sections, run)
 
 
-def comparison_page(comparison: "Comparison", command: str | None = None) -> Page:
+def comparison_page(comparison: "Comparison", run: Run) -> Page:
     """The page of a comparison alone."""
     labels = comparison.problem.labels
-    sentences, notices = (
-        [findings.rows_sentence(labels), comparison.verdict],
-        [*labels.notices, *comparison.notices],
-    )
+    opening = [
+        Tiles(_sizes(labels)),
+        Findings([rows_sentence(labels), comparison.verdict]),
+        Warnings([*labels.notices, *comparison.notices]),
+    ]
     sections = [
-        findings_section(sentences, notices, Tiles(size_tiles(labels))),
-        methods_section(comparison),
-        record_section(labels, None, command),
+        Section("findings", "Findings", opening),
+        methods.methods_section(comparison, run),
+        _record(labels, None, run),
     ]
-    return _page(labels, sections)
+    return _page(_TITLE, labels, sections, run)
 
 
-def options_page(options: Sequence[Fitted], command: str | None = None, suffix: str | None = None) -> Page:
-    """The page of a survey or multiple-answer task."""
-    labels = options[0].labels
-    tiles = Tiles(size_tiles(labels) | {"options": f"{len(options):,}"})
-    with track("Writing the report"):
-        sections = [
-            findings_section(findings.options_findings(options), _notices(options), tiles),
-            options_section(options, suffix),
-            option_workers_section(options, suffix),
-            confusion_section(options),
-            choice.review_section(options, suffix),
-            record_section(labels, options[0].model, command),
-        ]
-    return _page(replace(labels, option=None), sections)
+def _part(result: QuestionModel) -> Any:
+    return importlib.import_module(f"ibcc.report.sections.{result.question.kind}")
 
 
-def tasks_page(by_folder: Mapping[str, Sequence[Fitted]], command: str | None = None) -> Page:
-    """Each task's findings, with a link to its own page."""
-    blocks: list[Any] = []
-    for folder, task in by_folder.items():
-        link = Link(f"Task {name_of(task[0].labels.task)}", folder)
-        blocks += [link, Findings(findings.task_findings(task)), Warnings(_notices(task))]
-    first = next(iter(by_folder.values()))[0]
-    sections = [
-        Section("findings", "Findings", blocks),
-        record_section(first.labels, first.model, command),
-    ]
-    return _page(replace(first.labels, task=None, option=None), sections)
+def _save_figures(figures: Mapping[str, Callable[[], Any]], folder: Path) -> None:
+    with off_screen():
+        for name, draw in figures.items():
+            save_figure(draw(), folder / name)
 
 
-def _notices(options: Sequence[Fitted]) -> list[str]:
-    """Each notice once, with the options that it concerns unless it concerns all."""
-    concerned: dict[str, list[Any]] = {}
-    for fitted in options:
-        for message in fitted.notices:
-            concerned.setdefault(message, []).append(fitted.labels.option)
-    return [
-        message if len(names) == len(options) else f"{listing(names, 4)}: {message}"
-        for message, names in concerned.items()
-    ]
+def _page(title: str, labels: Labels, sections: Sequence[Section | None], run: Run) -> Page:
+    names = [name_of(source.name) for source in labels.sources]
+    subtitle = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+    return Page(title, subtitle, labels.simulated, list(filter(None, sections)), run.in_project)
 
 
-def _page(labels: Labels, sections: Sequence[Section | None]) -> Page:
-    sources = [name_of(source.name) for source in labels.sources]
-    parts = [
-        ", ".join(sources[:3]) + (f" and {len(sources) - 3:,} more" if len(sources) > 3 else ""),
-        labels.task and f"task {name_of(labels.task)}",
-        labels.option and f"option {name_of(labels.option)}",
-    ]
-    subtitle = " · ".join(filter(None, parts))
-    return Page(
-        "Crowd label report", subtitle, labels.simulated, [section for section in sections if section]
+def _title(result: QuestionModel) -> str:
+    key, wording = result.question.key, result.question.wording
+    if key is None:
+        return _TITLE
+    return (
+        f"{name_of(key)}: {shorten(wording, 120)}" if wording and wording != key else f"Task {name_of(key)}"
     )
 
 
-def findings_section(sentences: Sequence[str], notices: Sequence[str], *details: Any) -> Section:
-    return Section("findings", "Findings", [Findings(sentences), Warnings(notices), *details])
-
-
-def size_tiles(labels: Labels) -> dict[str, str]:
+def _sizes(labels: Labels) -> dict[str, str]:
     sizes = {"labels used": len(labels), "items": len(labels.items), "workers": len(labels.workers)}
     return {caption: f"{size:,}" for caption, size in sizes.items()}
 
 
-def record_section(labels: Labels, model: Any, command: str | None) -> Section:
+def _task_table(results: Mapping[str, QuestionModel]) -> Table:
+    rows = [
+        {"task": _title(result), "kind": result.question.kind, "labels": len(result.labels)}
+        | result.items()["status"].value_counts().to_dict()
+        for result in results.values()
+    ]
+    frame = pd.DataFrame(rows)
+    counted = [name for name in ("labels", "settled", "open", "gold", "not applicable") if frame[name].any()]
+    columns = {"task": Column("Task"), "kind": Column("Kind")} | {
+        name: Column(name.capitalize(), "count") for name in counted
+    }
+    return replace(Table.of("Tasks", frame, columns), folders=list(results))
+
+
+def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:
+    """The commands that follow from the findings. A page without a folder of results has none."""
+    if run.out is None:
+        return []
+    steps: dict[str, list[list[str]]] = {}
+    if run.compared and isinstance(result := results[0], Choice):
+        words = ["fit", *run.labels, *run.gold, "--method", result.method, "--out", run.out]
+        return [Heading("What to do next"), Commands({f"Label every item with {result.method}:": [words]})]
+    if any((result.items()["status"] == "open").any() for result in results):
+        steps["See which items can be retired, and which need more labels:"] = [["next", run.out]]
+    steps["Add a later export or batch, with the same settings:"] = [["update", run.out, "NEW_LABELS.csv"]]
+    return [Heading("What to do next"), Commands(steps)]
+
+
+def _record(labels: Labels, model: Any, run: Run) -> Section:
     """The command, settings and versions."""
-    settings = {} if model is None else model.get_params()
+    settings = model.get_params() if isinstance(model, Estimator) else {}
     if settings.get("method") != "gibbs":
         settings = {name: value for name, value in settings.items() if name not in _SAMPLER_SETTINGS}
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     facts = {
-        "Command": command,
+        "Command": run.command,
         "Labels": ", ".join(source.name for source in labels.sources),
-        "Model": None if model is None else type(model).__name__,
+        "Model": type(model).__name__ if settings else None,
         "Settings": ", ".join(
             f"{name}={_setting(value)}" for name, value in settings.items() if value is not None
         ),

@@ -108,6 +108,9 @@ def test_a_rerun_removes_its_own_old_files_and_no_others(crowd, tmp_path):
     run("fit labels.csv --method vote --no-report --out out")
     assert set(contents(tmp_path / "out")) == {
         ".ibcc-files.json",
+        ".ibcc-lock",
+        "subjects.csv",
+        "model.ibcc",
         "items.csv",
         "workers.csv",
         "confusion.csv",
@@ -134,7 +137,7 @@ def test_a_failed_run_leaves_the_earlier_results(crowd, tmp_path, monkeypatch, f
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr(ibcc.IBCC, "save", fail)
+    monkeypatch.setattr(ibcc.IBCC, "contents", fail)
     assert run("fit labels.csv --method vb --no-report --out out") == status
     assert contents(tmp_path / "out") == before
 
@@ -202,7 +205,13 @@ def test_compare_writes_the_librarys_metrics(crowd, tmp_path):
     written = pd.read_csv("out/metrics.csv", index_col="method")
     assert {"vb+gold", "network", "fused-rank"} < set(written.index)
     pd.testing.assert_frame_equal(written.drop(columns="seconds"), expected.metrics.drop(columns="seconds"))
-    assert set(contents(tmp_path / "out")) == {".ibcc-files.json", "metrics.csv", "roc.png"}
+    assert set(contents(tmp_path / "out")) == {
+        ".ibcc-files.json",
+        ".ibcc-lock",
+        "metrics.csv",
+        "roc.png",
+        "roc_all.png",
+    }
 
 
 def test_the_demo_says_simulated_and_its_last_line_repeats_its_fit(tmp_path, monkeypatch, capsys):

@@ -1,12 +1,9 @@
 import io
-from dataclasses import fields
 
 import pandas as pd
 
 from ibcc.cli import main
-from ibcc.cli.reading import ReaderOptions
 from ibcc.data.export_writer import write_zooniverse_export
-from ibcc.readers.options import Options
 
 
 def test_an_export_is_inspected_and_converted(tmp_path, capsys):
@@ -44,11 +41,6 @@ def test_convert_never_replaces_its_input(tmp_path, capsys):
     (path := tmp_path / "labels.csv").write_text(text := "subject,user,answer\na,b,c\n")
     assert main(["convert", path, "--out", path]) == 2
     assert "would replace the input" in capsys.readouterr().err and path.read_text() == text
-
-
-def test_the_command_line_has_every_reader_option():
-    in_commands, in_library = ({one.name for one in fields(kind)} for kind in (ReaderOptions, Options))
-    assert in_commands ^ in_library == {"gold_rows", "no_gold_rows", "free_text"}
 
 
 def test_standard_input_and_a_misspelt_option(monkeypatch, capsys):

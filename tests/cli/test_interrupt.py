@@ -34,7 +34,7 @@ def contents(folder):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
 @pytest.mark.parametrize(
     "place",
-    [("ibcc.models.vb", "alternate"), ("ibcc.project.results", "confusion_table")],
+    [("ibcc.models.vb", "alternate"), ("ibcc.kinds.choice", "confusion_table")],
     ids=["while fitting", "with some files written"],
 )
 def test_ctrl_c_stops_a_fit_and_leaves_earlier_results_whole(tmp_path, place):
@@ -54,3 +54,22 @@ def test_ctrl_c_stops_a_fit_and_leaves_earlier_results_whole(tmp_path, place):
     assert "Interrupted" in errors
     assert "Traceback" not in errors
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("module", ["cyclopts", "ibcc.cli.fitting", "numba"])
+def test_ctrl_c_during_an_import_gets_one_message(module):
+    script = f"""
+import sys
+from ibcc.cli import main
+
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            # Extension modules turn it into an error of their own.
+            raise ImportError(name) from KeyboardInterrupt()
+
+sys.meta_path.insert(0, Interrupter())
+sys.exit(main(["fit", "labels.csv", "--out", "out"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (INTERRUPTED, "Stopped: Interrupted.\n")

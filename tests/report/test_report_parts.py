@@ -15,15 +15,15 @@ from matplotlib.figure import Figure
 import ibcc
 from ibcc import report
 from ibcc.crowd.view import CrowdView
+from ibcc.kinds import tables
+from ibcc.kinds.choice import Choice
 from ibcc.project.anonymise import anonymise
-from ibcc.project.fitted import Fitted, assess
 from ibcc.project.folder import safe_names
-from ibcc.project.questions import fit_questions
-from ibcc.report import findings, tables
+from ibcc.report.blocks import Run
 from ibcc.report.page import question_page
 from ibcc.report.plots.style import as_svg, plain
 from ibcc.report.sections import workers
-from ibcc.report.surveys import option_confusion
+from ibcc.report.sections.ticks import option_confusion
 from ibcc.text import percent
 
 
@@ -93,15 +93,13 @@ def test_the_review_finds_planted_faults(crowd):
 
 
 def test_the_claim_against_voting_follows_the_cross_validated_interval(crowd):
-    fitted = assess(Fitted(ibcc.IBCC("vb").fit(crowd.labels, crowd.gold(0.5))), check=True)
-    sentence = findings.voting_sentence(fitted)
+    fitted = Choice.of(ibcc.IBCC("vb").fit(crowd.labels, crowd.gold(0.5)))
+    sentence = fitted.voting_sentence()
     assert sentence.startswith("Cross-validated on 300 gold items, the model beats voting by more than noise")
     assert f"is {fitted.comparison.metrics.loc['vb+gold', 'auc']:.3f} against" in sentence
     for (low, high), words in {(-0.2, -0.1): "loses to", (-0.1, 0.1): "is within noise of"}.items():
         metrics = fitted.comparison.metrics.assign(auc_vs_vote_low=low, auc_vs_vote_high=high)
-        assert words in findings.voting_sentence(
-            replace(fitted, comparison=replace(fitted.comparison, metrics=metrics))
-        )
+        assert words in Choice.of(fitted.model, replace(fitted.comparison, metrics=metrics)).voting_sentence()
 
 
 @pytest.mark.parametrize(
@@ -123,11 +121,11 @@ def test_a_large_crowd_is_cut_to_the_budget_and_the_page_says_so(crowd, monkeypa
     monkeypatch.setattr(workers, "MOST_ROWS", 12)
     monkeypatch.setattr(workers, "MOST_ENTRIES", 45)
     html = question_page(
-        Fitted(ibcc.IBCC("gibbs", draws=40, chains=2).fit(crowd.labels)), suffix="csv"
+        Choice.of(ibcc.IBCC("gibbs", draws=40, chains=2).fit(crowd.labels)), Run(suffix="csv")
     ).html()
     data = json.loads(re.search('id="page-data"[^>]*>(.*?)</script>', html)[1])["workers"]
-    assert [row[1] for row in data["rows"]] == crowd.frame["worker"].value_counts().head(12).tolist()
-    assert ["entries" in detail for detail in data["details"]] == [True] * 5 + [False] * 7
+    assert [int(row[1]) for row in data["rows"]] == crowd.frame["worker"].value_counts().head(12).tolist()
+    assert ["matrix" in detail for detail in data["details"]] == [True] * 5 + [False] * 7
     assert "lists 12 of 20 workers" in html and "All are in workers.csv" in html and "worst R-hat" in html
 
 
@@ -148,7 +146,7 @@ def test_options_are_confused_only_where_one_is_absent():
         ibcc.Labels.from_arrays(item, worker, np.where(row, "yes", "no"), option=name)
         for name, row in ticks.items()
     ]
-    rates, _ = option_confusion(fit_questions(questions, ibcc.make_method("vote")))
+    rates, _ = option_confusion([Choice.of(ibcc.make_method("vote").fit(labels)) for labels in questions])
     np.testing.assert_allclose(rates, [[5 / 6, 1 / 3], [np.nan, 1]])
 
 

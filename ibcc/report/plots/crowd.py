@@ -4,10 +4,12 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from ibcc.report.plots.style import GREY, INK, SHADES, axes, line_style, new_figure, plain
+from ibcc.report.plots.model import matrix_size, plot_matrix
+from ibcc.report.plots.style import GREY, INK, axes, line_style, new_figure, plain, plain_names
 from ibcc.text import count, printable
 
 if TYPE_CHECKING:
@@ -15,12 +17,10 @@ if TYPE_CHECKING:
     from ibcc.crowd.trajectories import Trajectory
     from ibcc.evaluation.replay import Replay
 
-_MOST_NAMES, _MOST_NUMBERS = 20, 6
-
 
 def plot_prototypes(communities: "Communities", axs: Any = None) -> Any:
     """Each community's confusion matrix under its description. Returns an array of axes, one for each."""
-    n_panels, n_classes, n_answers = communities.matrices.shape
+    n_panels, classes, answers = len(communities), communities.classes, communities.answers
     if not n_panels:
         ax = axes(None if axs is None else np.ravel(axs)[0], (4, 1), grid=False)
         ax.text(0.5, 0.5, f"No worker gave {communities.min_labels} labels.", ha="center", va="center")
@@ -29,24 +29,14 @@ def plot_prototypes(communities: "Communities", axs: Any = None) -> Any:
     if axs is None:
         n_columns = 2 if n_panels == 4 else min(n_panels, 3)
         n_rows = -(-n_panels // n_columns)
-        figure = new_figure((3.5 * n_columns, (2.7 if n_classes <= 3 else 3.9) * n_rows))
+        width, height = matrix_size(classes, answers)
+        figure = new_figure((width * n_columns, (height + 0.4) * n_rows))
         axs = [figure.add_subplot(n_rows, n_columns, place + 1) for place in range(n_panels)]
     axs = np.ravel(axs)
     for ax, matrix, row in zip(axs, communities.matrices, communities.summary().itertuples(), strict=False):
-        image = axes(ax, grid=False).imshow(matrix, cmap=SHADES, vmin=0, vmax=1, aspect="auto")
-        if max(n_classes, n_answers) <= _MOST_NUMBERS:
-            for (true, said), value in np.ndenumerate(matrix):
-                colour = "white" if value > 0.55 else INK
-                ax.text(said, true, f"{value:.0%}", ha="center", va="center", fontsize=9, color=colour)
-        elif row.Index == n_panels:
-            ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1)).ax.tick_params(labelsize=8)
-        for axis, names in ((ax.xaxis, communities.answers), (ax.yaxis, communities.classes)):
-            shown = range(0, len(names), -(-len(names) // _MOST_NAMES))
-            axis.set_ticks(shown, [plain(names[at], 14) for at in shown], fontsize=9 if len(shown) < 9 else 7)
-        if sum(len(label.get_text()) + 2 for label in ax.get_xticklabels()) > 32:
-            ax.tick_params(axis="x", labelrotation=90)
+        plot_matrix(pd.DataFrame(matrix, classes, answers), ax)
         words = "\n".join(
-            plain(line, 44) for line in textwrap.wrap(printable(row.description), 35, max_lines=5)
+            plain(line, 44) for line in textwrap.wrap(printable(row.description), 42, max_lines=5)
         )
         ax.set_title(
             f"Community {row.Index}: {count(row.workers, 'worker')}\n{words}", fontsize=9, loc="left"
@@ -71,9 +61,10 @@ def plot_trajectory(trajectory: "Trajectory", ax: Axes | None = None) -> Axes:
         label="accuracy",
         marker="o" if len(table) == 1 else "",
     )
-    for position, name in enumerate(trajectory.classes if len(trajectory.classes) <= 4 else ()):
+    classes = trajectory.classes if len(trajectory.classes) <= 4 else []
+    for position, (name, label) in enumerate(zip(classes, plain_names(classes, 30), strict=True)):
         style = line_style(position) | {"linestyle": line_style(1 + position % 3)["linestyle"]}
-        ax.plot(table.index, table[f"sensitivity_{name}"], lw=1.2, label=f'on "{plain(name, 16)}"', **style)
+        ax.plot(table.index, table[f"sensitivity_{name}"], lw=1.2, label=f'on "{label}"', **style)
     ax.set(ylim=(0, 1.02), xlabel="The worker's labels, in order", ylabel="Right answers")
     ax.set_title(plain(trajectory.worker) + (f": {trajectory.trend}" if trajectory.trend else ""), loc="left")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ibcc.errors import InputError, listing
-from ibcc.files import PathLike
 from ibcc.fusion.outside import positive_code
 from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import calibration_table
@@ -20,9 +20,7 @@ from ibcc.report.plots.style import (
     axes,
     line_style,
     new_figure,
-    off_screen,
     plain,
-    save_figure,
 )
 
 if TYPE_CHECKING:
@@ -34,7 +32,7 @@ _GRID = np.linspace(0, 1, 401)
 _MOST_POINTS = 800
 # A longer legend would cover the curves, so it goes beside them.
 _MOST_INSIDE = 12
-_MOST_TOGETHER = 6
+_MOST_TOGETHER = 4
 
 
 def plot_roc(
@@ -84,7 +82,7 @@ def plot_precision_recall(
 def plot_auc_gain(comparison: "Comparison", ax: Axes | None = None) -> Axes:
     """Each method's AUC less that of voting on the same items, with the 95% interval of the difference."""
     metrics = comparison.metrics.drop(["vote", "vote+gold"], errors="ignore")
-    ax = axes(ax, (5.6, 1.5 + 0.22 * max(len(metrics), 3)))
+    ax = axes(ax, (5.0, 1.5 + 0.22 * max(len(metrics), 3)))
     ax.axvline(0, color=INK, linewidth=1)
     place = np.arange(len(metrics))
     for used_gold, label, colour, marker in (
@@ -97,14 +95,12 @@ def plot_auc_gain(comparison: "Comparison", ax: Axes | None = None) -> Axes:
             ax.hlines(place[chosen], rows["auc_vs_vote_low"], rows["auc_vs_vote_high"], color=colour)
             ax.plot(rows["auc_vs_vote"], place[chosen], marker, color=colour, markersize=5, label=label)
     ax.set_yticks(place, [plain(name, 22) for name in metrics.index])
-    ax.set(
-        ylim=(max(len(metrics), 1) - 0.4, -0.6), xlabel="Difference in AUC (right of 0 is better than voting)"
-    )
+    ax.set(ylim=(max(len(metrics), 1) - 0.4, -0.6), xlabel="Difference in AUC (above 0 beats voting)")
     ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.set_title(f"Gain over voting{_simulated(comparison)}", loc="left", pad=22)
     if len(metrics):
         ax.legend(
-            frameon=False, fontsize=8, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0
+            frameon=False, fontsize=9, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0
         )
     return ax
 
@@ -141,35 +137,40 @@ def plot_calibration(
             ax.vlines(
                 table["stated"], table["low"], table["high"], color=look["color"], linewidth=1, alpha=0.6
             )
-    stated = "the likeliest class" if code is None else f"“{plain(comparison.positive, 22)}”"
+    stated = "the likeliest class" if code is None else f"“{plain(comparison.positive, 32)}”"
     ax.set(xlabel=f"Stated probability of {stated}", ylabel="Share that came true")
     ax.set_title(f"Calibration{_simulated(comparison)}", loc="left")
-    ax.legend(fontsize=8, loc="best", edgecolor="none")
+    ax.legend(fontsize=9, loc="best", edgecolor="none")
     return ax
 
 
+def leading_rows(comparison: "Comparison") -> list[str]:
+    """The rows of the main figure. Of many, they are the first method, voting and the best CFA."""
+    auc = comparison.metrics["auc"]
+    if len(auc) <= _MOST_TOGETHER:
+        return list(auc.index)
+    names = dict.fromkeys(row.removesuffix("+gold") for row in auc.index)
+    rows = {name: f"{name}+gold" if f"{name}+gold" in auc else name for name in names}
+    fusions = [row for name, row in rows.items() if name.startswith("cfa")]
+    first, best = next(iter(rows.values())), sorted(fusions, key=lambda row: -auc[row])[:1]
+    return list(dict.fromkeys([first, rows.get("vote", first), *best]))
+
+
 def row_groups(comparison: "Comparison") -> dict[str, list[str]]:
-    """The rows to draw together, by heading. Many rows are split by whether they learnt from gold."""
+    """All rows, by whether they learnt from gold."""
     used_gold = comparison.metrics["cross_validated"]
-    if len(used_gold) <= _MOST_TOGETHER or used_gold.nunique() == 1:
-        return {"": list(used_gold.index)}
-    return {
-        "Fitted without gold": list(used_gold.index[~used_gold]),
-        "Fitted with gold, cross-validated": list(used_gold.index[used_gold]),
-    }
+    groups = {"Fitted without gold": ~used_gold, "Fitted with gold, cross-validated": used_gold}
+    return {heading: list(used_gold.index[own]) for heading, own in groups.items() if own.any()}
 
 
-def save_roc(comparison: "Comparison", path: PathLike) -> None:
-    """Every method's ROC curve."""
+def all_roc_figure(comparison: "Comparison") -> Figure:
+    """Every method's ROC curve, in a panel for each of the `row_groups`."""
     groups = row_groups(comparison)
-    with off_screen():
-        if len(groups) == 1:
-            save_figure(plot_roc(comparison), path)
-            return
-        figure = new_figure((11.2 + 3.4 * sum(len(rows) > 12 for rows in groups.values()), 5.3))
-        for ax, (heading, rows) in zip(figure.subplots(1, 2), groups.items(), strict=True):
-            plot_roc(comparison, ax, rows).set_title(f"{ax.get_title('left')}\n{heading}", loc="left")
-        save_figure(figure, path)
+    figure = new_figure((sum(_width(len(rows)) for rows in groups.values()), 5.0))
+    for place, (heading, rows) in enumerate(groups.items(), 1):
+        ax = plot_roc(comparison, figure.add_subplot(1, len(groups), place), rows)
+        ax.set_title(f"{ax.get_title('left')}\n{heading}", loc="left")
+    return figure
 
 
 def _rows(comparison: "Comparison", methods: Sequence[str] | None) -> list[str]:
@@ -244,7 +245,9 @@ def _precision_on_grid(curve: Curve) -> np.ndarray:
 
 def _look(comparison: "Comparison", drawn: Sequence[str], method: str) -> dict[str, Any]:
     """A method looks the same in every figure. Its two rows differ only where both are drawn."""
-    names = list(dict.fromkeys(row.removesuffix("+gold") for row in comparison.scores))
+    names = list(
+        dict.fromkeys(row.removesuffix("+gold") for row in [*leading_rows(comparison), *comparison.scores])
+    )
     name = method.removesuffix("+gold")
     position = names.index(name)
     look = line_style(position) | {
@@ -258,8 +261,12 @@ def _look(comparison: "Comparison", drawn: Sequence[str], method: str) -> dict[s
     return look
 
 
+def _width(n_lines: int) -> float:
+    return 5.0 if n_lines <= _MOST_INSIDE else 8.6
+
+
 def _square(ax: Axes | None, n_lines: int) -> Axes:
-    ax = axes(ax, (5.6 if n_lines <= _MOST_INSIDE else 9.0, 5.0))
+    ax = axes(ax, (_width(n_lines), 4.6))
     ax.set(xlim=(-0.015, 1.015), ylim=(-0.015, 1.015))
     return ax
 
@@ -272,7 +279,7 @@ def _finish(
     ax: Axes, comparison: "Comparison", code: int | None, title: str, legend: str, corner: str
 ) -> Axes:
     n_classes = len(_classes_judged(comparison, code))
-    scope = f"mean of {n_classes} classes" if code is None else f"“{plain(comparison.classes[code], 20)}”"
+    scope = f"mean of {n_classes} classes" if code is None else f"“{plain(comparison.classes[code], 32)}”"
     ax.set_title(f"{title}: {scope}{_simulated(comparison)}", loc="left")
     n_lines = len(ax.get_legend_handles_labels()[1])
     if not n_lines:
@@ -283,8 +290,8 @@ def _finish(
     )
     ax.legend(
         title=legend,
-        fontsize=8,
-        title_fontsize=8,
+        fontsize=9,
+        title_fontsize=9,
         alignment="left",
         edgecolor="none",
         handlelength=3,

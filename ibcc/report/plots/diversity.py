@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ibcc.fusion.cfa.diversity import diversity_rank_score, rank_score_function
-from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
+from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain, plain_names
 
 if TYPE_CHECKING:
     from ibcc.fusion.cfa.search import Search
@@ -21,17 +21,17 @@ def plot_rank_score(scores: Any, ax: Axes | None = None, normalise: str | None =
     """Each system's scores against their rank. The gap between two curves is their cognitive diversity."""
     curves = rank_score_function(scores, normalise)
     shown = curves.iloc[_thinned(len(curves))]
-    ax = axes(ax, (6.6, 4.2))
     named = curves.shape[1] <= MOST_NAMES
-    for position, (name, curve) in enumerate(shown.items()):
+    ax = axes(ax, (5.0, 3.4 + 0.1 * named * curves.shape[1]))
+    for position, (name, curve) in enumerate(shown.set_axis(plain_names(shown, 24), axis=1).items()):
         look = line_style(position) if named else {"color": BLUE, "alpha": 0.3}
-        ax.plot(curve, label=plain(name), marker="o" if len(curves) <= 30 else "", markersize=3.5, **look)
+        ax.plot(curve, label=name, marker="o" if len(curves) <= 30 else "", markersize=3.5, **look)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     scaled = normalise not in (None, "none")
     ax.set(title="Rank-score functions", xlabel="Rank", ylabel="Normalised score" if scaled else "Score")
     if named:
-        ax.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+        ax.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
     return ax
 
 
@@ -44,7 +44,7 @@ def plot_diversity_rank_score(scores: Any = None, ax: Axes | None = None, **opti
         diversity = scores.sort_values(ascending=False, kind="stable")
     else:
         diversity = diversity_rank_score(scores, **options)["diversity"]
-    ax = axes(ax, (6.6, 4.2))
+    ax = axes(ax)
     at, named = _thinned(len(diversity)), len(diversity) <= MOST_NAMES
     ax.plot(
         at + 1,

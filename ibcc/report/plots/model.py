@@ -1,35 +1,31 @@
 """Figures of a fitted model: its confusion matrices, how sure it is, and whether it converged."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len
 
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.errors import InputError
-from ibcc.files import PathLike
-from ibcc.project.questions import SETTLED
+from ibcc.kinds.base import SETTLED
 from ibcc.report.plots.style import (
     BLUE,
-    INK,
+    ON_DARK,
+    ON_LIGHT,
     ORANGE,
     PALETTE,
     SHADES,
     axes,
     new_figure,
-    off_screen,
     plain,
-    save_figure,
+    plain_names,
 )
 from ibcc.text import count, percent
-
-if TYPE_CHECKING:
-    from ibcc.project.fitted import Fitted
 
 _MOST_NUMBERED, _MOST_NAMES = 14, 64
 _BANDS = (0.6, 0.8, 0.9, SETTLED, 0.99)
@@ -45,25 +41,14 @@ def plot_confusion(model: Any, worker: Any = None, ax: Axes | None = None) -> Ax
         code = view.code_of(worker)
         matrix = normalised(view.dirichlet(np.array([code])))[0]
         name = f"Worker {worker}" if str(worker).isdecimal() else worker
-        title = f"{plain(name, 22)}: {count(int(view.n_labels[code]), 'label')}"
+        title = f"{plain(name)}: {count(int(view.n_labels[code]), 'label')}"
     ax = plot_matrix(pd.DataFrame(matrix, view.classes, view.labels.answers), ax)
     ax.set(xlabel="Answer", ylabel="True class")
     ax.set_title(title + " (simulated)" * view.labels.simulated, loc="left")
     return ax
 
 
-def plot_option_confusion(options: Sequence["Fitted"], ax: Axes | None = None) -> Axes:
-    """For the items that hold each option of a survey, how often workers ticked it, and each absent option."""
-    from ibcc.report.surveys import option_confusion
-
-    rates, _ = option_confusion(options)
-    ax = plot_matrix(rates.dropna(how="all") if rates.notna().any(axis=None) else rates, ax)
-    ax.set(xlabel="Ticked", ylabel="Present, by the consensus")
-    ax.set_title("What workers ticked" + " (simulated)" * options[0].labels.simulated, loc="left")
-    return ax
-
-
-def save_confusion(model: Any, path: PathLike) -> None:
+def confusion_figure(model: Any) -> Figure:
     """The crowd's matrix and, as many as can be read beside it, those of the busiest workers."""
     labels, n_classes = model.problem_.labels, len(model.classes_)
     longest = max(n_classes, len(labels.answers))
@@ -73,31 +58,35 @@ def save_confusion(model: Any, path: PathLike) -> None:
     panels = [None, *labels.workers[busiest]]
     n_columns = 2 if len(panels) == 4 else min(len(panels), 3)
     n_rows = -(-len(panels) // n_columns)
-    width, height = matrix_size(n_classes, len(labels.answers))
-    with off_screen():
-        figure = new_figure((width * n_columns, height * n_rows))
-        for place, worker in enumerate(panels, 1):
-            plot_confusion(model, worker, figure.add_subplot(n_rows, n_columns, place))
-        save_figure(figure, path)
+    width, height = matrix_size(model.classes_, labels.answers)
+    figure = new_figure((width * n_columns, height * n_rows))
+    for place, worker in enumerate(panels, 1):
+        plot_confusion(model, worker, figure.add_subplot(n_rows, n_columns, place))
+    return figure
 
 
-def save_option_confusion(options: Sequence["Fitted"], path: PathLike) -> None:
-    """Which options of a survey workers take for which."""
-    with off_screen():
-        save_figure(plot_option_confusion(options), path)
-
-
-def matrix_size(n_rows: int, n_columns: int) -> tuple[float, float]:
-    """Inches in which such a matrix and its names can be read."""
+def matrix_size(rows: pd.Index, columns: pd.Index) -> tuple[float, float]:
+    """Inches in which a matrix with these names can be read."""
     width, height = (
-        min(0.34 * min(n, _MOST_NUMBERED) + 0.11 * max(n - _MOST_NUMBERED, 0), 9) for n in (n_columns, n_rows)
+        min(0.36 * min(n, _MOST_NUMBERED) + 0.12 * max(n - _MOST_NUMBERED, 0), 9)
+        for n in (len(columns), len(rows))
     )
-    return max(5.6, 2.2 + width), max(3.0, 1.9 + height)
+    beside, below = _longest(rows), _longest(columns) * _is_crowded(columns)
+    return max(width, 3.0) + 1.0 + beside, max(height, 1.5) + 1.2 + below
+
+
+def _longest(names: pd.Index) -> float:
+    """The length in inches of the longest label. Chinese and Japanese characters count double."""
+    return 0.075 * max(map(cell_len, plain_names(names)))
+
+
+def _is_crowded(columns: pd.Index) -> bool:
+    return len(columns) * (0.1 + _longest(columns)) > max(3.0, 0.36 * min(len(columns), _MOST_NUMBERED))
 
 
 def plot_matrix(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A table of probabilities as shaded cells: with numbers if it is small, and with a colour bar if not."""
-    ax = axes(ax, matrix_size(*matrix.shape), grid=False)
+    ax = axes(ax, matrix_size(matrix.index, matrix.columns), grid=False)
     values, longest = matrix.to_numpy(np.float64), max(matrix.shape)
     # Among many classes each mistake is rare, and would not show on an even scale.
     scale = PowerNorm(1 if longest <= _MOST_NUMBERED else 0.5, vmin=0, vmax=1)
@@ -105,7 +94,7 @@ def plot_matrix(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if longest <= _MOST_NUMBERED:
         for (row, column), value in np.ndenumerate(values):
             if value >= 0.005 or (longest <= 6 and value >= 0):
-                colour, size = "white" if value > 0.55 else INK, 10 if longest <= 6 else 7.5
+                colour, size = ON_DARK if value > 0.55 else ON_LIGHT, 10 if longest <= 6 else 7.5
                 ax.text(column, row, f"{value:.0%}", ha="center", va="center", color=colour, fontsize=size)
     else:
         bar = ax.figure.colorbar(
@@ -114,17 +103,12 @@ def plot_matrix(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
         bar.set_ticks([0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1])
         bar.ax.tick_params(labelsize=8)
     for axis, names in (ax.xaxis, matrix.columns), (ax.yaxis, matrix.index):
-        shown = range(0, len(names), -(-len(names) // _MOST_NAMES))
-        axis.set_ticks(shown, [plain(names[at], 20) for at in shown], fontsize=9 if longest <= 24 else 7)
-    labels = ax.get_xticklabels()
-    if len(labels) * (1 + max(cell_len(label.get_text()) for label in labels)) > 44:
-        slant = (
-            {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-            if len(labels) <= 14
-            else {"rotation": 90}
+        step = -(-len(names) // _MOST_NAMES)
+        axis.set_ticks(
+            range(0, len(names), step), plain_names(names)[::step], fontsize=9 if longest <= 24 else 7
         )
-        for label in labels:
-            label.set(**slant)
+    if _is_crowded(matrix.columns):
+        ax.tick_params(axis="x", labelrotation=90)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return ax
@@ -136,7 +120,7 @@ def plot_certainty(model: Any, ax: Axes | None = None) -> Axes:
     sizes = np.bincount(np.searchsorted(_BANDS, top, side="right"), minlength=len(_BANDS) + 1)
     edges = [f"{100 * edge:.0f}" for edge in _BANDS]
     names = [f"under {edges[0]}%", *map("{}–{}%".format, edges, edges[1:]), f"{edges[-1]}% or more"]
-    ax = axes(ax, (5.6, 2.7), grid=False)
+    ax = axes(ax, (5.0, 2.6), grid=False)
     bars = ax.barh(names, sizes, color=[BLUE if edge >= SETTLED else ORANGE for edge in (0, *_BANDS)])
     ax.bar_label(
         bars, [f"{size:,} ({percent(size / max(len(top), 1), 0)})" for size in sizes], padding=4, fontsize=9
@@ -150,7 +134,7 @@ def plot_certainty(model: Any, ax: Axes | None = None) -> Axes:
 def plot_bound(model: Any, ax: Axes | None = None) -> Axes:
     """The fit's objective at each iteration, which levels off as it converges. For vb it is the lower bound."""
     history = model.bound_history_
-    ax = axes(ax, (5.6, 3.0))
+    ax = axes(ax, (5.0, 2.8))
     ax.plot(
         np.arange(1, len(history) + 1),
         history,
@@ -173,7 +157,7 @@ def plot_traces(model: Any, ax: Axes | None = None) -> Axes:
             "Only a model fitted with method='gibbs' has traces. For the others, use plot_bound."
         )
     chains = model.state_.draws.log_likelihood
-    ax = axes(ax, (5.6, 3.2))
+    ax = axes(ax, (5.0, 3.0))
     draws = np.arange(0, chains.shape[1], -(-chains.shape[1] // _MOST_DRAWS))
     for position, chain in enumerate(chains):
         colour = PALETTE[position % len(PALETTE)]
@@ -186,8 +170,8 @@ def plot_traces(model: Any, ax: Axes | None = None) -> Axes:
         ax.legend(
             title="Chain",
             frameon=False,
-            fontsize=8,
-            title_fontsize=8,
+            fontsize=9,
+            title_fontsize=9,
             loc="upper left",
             bbox_to_anchor=(1, 1),
         )

@@ -4,14 +4,16 @@ Pass every name that came from a user through `plain` before it goes into a figu
 """
 
 import io
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -19,7 +21,7 @@ from matplotlib.text import Text
 
 from ibcc.errors import notify
 from ibcc.files import PathLike
-from ibcc.text import shorten
+from ibcc.text import in_order, short_names, shorten
 
 # Okabe and Ito's colours, which stay distinct under the common forms of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
@@ -28,10 +30,23 @@ PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
 DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
 _LATER_DASHES = ((0, (9, 2)), (0, (2.5, 2.5)), (0, (6, 1.5, 1, 1.5, 1, 1.5)))
 SHADES = LinearSegmentedColormap.from_list("ibcc", ["#f7fafd", "#9ccbe8", BLUE, "#06355c"])
+# The page's variable for each colour that a dark theme changes.
+_THEMED = {
+    INK: "ink",
+    "#000000": "ink",
+    GREY: "grey",
+    FAINT: "line",
+    "#ffffff": "paper",
+    BLUE.lower(): "blue",
+}
+# Text on shaded cells and photographs keeps its colour in any theme.
+ON_LIGHT, ON_DARK = "#1c2431", "#fffffe"
+# At this size in inches, a figure's text can be read on a phone.
+SIZE = (5.0, 4.0)
 
 # Tried in turn for each character that matplotlib's own font lacks.
 _WIDER_FONTS = (
-    *("Noto Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai"),
+    *("Noto Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Noto Sans Arabic"),
     *("Arial Unicode MS", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
 )
 
@@ -44,10 +59,15 @@ def line_style(position: int) -> dict[str, Any]:
     return {"color": PALETTE[position % len(PALETTE)], "linestyle": dashes[position % len(dashes)]}
 
 
-def plain(text: Any, most: int = 28) -> str:
+def plain(text: Any, most: int = 40) -> str:
     """A user's text as a label: one short line, with `$` as no maths and `_` hiding no legend entry."""
-    label = shorten(text, most).replace("$", r"\$")
+    label = in_order(shorten(text, most)).replace("$", r"\$")
     return "\u200b" + label if label.startswith("_") else label
+
+
+def plain_names(names: Iterable[Any], most: int = 40) -> list[str]:
+    """Labels for names that must be told apart."""
+    return [plain(name, len(name)) for name in short_names(names, most)]
 
 
 @contextmanager
@@ -60,7 +80,7 @@ def off_screen() -> Iterator[None]:
         _off_screen.reset(token)
 
 
-def new_figure(size: tuple[float, float] = (5.6, 4.2)) -> Figure:
+def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     """An empty figure of this size in inches, which a notebook or `plt.show()` displays."""
     if _off_screen.get():
         return Figure(figsize=size, layout="constrained")
@@ -69,7 +89,7 @@ def new_figure(size: tuple[float, float] = (5.6, 4.2)) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def axes(ax: Axes | None = None, size: tuple[float, float] = (5.6, 4.2), grid: bool = True) -> Axes:
+def axes(ax: Axes | None = None, size: tuple[float, float] = SIZE, grid: bool = True) -> Axes:
     """The given axes, or new ones of this size in inches, in the shared look."""
     if ax is None:
         ax = new_figure(size).add_subplot()
@@ -100,17 +120,24 @@ def save_figure(figure: Figure | Axes | Any, path: PathLike) -> None:
 
 
 def as_svg(figure: Figure | Axes | Any) -> str:
-    """A figure as an <svg> element whose text stays text, for a browser to draw in its own fonts."""
+    """A figure as an <svg> element whose text stays text, for a browser to draw in its own fonts and theme."""
     buffer = io.StringIO()
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ibcc"}):
         _render(figure, buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     drawing = buffer.getvalue()
-    return drawing[drawing.index("<svg") :]
+    return re.sub('(<[^<>]* style=")([^"]*)', _themed, drawing[drawing.index("<svg") :])
+
+
+def _themed(tag: re.Match[str]) -> str:
+    style = tag[2]
+    for colour, variable in _THEMED.items():
+        style = style.replace(colour, f"var(--{variable}, {colour})")
+    return tag[1] + style
 
 
 def _render(drawn: Any, target: Any, **options: Any) -> bool:
     """Save a figure, and say whether a character had no font."""
-    figure = (drawn.flat[0] if hasattr(drawn, "flat") else drawn).figure
+    figure = np.ravel(drawn)[0].figure
     for text in figure.findobj(Text):
         text.set_fontfamily(fonts())
     with warnings.catch_warnings(record=True, action="always") as caught:

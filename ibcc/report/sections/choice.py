@@ -1,18 +1,20 @@
 """The sections of a question with one answer an item: its classes, its crowd, its doubts and its convergence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ibcc.crowd.communities import Communities
+from ibcc.crowd.communities import Communities, find_communities
 from ibcc.crowd.view import CrowdView
+from ibcc.kinds.base import SETTLED
+from ibcc.kinds.choice import DISPUTED, MODELS, OVERRULED, UNCERTAIN, Choice
+from ibcc.kinds.tables import rows_of
 from ibcc.metrics.checks import likely_positive
 from ibcc.models.estimator import IBCC
 from ibcc.models.voting import answer_scale
-from ibcc.project.fitted import Fitted
-from ibcc.project.questions import SETTLED
 from ibcc.report.blocks import (
     Case,
     Column,
@@ -20,20 +22,23 @@ from ibcc.report.blocks import (
     Facts,
     Findings,
     Heading,
+    Matrix,
+    More,
     Note,
     Picture,
+    Run,
     Section,
     Table,
     name_of,
 )
-from ibcc.report.findings import MODELS, choices, top_probability
-from ibcc.report.plots.crowd import plot_prototypes
 from ibcc.report.plots.diversity import plot_diversity_rank_score, plot_rank_score
-from ibcc.report.plots.model import plot_bound, plot_certainty, plot_confusion, plot_traces
-from ibcc.report.review import DISPUTED, OVERRULED, UNCERTAIN, items_to_review, rows_of
-from ibcc.report.surveys import ticked_by
-from ibcc.text import count, percent, shorten
+from ibcc.report.plots.model import confusion_figure, plot_bound, plot_certainty, plot_confusion, plot_traces
+from ibcc.report.sections import methods
+from ibcc.report.sections.workers import matrices_section
+from ibcc.text import count, percent, quoted, shorten
 
+# A matrix with more rows or columns than this is a picture.
+LARGEST_TABLE = 20
 MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_FIELDS, MOST_PARAMETERS = 10, 10, 40, 8, 8
 _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
 _HEADINGS = {
@@ -48,42 +53,49 @@ _SUMMARIES = {
 }
 
 
-def overview(fitted: Fitted) -> tuple[dict[str, str], Columns]:
-    """Headline figures, and the classes beside how sure the model is."""
-    figures, certainty = {}, []
-    is_open = fitted.model.problem_.gold < 0
-    if fitted.method in MODELS and is_open.any() and len(fitted.model.classes_) > 1:
-        figures["settled"] = percent(float(np.mean(top_probability(fitted)[is_open] >= SETTLED)))
-        caption = f"Items without gold. Those at {SETTLED:.0%} or more, in blue, count as settled."
-        certainty = [Picture.of(caption, plot_certainty, fitted.model)]
-    if fitted.comparison is not None and fitted.held_out_row and fitted.cut is None:
-        figures["right on held-out gold"] = percent(
-            fitted.comparison.metrics.loc[fitted.held_out_row, "accuracy"]
-        )
-    return figures, Columns([[class_table(fitted)], certainty])
+def sections(result: Choice, run: Run) -> list[Section | None]:
+    view, communities, comparison = CrowdView(result.model), find_communities(result.model), result.comparison
+    return [
+        _classes_section(result),
+        None if comparison is None else methods.methods_section(comparison, run, result.held_out_row),
+        matrices_section(result, view, communities, run),
+        _crowd_section(view, communities, run) if len(view.classes) > 1 else None,
+        review_section([result], run),
+        _convergence_section(result),
+    ]
 
 
-def class_table(fitted: Fitted) -> Table:
-    """How many items each class got, and how many of those are gold, or still unsettled."""
-    problem = fitted.model.problem_
-    decided, n_classes = problem.classes.get_indexer(fitted.decisions), len(problem.classes)
-    frame = pd.DataFrame({"class": problem.classes, "n_items": np.bincount(decided, minlength=n_classes)})
-    frame["share"] = frame["n_items"] / len(decided)
-    if problem.has_gold:
-        frame["gold"] = np.bincount(problem.gold[problem.gold >= 0], minlength=n_classes)
-    if fitted.method in MODELS:
-        frame["unsettled"] = np.bincount(decided[top_probability(fitted) < SETTLED], minlength=n_classes)
+def figures(result: Choice) -> dict[str, Callable[[], Any]]:
+    curves = {} if result.comparison is None else methods.figures(result.comparison)
+    return {"confusion.png": partial(confusion_figure, result.model), **curves}
+
+
+def _classes_section(result: Choice) -> Section:
+    """How many items each class got, how many of those are gold or unsettled, and how sure the model is."""
+    classes, certainty = result.proba.columns, []
+    counted = {"n_items": np.ones_like(result.is_gold)} | (
+        {"gold": result.is_gold} if result.is_gold.any() else {}
+    )
+    if result.method in MODELS:
+        counted["unsettled"] = ~result.is_gold & (result.chance < SETTLED)
+        if not result.is_gold.all() and len(classes) > 1:
+            caption = f"Items without gold. Those at {SETTLED:.0%} or more, in blue, count as settled."
+            certainty = [Picture.of(caption, plot_certainty, result.model)]
+    frame = pd.DataFrame(
+        {name: np.bincount(result.chosen[own], minlength=len(classes)) for name, own in counted.items()}
+    )
+    frame = frame.assign(name=classes, share=frame["n_items"] / len(result.chosen))
     columns = {
-        "class": Column("Class"),
+        "name": Column("Class"),
         "n_items": Column("Items", "count"),
         "share": Column("Share", "share"),
         "gold": Column("Gold", "count"),
         "unsettled": Column("Unsettled", "count"),
     }
-    return Table.of("Classes", frame, columns)
+    return Section("classes", "Classes", [Columns([[Table.of("Classes", frame, columns)], certainty])])
 
 
-def crowd_section(view: CrowdView, communities: Communities) -> Section:
+def _crowd_section(view: CrowdView, communities: Communities, run: Run) -> Section:
     caption = "Each row is a true class, and shows how the answers on its items were spread."
     wrong = (1 - view.agreement) * (view.problem.answer_class >= 0)
     rates, counts = (
@@ -91,8 +103,14 @@ def crowd_section(view: CrowdView, communities: Communities) -> Section:
         for each in (view.pooled, view.pooled_counts)
     )
     mistakes = commonest_mistakes(rates, counts, "True class", "Answer")
-    matrix = Columns([[Picture.of(caption, plot_confusion, view.model)], mistakes])
-    return Section("crowd", "The crowd", [matrix, *_communities(communities), *_diversity(view)])
+    mistakes += [Note(f"These are sums over the workers in {run.file('confusion')}.")] * bool(mistakes)
+    if max(rates.shape) > LARGEST_TABLE:
+        blocks = [Picture.of(caption, plot_confusion, view.model), *mistakes]
+    else:
+        matrix = Matrix(pd.DataFrame(view.pooled, rates.index, rates.columns))
+        shown = [Heading("Confusion matrix"), matrix, Note(caption)]
+        blocks = [*shown, *mistakes] if rates.shape[1] > 10 else [Columns([shown, mistakes])]
+    return Section("crowd", "The crowd", [*blocks, *_communities(communities), *_diversity(view)])
 
 
 def commonest_mistakes(rates: pd.DataFrame, labels: pd.DataFrame, truth: str, answer: str) -> list[Any]:
@@ -120,21 +138,15 @@ def _communities(communities: Communities) -> list[Any]:
     if len(communities) < 2:
         alike = f"The workers with {communities.min_labels} labels or more form one community: no kinds stand apart."
         return [Note(alike)] if len(communities) else []
-    described = {
-        f"Community {row.Index}": f"{count(row.workers, 'worker')}, {count(row.labels, 'label')}: {row.description}"
-        for row in communities.summary().itertuples()
-    }
+    groups = []
+    for row, shares in zip(communities.summary().itertuples(), communities.matrices, strict=True):
+        size = f"{count(row.workers, 'worker')}, {count(row.labels, 'label')}"
+        matrix = Matrix(pd.DataFrame(shares, communities.classes, communities.answers))
+        words = Facts({f"Community {row.Index}": f"{size}: {row.description}"})
+        groups.append([words, matrix if max(shares.shape) <= LARGEST_TABLE // 2 else None])
     left = int(communities.community.isna().sum())
-    caption = "The typical matrix of each community." + (
-        f" Left ungrouped: {count(left, 'worker')} with fewer than {communities.min_labels} labels."
-        if left
-        else ""
-    )
-    return [
-        Heading("Communities of workers who answer alike"),
-        Facts(described),
-        Picture.of(caption, plot_prototypes, communities),
-    ]
+    note = Note(f"Left ungrouped: {count(left, 'worker')} with fewer than {communities.min_labels} labels.")
+    return [Heading("Communities of workers who answer alike"), Columns(groups), note if left else None]
 
 
 def _diversity(view: CrowdView) -> list[Any]:
@@ -157,7 +169,7 @@ def _diversity(view: CrowdView) -> list[Any]:
         }
     )
     curves = (
-        f"The scores that the busiest workers give {name_of(view.classes[code])!r}, from the highest down, "
+        f"The scores that the busiest workers give {quoted(view.classes[code])}, from the highest down, "
         "each spread over 1,000 ranks. Curves that lie apart mean that workers use the answers differently."
     )
     pairs = (
@@ -167,79 +179,95 @@ def _diversity(view: CrowdView) -> list[Any]:
         [Picture.of(curves, plot_rank_score, scores.iloc[:, :_CURVES], normalise=None)],
         [Picture.of(pairs, plot_diversity_rank_score, scores, normalise=None)],
     ]
-    return [Heading("Diversity"), Columns(pictures)]
+    return [More("Diversity of the busiest workers", [Columns(pictures)])]
 
 
-def review_section(questions: Sequence[Fitted], suffix: str | None) -> Section | None:
-    """The most striking items of one question, or of all a task's options together."""
-    found = pd.concat([items_to_review(fitted).assign(question=at) for at, fitted in enumerate(questions)])
+def review_section(
+    questions: Sequence[Choice], run: Run, ticked: Callable[[Any], Mapping[Any, str]] | None = None
+) -> Section | None:
+    """The most striking items of one question, or of all a task's options together.
+
+    For options, `ticked(item)` gives all that each worker ticked.
+    """
+    found = pd.concat([each.review().assign(question=at) for at, each in enumerate(questions)])
     blocks: list[Any] = []
+    cut_short = []
     for reason, heading in _HEADINGS.items():
         rows = found[found["reason"] == reason]
-        if len(rows):
-            first = (rows.nsmallest if reason == UNCERTAIN else rows.nlargest)(MOST_CASES, "probability")
-            shown = f"{len(first)} of {len(rows):,}" if len(rows) > len(first) else str(len(rows))
-            blocks.append(Heading(f"{heading} ({shown})"))
-            blocks += [_case(questions[row.question], row, questions) for row in first.itertuples()]
+        first = (rows.nsmallest if reason == UNCERTAIN else rows.nlargest)(MOST_CASES, "probability")
+        shown = f"{len(first)} of {len(rows):,}" if len(rows) > len(first) else str(len(rows))
+        blocks += [Heading(f"{heading} ({shown})")] * bool(len(rows))
+        for row in first.itertuples():
+            result = questions[row.question]
+            said = _labels_of(result, row.item, ticked)
+            blocks.append(_case(result, row, said, run))
+            if len(said) > MOST_LABELS:
+                cut_short.append(pd.concat({row.item: said}, names=["item"]).droplevel(1).reset_index())
     if not blocks:
         return None
-    rest = f" The full list is in review.{suffix}." if suffix else ""
-    return Section("review", "Items to review", [Note("Open an item to see who said what." + rest), *blocks])
+    note = Note(f"Open an item to see who said what. The full list is in {run.file('review')}.")
+    files = {"review_labels": pd.concat(cut_short, ignore_index=True)} if cut_short else {}
+    return Section("review", "Items to review", [note, *blocks], files=files)
 
 
-def _case(fitted: Fitted, row: Any, questions: Sequence[Fitted]) -> Case:
-    labels = fitted.labels
-    rows, has_options = rows_of(labels, row.item), len(questions) > 1
-    chance = percent(row.probability, 0) if fitted.method in MODELS else f"a score of {row.probability:.2f}"
-    words = _SUMMARIES[row.reason].format(
-        label=repr(shorten(row.label)), rival=repr(shorten(row.rival)), chance=chance
-    )
-    summary = f"{shorten(labels.option)}: " * has_options + f"{words}; {count(len(rows), 'label')}"
-    blocks: list[Any] = []
-    if labels.item_fields is not None:
-        fields = labels.item_fields.reindex([row.item]).iloc[0].dropna().head(MOST_FIELDS)
-        blocks.append(Facts({name_of(name): shorten(value, 300) for name, value in fields.items()}))
-    columns = {"worker": Column("Worker"), "label": Column("Said"), "favours": Column("Which points to")}
-    if isinstance(fitted.model, IBCC):
-        said = fitted.model.explain(row.item)
-        sides = (repr(shorten(said.attrs[side])) for side in ("class", "against"))
-        blocks.append(
-            Note(
-                "A weight is the log-odds that a label adds for {} against {}, before the class shares and any "
-                "calibration. Each 0.7 doubles the odds.".format(*sides)
-            )
-        )
-        said = said.loc[said["weight"].abs().nlargest(MOST_LABELS).index.sort_values()]
-        said, columns["weight"] = (
-            said.assign(weight=said["weight"].map("{:+.2f}".format)),
-            Column("Weight", "number"),
-        )
+def _labels_of(result: Choice, item: Any, ticked: Callable[[Any], Mapping[Any, str]] | None) -> pd.DataFrame:
+    """Who said what on an item and, where the model can tell, how much it counted."""
+    if isinstance(result.model, IBCC):
+        said = result.model.explain(item)
     else:
-        first = rows[:MOST_LABELS]
-        said = pd.DataFrame(
-            {"worker": labels.workers[labels.worker[first]], "label": labels.answers[labels.answer[first]]}
+        labels = result.model.problem_.labels
+        said = labels.take(rows_of(labels, item)).to_frame()[["worker", "label"]].reset_index(drop=True)
+    return (
+        said
+        if ticked is None
+        else said.assign(option=result.labels.option, ticked=said["worker"].map(ticked(item)))
+    )
+
+
+def _case(result: Choice, row: Any, said: pd.DataFrame, run: Run) -> Case:
+    chance = percent(row.probability, 0) if result.method in MODELS else f"a score of {row.probability:.2f}"
+    words = _SUMMARIES[row.reason].format(label=quoted(row.label), rival=quoted(row.rival), chance=chance)
+    option = f"{name_of(result.labels.option)}: " * ("option" in said)
+    blocks: list[Any] = []
+    if result.labels.item_fields is not None:
+        fields = result.labels.item_fields.reindex([row.item]).iloc[0].dropna()
+        blocks.append(
+            Facts({name_of(name): shorten(value, 300) for name, value in fields.head(MOST_FIELDS).items()})
         )
-    if has_options:
-        ticked = ticked_by(questions, row.item)
-        said["ticked"] = [", ".join(ticked.get(worker, ["nothing"])) for worker in said["worker"]]
-        columns["ticked"] = Column("All that they ticked")
-    blocks.append(Table.of("Labels", said, columns))
-    if len(rows) > len(said):
-        blocks.append(Note(f"{count(len(rows) - len(said), 'more label')} not shown."))
-    return Case(name_of(row.item), summary, blocks)
+        blocks += [Note(f"The other fields are in {run.file('items')}.")] * (len(fields) > MOST_FIELDS)
+    shown = said.head(MOST_LABELS)
+    if "weight" in said:
+        weighing = (
+            f"A weight is the log-odds that a label adds for {quoted(said.attrs['class'])} against "
+            f"{quoted(said.attrs['against'])}, before the class shares and any calibration. Each 0.7 doubles the odds."
+        )
+        blocks.append(Note(weighing))
+        shown = said.loc[said["weight"].abs().nlargest(MOST_LABELS).index.sort_values()]
+        shown = shown.assign(weight=shown["weight"].map("{:+z.2f}".format))
+    columns = {
+        "worker": Column("Worker"),
+        "label": Column("Said"),
+        "favours": Column("Which points to"),
+        "weight": Column("Weight", "number"),
+        "ticked": Column("All that they ticked"),
+    }
+    blocks.append(Table.of("Labels", shown, columns))
+    if len(said) > len(shown):
+        blocks.append(Note(f"These are {len(shown)} of the labels. All are in {run.file('review_labels')}."))
+    return Case(name_of(row.item), f"{option}{words}; {count(len(said), 'label')}", blocks)
 
 
-def convergence_section(fitted: Fitted) -> Section | None:
-    if not isinstance(model := fitted.model, IBCC):
+def _convergence_section(result: Choice) -> Section | None:
+    if not isinstance(model := result.model, IBCC):
         return None
-    if fitted.method == "gibbs":
+    if result.method == "gibbs":
         return Section("convergence", "Convergence", _mixing(model))
     state = "converged after" if model.converged_ else "had not converged when it stopped after"
-    pictures, chosen = [], choices(fitted)
+    pictures, chosen = [], result.choices()
     if len(model.bound_history_) > 1:
         part = "" if len(model.bound_history_) == model.n_iter_ else " It shows one of the fit's stages."
         pictures = [Picture.of(f"The curve levels off as the fit converges.{part}", plot_bound, model)]
-    explained = [Heading(f"What {fitted.method} chose, and why"), Findings(chosen)] if chosen else []
+    explained = [Heading(f"What {result.method} chose, and why"), Findings(chosen)] if chosen else []
     note = Note(f"The fit {state} {count(model.n_iter_, 'iteration')}.")
     return Section("convergence", "Convergence", [note, Columns([pictures, explained])])
 

@@ -1,14 +1,21 @@
 """How each method did on gold: the table, the curves, the threshold control and calibration."""
 
+import math
+import shlex
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ibcc.metrics.scores import TIE_TOLERANCE
-from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Section, Table, Threshold, name_of
+from ibcc.models.methods import METHODS
+from ibcc.report.blocks import Column, Columns, Heading, More, Note, Picture, Run, Section, Table, Threshold
 from ibcc.report.plots.curves import (
+    all_roc_figure,
+    leading_rows,
     plot_auc_gain,
     plot_calibration,
     plot_precision_recall,
@@ -16,42 +23,64 @@ from ibcc.report.plots.curves import (
     row_groups,
 )
 from ibcc.report.plots.diversity import plot_rank_score
-from ibcc.text import count
+from ibcc.text import count, quoted, short_names, signed_interval
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
 
-STEPS = 100
 # The threshold control offers at most this many classes, the commonest in the gold.
 MOST_CLASSES = 120
+# Its steps of recall are as fine as keeps all curves together within this many.
+MOST_STEPS, STEPS = 60_000, (200, 100, 20)
 
 
-def methods_section(comparison: "Comparison", featured: str | None = None) -> Section:
+def methods_section(comparison: "Comparison", run: Run, featured: str | None = None) -> Section:
     """`featured` is the row with which the threshold control and the calibration plot begin."""
-    featured = featured or next(iter(comparison.scores))
-    blocks: list[Any] = [
-        Note(
-            f"Each method is scored on {count(len(comparison.truth), 'gold item')}, and never on one that it "
-            "learnt from: a plain name saw no gold, and a name with +gold is cross-validated. AUC is the chance "
-            "that an item of the class outscores one of another; 0.5 is guessing. Lower log-loss is better."
-        ),
-        metrics_table(comparison),
-    ]
+    leading = leading_rows(comparison)
+    featured = featured or leading[0]
+    files = {} if run.compared else tables(comparison, "accuracy")
+    note = Note(
+        f"Each method is scored on {count(len(comparison.truth), 'gold item')}, and never on one that it "
+        "learnt from: a plain name saw no gold, and a name with +gold is cross-validated. AUC is the chance "
+        "that an item of the class outscores one of another; 0.5 is guessing. Lower log-loss is better."
+    )
+    blocks: list[Any] = [note, metrics_table(comparison)]
     if len(np.unique(comparison.truth)) < 2:
-        return Section("methods", "Accuracy", blocks)
-    control, counts = _threshold(comparison, featured)
-    blocks += [*_curves(comparison), Columns([[control], _calibration(comparison, featured)])]
-    if len(comparison.scores) > 3:
-        blocks += _gain_and_diversity(comparison)
+        return Section("methods", "Accuracy", blocks, files=files)
+    blocks.append(_curves(comparison, leading))
+    if len(leading) < len(comparison.scores):
+        groups = row_groups(comparison).items()
+        others = [
+            block for heading, rows in groups for block in (Heading(heading), _curves(comparison, rows))
+        ]
+        blocks.append(More("The curves of all methods", [*others, _diversity(comparison)]))
+    control, stops = _threshold(comparison, featured, run)
+    caption = "A bar that does not cross 0 is a difference beyond noise."
+    gain = [Picture.of(caption, plot_auc_gain, comparison)] if len(comparison.scores) > 3 else []
+    blocks += [control, Columns([_calibration(comparison, featured), gain])]
     if len(comparison.classes) > 2:
         blocks += [Heading(f"Each class against the rest, for {featured}"), _by_class(comparison, featured)]
-    return Section("methods", "Accuracy", blocks, {"thresholds": counts})
+    return Section("methods", "Accuracy", blocks, {"thresholds": stops}, files)
+
+
+def tables(comparison: "Comparison", name: str) -> dict[str, pd.DataFrame]:
+    """The metrics and, for more than two classes, those of each."""
+    by_class = {f"{name}_by_class": comparison.by_class} if len(comparison.classes) > 2 else {}
+    return {name: comparison.metrics, **by_class}
+
+
+def figures(comparison: "Comparison") -> dict[str, Callable[[], Any]]:
+    leading = leading_rows(comparison)
+    rest = (
+        {"roc_all.png": partial(all_roc_figure, comparison)} if len(leading) < len(comparison.scores) else {}
+    )
+    return {"roc.png": partial(plot_roc, comparison, methods=leading), **rest}
 
 
 def metrics_table(comparison: "Comparison") -> Table:
     frame = comparison.metrics.reset_index()
-    frame["interval"] = _intervals(frame, "auc", "{:.3f} to {:.3f}")
-    frame["gain_interval"] = _intervals(frame, "auc_vs_vote", "{:+z.3f} to {:+z.3f}")
+    frame["interval"] = _intervals(frame, "auc")
+    frame["gain_interval"] = _intervals(frame, "auc_vs_vote", signed_interval)
     frame["gain"] = frame["auc_vs_vote"].map("{:+z.3f}".format, na_action="ignore")
     frame.loc[frame["method"].isin(["vote", "vote+gold"]), ["gain", "gain_interval"]] = None
     columns = {
@@ -70,21 +99,18 @@ def metrics_table(comparison: "Comparison") -> Table:
     return replace(Table.of("Methods", frame, columns), rule_above=next(iter(second_kind.tolist()), None))
 
 
-def _intervals(frame: pd.DataFrame, name: str, wording: str) -> list[str | None]:
+def _intervals(
+    frame: pd.DataFrame, name: str, word: Callable[..., str] = "{:.3f} to {:.3f}".format
+) -> list[str | None]:
     ends = zip(frame[f"{name}_low"], frame[f"{name}_high"], strict=True)
-    return [None if np.isnan(low) else wording.format(low, high) for low, high in ends]
+    return [None if np.isnan(low) else word(low, high) for low, high in ends]
 
 
-def _curves(comparison: "Comparison") -> list[Any]:
-    blocks: list[Any] = []
-    for heading, rows in row_groups(comparison).items():
-        roc = Picture.of(
-            "Nearer the top left is better; the diagonal is guessing.", plot_roc, comparison, methods=rows
-        )
-        caption = "Nearer the top right is better. Precision depends on how common the class is in the gold."
-        precision = Picture.of(caption, plot_precision_recall, comparison, methods=rows)
-        blocks += [Heading(heading) if heading else None, Columns([[roc], [precision]])]
-    return blocks
+def _curves(comparison: "Comparison", rows: list[str]) -> Columns:
+    roc = "Nearer the top left is better; the diagonal is guessing."
+    precision = "Nearer the top right is better. Precision depends on how common the class is in the gold."
+    plots = {roc: plot_roc, precision: plot_precision_recall}
+    return Columns([[Picture.of(caption, plot, comparison, methods=rows)] for caption, plot in plots.items()])
 
 
 def _calibration(comparison: "Comparison", featured: str) -> list[Picture]:
@@ -101,22 +127,21 @@ def _calibration(comparison: "Comparison", featured: str) -> list[Picture]:
     return [Picture.of(caption, plot_calibration, comparison, methods=rows)]
 
 
-def _gain_and_diversity(comparison: "Comparison") -> list[Any]:
+def _diversity(comparison: "Comparison") -> Picture:
     code = comparison.positive_code
     code = int(np.bincount(comparison.truth).argmax()) if code is None else code
     rows = next(iter(row_groups(comparison).values()))
     scores = pd.DataFrame({row: comparison.scores[row][:, code] for row in rows})
-    gain = Picture.of("A bar that does not cross 0 is a difference beyond noise.", plot_auc_gain, comparison)
     caption = (
-        f"Each method's scores for {name_of(comparison.classes[code])!r}, from the highest down. Methods whose "
+        f"Each method's scores for {quoted(comparison.classes[code])}, from the highest down. Methods whose "
         "curves lie far apart are diverse, and may gain from being fused."
     )
-    return [Columns([[gain], [Picture.of(caption, plot_rank_score, scores)]])]
+    return Picture.of(caption, plot_rank_score, scores)
 
 
 def _by_class(comparison: "Comparison", row: str) -> Table:
     frame = comparison.by_class.loc[row].reset_index()
-    frame["interval"] = _intervals(frame, "auc", "{:.3f} to {:.3f}")
+    frame["interval"] = _intervals(frame, "auc")
     columns = {
         "class": Column("Class"),
         "n_gold": Column("Gold items", "count"),
@@ -127,31 +152,71 @@ def _by_class(comparison: "Comparison", row: str) -> Table:
     return Table.of("Each class against the rest", frame, columns)
 
 
-def _threshold(comparison: "Comparison", featured: str) -> tuple[Threshold, list[dict[str, Any]]]:
-    """The control, and for each method and class the gold items, in and outside it, that reach each cut."""
-    sizes = np.bincount(comparison.truth)
+def _threshold(comparison: "Comparison", featured: str, run: Run) -> tuple[Threshold, dict[str, Any]]:
+    """The control, and for each method and class its cuts and the gold items that reach each."""
+    sizes, classes = np.bincount(comparison.truth), comparison.classes
     codes = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MOST_CLASSES)]).tolist()
+    n_steps = next((n for n in STEPS if n * len(codes) * len(comparison.scores) <= MOST_STEPS), STEPS[-1])
+    by_class = comparison.by_class.to_dict("index")
+    summary = (
+        "For this class, the AUC is {auc:.3f} (95% interval {auc_low:.3f} to {auc_high:.3f}) and the average "
+        "precision {average_precision:.3f}."
+    )
     methods = []
-    for scores in comparison.scores.values():
-        least, most = min(np.floor(scores.min()), 0), max(np.ceil(scores.max()), 1)
-        cuts = np.round(np.linspace(least, most, STEPS + 1), 10)
-        counts = [
-            [
-                _reaching(scores[chosen, code], cuts)
-                for chosen in (comparison.truth == code, comparison.truth != code)
-            ]
+    for row, scores in comparison.scores.items():
+        curves = [
+            _stops(scores[:, code], comparison.truth == code, n_steps)
+            | {"summary": summary.format(**by_class[row, classes[code]])}
             for code in codes
         ]
-        methods.append({"cuts": cuts.tolist(), "counts": counts})
+        methods.append(_fitting(row, run) | {"classes": curves})
     control = Threshold(
-        methods=[name_of(row) for row in comparison.scores],
-        classes=[name_of(comparison.classes[code]) for code in codes],
+        methods=short_names(comparison.scores),
+        classes=short_names(classes[codes], 60),
         first_method=list(comparison.scores).index(featured),
         first_class=codes.index(comparison.positive_code) if comparison.positive_code in codes else 0,
-        steps=STEPS,
     )
-    return control, methods
+    return control, {
+        "methods": methods,
+        "positives": [shlex.quote(f"--positive={name}") for name in classes[codes]],
+    }
 
 
-def _reaching(scores: np.ndarray, cuts: np.ndarray) -> list[int]:
-    return (len(scores) - np.searchsorted(np.sort(scores), cuts - TIE_TOLERANCE * np.abs(cuts))).tolist()
+def _fitting(row: str, run: Run) -> dict[str, Any]:
+    """The command that fits a row's method, if one does, and what to expect of it."""
+    method = row.removesuffix("+gold")
+    if not run.labels or method not in METHODS:
+        return {"command": "", "note": ""}
+    words = ["ibcc", "fit", *run.labels, *(run.gold if method != row else ()), "--method", method]
+    note = (
+        "The command uses no gold, and gives these counts on the gold items."
+        if method == row
+        else "These counts are cross-validated. The command holds each gold item at its class."
+    )
+    return {"command": shlex.join([*words, "--out", "results-with-cut"]), "note": note}
+
+
+def _stops(scores: np.ndarray, is_positive: np.ndarray, n_steps: int) -> dict[str, Any]:
+    """Rising cuts, as they are typed, with the gold items in and outside the class that reach each.
+
+    There is one just below and one just above the score at which each step of recall is reached, so that
+    they are also the corners of the ROC curve. The first accepts every item.
+    """
+    hits, alarms, distinct = np.sort(scores[is_positive]), np.sort(scores[~is_positive]), np.unique(scores)
+    needed = -(-np.arange(1, n_steps + 1) * len(hits) // n_steps)
+    places = np.searchsorted(distinct, hits[-needed])
+    places = np.intersect1d(np.r_[places, places + 1], np.arange(1, len(distinct)))
+    cuts = {str(min(math.floor(distinct[0]), 0)), "0.5"}
+    cuts |= set(map(_between, distinct[places - 1].tolist(), distinct[places].tolist()))
+    typed = sorted(cuts, key=float)
+    values = np.array(typed, np.float64)
+    least = values - TIE_TOLERANCE * np.abs(values)
+    reaching = [(len(own) - np.searchsorted(own, least)).tolist() for own in (hits, alarms)]
+    return {"cuts": typed, "hits": reaching[0], "alarms": reaching[1]}
+
+
+def _between(low: float, high: float) -> str:
+    """A number of few digits inside the gap, so that rounding in a later fit does not move a score across it."""
+    middle = (low + high) / 2
+    digits = math.floor(math.log10(max(abs(middle) / (high - low), 1))) + 2
+    return f"{middle:.{min(digits, 17)}g}"

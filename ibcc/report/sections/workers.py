@@ -1,188 +1,239 @@
 """The table of workers, and what the page shows of a chosen one. Budgets keep the page small."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ibcc.crowd.trajectories import trajectory
+from ibcc.crowd.communities import Communities
+from ibcc.crowd.trajectories import CHART_POINTS, has_order, trajectory
 from ibcc.crowd.view import CrowdView
-from ibcc.report.blocks import Column, Note, Section, Workers, name_of
-from ibcc.report.tables import Entries, matrix_entries
-from ibcc.text import count, shorten
-
-if TYPE_CHECKING:
-    from ibcc.crowd.communities import Communities
+from ibcc.kernels.grouping import pieces
+from ibcc.kinds.base import QuestionModel
+from ibcc.kinds.tables import matrix_entries
+from ibcc.report.blocks import Column, Matrix, Note, Run, Section, Table, Workers, formatted
+from ibcc.text import count, in_order, percent, printable, quoted, short_names
 
 MOST_ROWS = 10_000
 MOST_FLAGGED = 1_000
-MOST_ENTRIES = 80_000
+MOST_ENTRIES = 60_000
 MOST_TRAJECTORIES = 200
 # A matrix with more rows or columns than this is shown as a list of the entries that hold about a label or more.
 LARGEST_MATRIX = 12
-_TRAJECTORY_POINTS = 40
+_BATCH = 200
+
+Detail = dict[str, Any]
+
+
+class Breakdown(NamedTuple):
+    """A small table about the chosen worker. `rows_of` gives the rows of some workers, indexed by worker."""
+
+    title: str
+    rows_of: Callable[[pd.Index], pd.DataFrame]
+    columns: Mapping[str, Column]
 
 
 def workers_section(
-    view: CrowdView, table: pd.DataFrame, communities: "Communities", suffix: str | None
+    result: QuestionModel,
+    columns: Mapping[str, Column],
+    note: str,
+    run: Run,
+    breakdown: Breakdown | None = None,
 ) -> Section:
-    """`table` is the `worker_table`, and `suffix` that of the tables written beside the page, if any were."""
-    marks = table.filter(["flag", "trend"])
-    priority = most_telling(view.n_labels, marks.notna().any(axis=1).to_numpy())
-    shown = table.iloc[priority].copy().assign(community=communities.community.iloc[priority].array)
-    details: list[dict[str, Any]] = [{} for _ in priority]
-    for detail, community, note in zip(details, shown["community"], _notes(shown), strict=True):
-        detail |= ({} if pd.isna(community) else {"community": int(community)}) | (
-            {"note": note} if note else {}
-        )
-    n_matrices = _add_matrices(details, view, priority)
-    if view.is_dynamic:
-        _add_trajectories(details, view, shown)
-    columns = _columns(view, shown)
-    data = worker_data(shown, columns, details, suffix) | {
-        "communities": [
-            f"Community {number}: {words}." for number, words in communities.descriptions.items()
-        ],
-        "classes": [name_of(name) for name in view.classes],
-        "answers": [name_of(name) for name in view.labels.answers],
-        "asList": _is_large(view),
-    }
-    reading = (
-        "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
-        "it stays near the prior. Information is the bits that one answer tells about the class. "
+    """`result.workers()` as a table to search and sort. Ids, names, labels and flags need no entry in `columns`."""
+    shown = _most_telling(result)
+    details = [{"note": words} for words in _flag_notes(shown)]
+    n_detailed = (
+        len(shown) if breakdown is None else _add(details, "breakdown", _breakdowns(breakdown, shown))
     )
-    blocks = [
-        Note(reading + coverage(len(table), len(shown), n_matrices, suffix)),
-        Workers(list(columns.values())),
-    ]
+    note += _coverage(len(result.workers()), len(shown), n_detailed, run.file("workers"))
+    return _section(shown, columns, details, note, breakdown)
+
+
+def matrices_section(result: QuestionModel, view: CrowdView, communities: Communities, run: Run) -> Section:
+    """The same for workers who have confusion matrices."""
+    shown = _most_telling(result)
+    shown["community"] = communities.community.reindex(shown.index)
+    details = [{"note": words} for words in _skill_notes(shown, communities)]
+    crowd, breakdown = None, None
+    if max(view.agreement.shape) > LARGEST_MATRIX:
+        breakdown = _entry_list(view)
+        n_detailed = _add(details, "breakdown", _breakdowns(breakdown, shown))
+    else:
+        crowd = Matrix(pd.DataFrame(view.pooled, view.classes, view.labels.answers))
+        n_detailed = _add(details, "matrix", _matrices(view, shown, crowd))
+    rates = {"accuracy": Column("Accuracy", "share")}
+    if len(view.classes) <= 3:
+        names = zip(view.classes, short_names(view.classes), strict=True)
+        rates |= {f"sensitivity_{name}": Column(f"On {quoted(short)}", "share") for name, short in names}
+    if view.is_dynamic:
+        _add_trajectories(details, view, shown, rates)
+    columns = rates | {
+        "information": Column("Information", "number"),
+        "community": Column("Community", "count"),
+        "trend": Column("Trend"),
+    }
+    note = (
+        "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
+        "it stays near the prior. Information is the bits that one answer tells about the class."
+    ) + _coverage(
+        len(view.n_labels), len(shown), n_detailed, f"{run.file('workers')} and {run.file('confusion')}"
+    )
+    return _section(shown, columns, details, note, breakdown, crowd)
+
+
+def _most_telling(result: QuestionModel) -> pd.DataFrame:
+    """The workers to list, in the order in which they are granted space: the busiest, and the flagged."""
+    table = result.workers()
+    by_labels = np.argsort(-table["n_labels"].to_numpy(), kind="stable")
+    is_flagged = table.filter(["flag", "trend"]).notna().any(axis=1).to_numpy()
+    first = np.r_[by_labels[:50], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
+    return table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]].copy()
+
+
+def _section(
+    shown: pd.DataFrame,
+    own: Mapping[str, Column],
+    details: Sequence[Detail],
+    note: str,
+    breakdown: Breakdown | None,
+    crowd: Matrix | None = None,
+) -> Section:
+    order = np.argsort(-shown["n_labels"].to_numpy(), kind="stable")
+    frame = shown.iloc[order].rename_axis("worker").reset_index()
+    usual = {"worker": Column("Worker"), "name": Column("Name"), "n_labels": Column("Labels", "count")}
+    wanted = {**usual, **own, "flag": Column("Flag")}
+    columns = {key: column for key, column in wanted.items() if key in frame and frame[key].notna().any()}
+    data = {
+        "rows": Table.of("Workers", frame, columns).rows,
+        "ranks": [
+            None if column.kind == "text" else pd.factorize(frame[key], sort=True)[0].tolist()
+            for key, column in columns.items()
+        ],
+        "nameColumns": list(columns).index("n_labels"),
+        "details": [details[at] | {"note": in_order(printable(details[at]["note"].strip()))} for at in order],
+    }
+    heading = None if breakdown is None else Table(breakdown.title, list(breakdown.columns.values()), [])
+    blocks = [Note(note.strip()), Workers(list(columns.values()), heading, crowd)]
     return Section("workers", "Workers", blocks, {"workers": data})
 
 
-def most_telling(n_labels: np.ndarray, is_flagged: np.ndarray) -> np.ndarray:
-    """The workers to list, in the order in which they are granted space: the busiest, and the flagged."""
-    by_labels = np.argsort(-n_labels, kind="stable")
-    first = np.r_[by_labels[:50], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
-    return pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]
-
-
-def worker_data(
-    shown: pd.DataFrame, columns: Mapping[str, Column], details: Sequence[Any], suffix: str | None
-) -> dict[str, Any]:
-    """The table's rows and their details, busiest first, as the script takes them."""
-    order = np.argsort(-shown["n_labels"].to_numpy(), kind="stable")
-    frame = shown.iloc[order].rename_axis("worker").reset_index()
-    return {
-        "columns": [column._asdict() for column in columns.values()],
-        "rows": list(zip(*(_values(frame[key], column) for key, column in columns.items()), strict=True)),
-        "details": [details[at] for at in order],
-        "noMatrix": f"This worker's matrix is left to {_file('confusion', suffix)}.",
-    }
-
-
-def coverage(n_workers: int, n_rows: int, n_matrices: int, suffix: str | None) -> str:
+def _coverage(n_workers: int, n_rows: int, n_detailed: int, files: str) -> str:
     """What the page leaves to the files."""
-    if n_matrices == n_workers:
-        return "Choose a worker to see their matrix, or a heading to sort."
+    if n_detailed == n_workers:
+        return " Choose a worker to see more, or a heading to sort."
     return (
-        f"To stay small, this page lists {n_rows:,} of {count(n_workers, 'worker')}, the busiest and the flagged, "
-        f"with the matrices of {n_matrices:,}. All are in {_file('workers', suffix)} and {_file('confusion', suffix)}."
+        f" To stay small, this page lists {n_rows:,} of {count(n_workers, 'worker')}, the busiest and the flagged, "
+        f"with the details of {n_detailed:,}. All are in {files}."
     )
 
 
-def entry_rows(entries: Entries, crowd: np.ndarray) -> list[list[float]]:
-    """[class, answer, count, probability, low, high, the crowd's] for each entry, rounded for the page."""
-    digits = (0, 0, 1, 3, 3, 3, 3)
-    values = (*entries[1:], crowd[entries.true_class, entries.answer])
-    columns = (column.round(places).tolist() for column, places in zip(values, digits, strict=True))
-    return [list(row) for row in zip(*columns, strict=True)]
+def _add(details: list[Detail], key: str, entries: Iterator[Sequence[Any]]) -> int:
+    """Give their entries to as many workers as the budget allows, and return their number."""
+    spent = 0
+    for done, (detail, own) in enumerate(zip(details, entries, strict=True)):
+        if (spent := spent + len(own)) > MOST_ENTRIES:
+            return done
+        detail[key] = own
+    return len(details)
 
 
-def _is_large(view: CrowdView) -> bool:
-    return max(view.agreement.shape) > LARGEST_MATRIX
+def _breakdowns(breakdown: Breakdown, shown: pd.DataFrame) -> Iterator[Sequence[Any]]:
+    for piece in pieces(len(shown), _BATCH):
+        frame = breakdown.rows_of(shown.index[piece])
+        rows, places = Table.of("", frame, breakdown.columns).rows, frame.groupby(level=0).indices
+        yield from ([rows[at] for at in places.get(worker, ())] for worker in shown.index[piece])
 
 
-def _file(name: str, suffix: str | None) -> str:
-    return f"{name}.{suffix}" if suffix else f"the {name}.csv of ibcc fit"
+def _matrices(view: CrowdView, shown: pd.DataFrame, look: Matrix) -> Iterator[Sequence[Any]]:
+    """Each worker's cells, row by row: the shade, the probability, its interval and the labels."""
+    codes = view.labels.workers.get_indexer(shown.index)
+    for piece in pieces(len(codes), _BATCH):
+        entries = (column.tolist() for column in matrix_entries(view, codes[piece])[3:])
+        cells = [
+            [
+                round(share, 2),
+                look.text(share),
+                f"{look.text(low)[:-1]}–{look.text(high)}",
+                f"n = {_labels(n)}",
+            ]
+            for n, share, low, high in zip(*entries, strict=True)
+        ]
+        yield from (cells[each] for each in pieces(len(cells), view.agreement.size))
 
 
-def _values(values: pd.Series, column: Column) -> list[Any]:
-    known = values.notna().tolist()
-    convert = (
-        name_of if column.kind == "text" else int if column.kind == "count" else lambda value: round(value, 3)
-    )
-    return [
-        convert(value) if is_known else None for value, is_known in zip(values.tolist(), known, strict=True)
-    ]
+def _entry_list(view: CrowdView) -> Breakdown:
+    def rows_of(workers: pd.Index) -> pd.DataFrame:
+        batches = view.batches(view.labels.workers.get_indexer(workers), 8 * view.agreement.size)
+        rows = pd.concat(pd.DataFrame(matrix_entries(view, batch, 0.5)._asdict()) for batch in batches)
+        rows = rows.sort_values(["true_class", "n_labels"], ascending=[True, False])
+        return rows.assign(
+            crowd=view.pooled[rows["true_class"], rows["answer"]],
+            true_class=view.classes[rows["true_class"]],
+            answer=view.labels.answers[rows["answer"]],
+            n_labels=rows["n_labels"].map(_labels),
+            interval=list(
+                map("{} to {}".format, formatted(rows["low"], "share"), formatted(rows["high"], "share"))
+            ),
+        ).set_index(view.labels.workers[rows["worker"]])
 
-
-def _columns(view: CrowdView, shown: pd.DataFrame) -> dict[str, Column]:
     columns = {
-        "worker": Column("Worker"),
-        "n_labels": Column("Labels", "count"),
-        "accuracy": Column("Accuracy", "share"),
-        **{
-            f"sensitivity_{name}": Column(f"On {shorten(name, 16)!r}", "share")
-            for name in (view.classes if len(view.classes) <= 3 else ())
-        },
-        "information": Column("Information", "number"),
-        "community": Column("Community", "count"),
-        "flag": Column("Flag"),
-        "trend": Column("Trend"),
+        "true_class": Column("True class"),
+        "answer": Column("Answer"),
+        "n_labels": Column("Labels", "number"),
+        "probability": Column("Probability", "share"),
+        "interval": Column("95% interval", "number"),
+        "crowd": Column("The whole crowd", "share"),
     }
-    return {
-        key: column
-        for key, column in columns.items()
-        if key == "worker" or (key in shown and shown[key].notna().any())
-    }
+    return Breakdown("The entries of this worker's matrix that hold labels", rows_of, columns)
 
 
-def _notes(shown: pd.DataFrame) -> list[str]:
-    notes = [
-        f"Accuracy {row.accuracy:.0%} (95% interval {row.accuracy_low:.0%} to {row.accuracy_high:.0%})."
-        + ("" if pd.isna(row.flag) else f" Flagged: {shorten(row.flag_reason, 240)}.")
-        for row in shown[["accuracy", "accuracy_low", "accuracy_high", "flag", "flag_reason"]].itertuples()
+def _labels(expected: float) -> str:
+    return f"{expected:.1f}".removesuffix(".0") if expected < 10 else f"{expected:,.0f}"
+
+
+def _flag_notes(shown: pd.DataFrame) -> list[str]:
+    reasons = shown.reindex(columns=["flag_reason"])["flag_reason"]
+    return ["" if pd.isna(reason) else f" Flagged: {reason}." for reason in reasons]
+
+
+def _skill_notes(shown: pd.DataFrame, communities: Communities) -> Iterator[str]:
+    described = communities.descriptions.to_dict()
+    wanted = [
+        "accuracy",
+        "accuracy_low",
+        "accuracy_high",
+        "community",
+        "trend",
+        "accuracy_before",
+        "accuracy_after",
     ]
-    if "trend" in shown:
-        for at in np.flatnonzero(shown["trend"].notna()):
-            trend, before, after = shown[["trend", "accuracy_before", "accuracy_after"]].iloc[at]
-            notes[at] += f" {trend.capitalize()}, from {before:.0%} to {after:.0%}."
-    return notes
+    for row, flagged in zip(shown.reindex(columns=wanted).itertuples(), _flag_notes(shown), strict=True):
+        note = "Accuracy {} (95% interval {} to {}).".format(*map(percent, row[1:4]))
+        if not pd.isna(row.trend):
+            note += f" {row.trend.capitalize()}, from {row.accuracy_before:.0%} to {row.accuracy_after:.0%}."
+        if not pd.isna(row.community):
+            note += f" In community {row.community}, whose typical member {described[row.community]}."
+        yield note + flagged
 
 
-def _add_matrices(details: list[dict[str, Any]], view: CrowdView, workers: np.ndarray) -> int:
-    """Give matrices to as many workers as the budget allows, and return their number."""
-    least_count = 0.5 if _is_large(view) else 0.0
-    spent = done = 0
-    for batch in view.batches(workers, 8 * view.agreement.size):
-        entries = matrix_entries(view, batch, least_count)
-        rows = entry_rows(entries, view.pooled)
-        stops = np.searchsorted(pd.Index(batch).get_indexer(entries.worker), np.arange(len(batch) + 1))
-        for first, stop in itertools.pairwise(stops):
-            if (spent := spent + stop - first) > MOST_ENTRIES:
-                return done
-            details[done]["entries"] = rows[first:stop]
-            done += 1
-    return done
-
-
-def _add_trajectories(details: list[dict[str, Any]], view: CrowdView, shown: pd.DataFrame) -> None:
-    lines = {"accuracy": "all items"}
-    if len(view.classes) <= 3:
-        lines |= {f"sensitivity_{name}": f"on {shorten(name)!r}" for name in view.classes}
-    changing = np.flatnonzero(shown["memory"].notna() & (shown["n_labels"] > 1))
-    for at in changing[:MOST_TRAJECTORIES]:
-        table = trajectory(view.model, shown.index[at], points=_TRAJECTORY_POINTS).table
-        ends = {"mean": "", "low": "_low", "high": "_high"}
-        details[at]["trajectory"] = {
-            "steps": table.index.tolist(),
-            "lines": [
-                {"name": name} | {end: table[key + suffix].round(2).tolist() for end, suffix in ends.items()}
-                for key, name in lines.items()
-            ],
-        }
-    for at in np.flatnonzero(shown["memory"].isna()):
-        details[at]["note"] += " The model saw no change over time."
-    for at in changing[MOST_TRAJECTORIES:]:
-        details[at]["note"] += " For the trajectory, see ibcc.crowd.trajectory."
+def _add_trajectories(
+    details: list[Detail], view: CrowdView, shown: pd.DataFrame, rates: Mapping[str, Column]
+) -> None:
+    ends, n_drawn = {"mean": "", "low": "_low", "high": "_high"}, 0
+    for detail, worker, memory in zip(details, shown.index, shown["memory"], strict=True):
+        if pd.isna(memory):
+            detail["note"] += " The model saw no change over time."
+        elif not has_order(view, view.labels.workers.get_loc(worker)):
+            detail["note"] += " All their labels bear one time, so no change can be traced."
+        elif (n_drawn := n_drawn + 1) > MOST_TRAJECTORIES:
+            detail["note"] += " Their trajectory is in the trajectories.csv that ibcc communities writes."
+        else:
+            table = trajectory(view.model, worker, points=CHART_POINTS).table
+            lines = [
+                {"name": in_order(column.title)}
+                | {end: table[key + suffix].round(3).tolist() for end, suffix in ends.items()}
+                for key, column in rates.items()
+            ]
+            detail["trajectory"] = {"steps": table.index.tolist(), "lines": lines}

@@ -1,0 +1,569 @@
+"""`Project`: what every command that reads labels or results calls."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from ibcc.data.labels import Labels
+from ibcc.data.question import Question
+from ibcc.errors import InputError, collect_notices, listing, notify
+from ibcc.files import PathLike
+from ibcc.kinds.base import QuestionModel, model_of
+from ibcc.kinds.choice import Choice
+from ibcc.kinds.settings import OWN_SETTINGS, OutputSettings, Settings
+from ibcc.models.base import NotFittedError
+from ibcc.models.methods import METHODS
+from ibcc.project import updating
+from ibcc.project.anonymise import pseudonyms, redact, redact_command, renamed
+from ibcc.project.folder import MODEL, Folder, Stamps, stamps
+from ibcc.project.results import Results, write_files
+from ibcc.project.task import FITTING, READING, Key, Task, among, as_words, load_tasks, remembered
+from ibcc.readers.options import FOR_GOLD, Options, texts
+
+if TYPE_CHECKING:
+    from ibcc.crowd.plan import Plan
+    from ibcc.evaluation.comparison import Comparison
+    from ibcc.evaluation.replay import Replay
+    from ibcc.report.blocks import Run
+
+_OUTPUT = (*OutputSettings.__annotations__, "report")
+
+
+class Project:
+    """The questions of a crowd project, every setting of reading and fitting, the gold, and a model for each.
+
+    It takes the options of `ibcc fit` under their Python names, such as `workflow=2276`, `logged_out="drop"`,
+    `method="vb"` and `report=False`. They are saved with the results, and hold for every update.
+
+    Attributes
+    ----------
+    subjects_ : DataFrame
+        A row per subject, with each task's result, status, probability, number of answers and vote share.
+    models_ : dict
+        Each task's estimator, such as an `IBCC`. The only question of a plain table has the key None.
+    results_ : dict
+        Each task's `QuestionModel`, with its tables and findings.
+    failures_ : dict
+        Why each of the other tasks has no results.
+
+    Examples
+    --------
+    >>> project = Project(workflow=2276).fit("export.csv")
+    >>> project.save("results")
+    >>> Project.load("results").update("next-export.csv").subjects_
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.options = _checked(remembered(options))
+        self._tasks: dict[Key, Task] = {}
+        self._label_files: list[Path] = []
+        self._gold_files: list[Path] = []
+        self._other_files = updating.paths_in(options.get("workflows"), options.get("scores"))
+        self._seen: Stamps = {}
+        self._was_named = False
+        self._part_of: Folder | None = None
+        self._changes: list[str] = []
+
+    def __repr__(self) -> str:
+        tasks = "; ".join(
+            f"{key or 'a question'} ({task.question.kind})" for key, task in self._tasks.items()
+        )
+        return f"<Project: {tasks or 'no labels yet'}>"
+
+    @property
+    def settings(self) -> Settings:
+        """The options of fitting and writing, with their defaults filled in."""
+        return Settings(**among(self.options, FITTING))
+
+    @property
+    def questions_(self) -> dict[Key, Question]:
+        return {key: task.question for key, task in self._held().items()}
+
+    @property
+    def results_(self) -> dict[Key, QuestionModel]:
+        return self._results.by_task
+
+    @property
+    def models_(self) -> dict[Key, Any]:
+        return {key: result.model for key, result in self.results_.items()}
+
+    @property
+    def failures_(self) -> dict[Key, str]:
+        return self._results.failures
+
+    @property
+    def subjects_(self) -> pd.DataFrame:
+        return self._results.subjects
+
+    def summary(self) -> str:
+        """The findings in plain sentences, as `ibcc fit` prints them."""
+        return "\n".join([*self._changes, self._results.summary()])
+
+    def read(self, labels: Any, gold: Any = None) -> Self:
+        """Take these labels and gold in place of any earlier ones. Nothing is fitted until a result is asked for."""
+        tasks = {one.key: Task(one, self.options) for one in updating.read(labels, self.options)}
+        if self.settings.anonymise:
+            tasks = _anonymised(tasks)
+        if gold is not None:
+            for key, source in updating.gold_by_task(gold, tasks, self.options).items():
+                if tasks[key].labels.gold is not None:
+                    notify("The gold file is used in place of the gold that came with the labels.")
+                tasks[key] = replace(tasks[key], gold=(source,), takes_gold=False)
+        if self.settings.scores is not None and len(tasks) > 1:
+            raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
+        self._tasks, self._changes, self._seen, self._part_of = tasks, [], {}, None
+        self._label_files, self._gold_files = updating.paths_in(labels), updating.paths_in(gold)
+        self.__dict__.pop("_results", None)
+        return self
+
+    def fit(self, labels: Any, gold: Any = None) -> Self:
+        """Fit every task, each by its kind. One that cannot be fitted is named in `failures_`.
+
+        `labels` is a path, a list of paths, a frame or `Labels`. `gold` is a path, frame, Series or dict.
+        """
+        self._results = self.read(labels, gold)._fitted(self._tasks, self.options)
+        return self
+
+    def update(
+        self,
+        labels: Any = None,
+        gold: Any = None,
+        *,
+        same_question: bool = False,
+        forget: Iterable[str] = (),
+        **options: Any,
+    ) -> Self:
+        """Add labels, gold or both, and fit again. If that fails, the project is as it was.
+
+        Labels that it holds count once, so the next full export can be given as it is. An option replaces the
+        one of the same name, and `forget` names options that go back to their defaults. `task` chooses the
+        tasks that change. Labels of another workflow or wording are refused, unless they are the `same_question`.
+        """
+        forgotten = remembered(dict.fromkeys(name.replace("-", "_") for name in texts(forget)))
+        given = remembered(among(READING | FITTING, forgotten) | options)
+        wanted = [name for name in texts(given.pop("task", None)) if name != "all"]
+        tasks = dict(self._held())
+        if labels is None:
+            _require_something(gold, given)
+        if self.settings.anonymise and not given.get("anonymise", True):
+            raise InputError(
+                "The project is anonymous, and cannot get its names back. Run `ibcc fit` on the labels."
+            )
+        if any(task.state and task.state.get("cluster") for task in tasks.values()):
+            raise InputError(
+                "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
+            )
+        if "method" in given:
+            given = {
+                name: None for own in OWN_SETTINGS.values() for name in own if name in self.options
+            } | given
+        if texts(self.options.get("task")) not in ([], ["all"]) and (
+            "task" in options or "task" in forgotten
+        ):
+            given["task"] = list(dict.fromkeys([*texts(self.options["task"]), *wanted])) if wanted else None
+        if self._part_of is not None and not wanted:
+            wanted = list(map(str, tasks))
+        before = {key: task for key, task in tasks.items() if _is_among(key, wanted)}
+        changed = dict(before)
+        if labels is not None:
+            for group in _read_alike(before or tasks):
+                found = updating.with_labels(group, labels, given, same_question)
+                own = [task.question.key for task in group]
+                changed |= {
+                    key: found[key]
+                    for key in found
+                    if _is_among(key, wanted) and (key in own or key not in tasks)
+                }
+        if not changed:
+            raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(tasks)}.")
+        if gold is not None:
+            for key, source in updating.gold_by_task(gold, changed, self.options | given).items():
+                changed[key] = replace(changed[key], gold=(*changed[key].gold, source))
+        shared = among(given, (*_OUTPUT, "task"))
+        tasks = {
+            key: replace(
+                task, options=_checked({**task.options, **(given if key in changed else shared)}), state=None
+            )
+            for key, task in (tasks | changed).items()
+        }
+        settings = self.options | (shared if wanted else given)
+        if given.get("anonymise") and not self.settings.anonymise:
+            tasks = _anonymised(tasks)
+        fitted_before = [key for key, task in self._tasks.items() if task.failure is None]
+        self._results = self._fitted(tasks, settings, required=fitted_before)
+        self._changes = _changes(next(iter(before.values() or tasks.values())), given, self._results.settings)
+        self._tasks, self.options = tasks, settings
+        self._label_files += updating.paths_in(labels)
+        self._gold_files += updating.paths_in(gold)
+        self._other_files += updating.paths_in(options.get("workflows"), options.get("scores"))
+        return self
+
+    def predict(self, labels: Any, *, same_question: bool = False, **options: Any) -> Results:
+        """Judge new items by what was learnt, and learn nothing. The result has `subjects` and `save(folder)`.
+
+        The labels are read as those of the fit were, but for any reading or output `options` given here.
+        """
+        given, new = remembered(options), {}
+        wanted = [name for name in texts(given.pop("task", None)) if name != "all"]
+        tasks = {
+            key: task for key, task in self._held().items() if key in self.results_ and _is_among(key, wanted)
+        }
+        if not tasks:
+            raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(self.results_)}.")
+        for group in _read_alike(tasks):
+            found = updating.read_for(group, labels, {**group[0].options, **given}, same_question)
+            new |= among(found, [task.question.key for task in group])
+        if self.settings.anonymise:
+            new = updating.under_pseudonyms(list(tasks.values()), new, new, required=False)
+        settings = replace(self.settings, **among(given, _OUTPUT))
+        predicted = Results({}, {}, settings, [*updating.paths_in(labels), *self._seen])
+        with collect_notices(quiet=True) as notices:
+            for key, question in new.items():
+                try:
+                    predicted.by_task[key] = self.results_[key].predict(question)
+                except InputError as error:
+                    predicted.failures[key] = str(error)
+        names = (
+            {name for one in new.values() for name in one.labels.workers.astype(str)}
+            if settings.anonymise
+            else ()
+        )
+        for message in notices:
+            notify(redact(message, names) if names else message)
+        return predicted.require_some()
+
+    def one_question(self) -> Labels:
+        """The labels of the project's only one-answer question, holding its gold."""
+        found = {}
+        for key, task in self._held().items():
+            if task.question.kind in ("choice", "ticks", "survey"):
+                found[key] = model_of(task.question.kind)(task.asked, task.context).as_choices()
+        if len(found) != 1:
+            raise InputError(
+                f"This takes one task of choices. Choose from {listing(found or self._tasks)} with --task."
+            )
+        (questions,) = found.values()
+        if len(questions) != 1:
+            raise InputError(
+                "This takes one question, and the task is a yes/no question for each option. Choose one with "
+                "--option, or pass --one-choice to read one choice for each item."
+            )
+        return questions[0]
+
+    def one_model(self) -> Any:
+        """The estimator of the project's only one-answer question."""
+        self.one_question()
+        models = [getattr(result, "options", [result])[0] for result in self.results_.values()]
+        return next(result.model for result in models if isinstance(result, Choice))
+
+    def compare(self, methods: Any = None, **options: Any) -> "Comparison":
+        """Score methods on the gold. The arguments are those of `ibcc.compare`."""
+        from ibcc.evaluation.compare import compare
+
+        labels, settings = self.one_question(), self.settings
+        shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
+        return compare(labels, None, methods, **(shared | options))
+
+    def replay(self, **options: Any) -> "Replay":
+        """How many of the labels the policy of `next` would have needed. The options are those of `ibcc.replay`."""
+        from ibcc.evaluation.replay import replay
+
+        labels = self.one_question()
+        return replay(labels, model=self.settings.estimator(labels), seed=self.settings.seed, **options)
+
+    def next(self, **options: Any) -> "Plan":
+        """What to retire, and whom to ask about the rest. The options are those of `ibcc.plan_next`."""
+        from ibcc.crowd.plan import plan_next
+
+        plan = plan_next(self.one_model(), **options)
+        if cuts := [
+            result.cut for result in self.results_.values() if isinstance(result, Choice) and result.cut
+        ]:
+            differs = plan.items["label"] != cuts[0].labels
+            items = plan.items.assign(
+                label=cuts[0].labels, error=plan.items["error"].mask(differs, 1 - plan.items["error"])
+            )
+            plan = replace(plan, items=items)
+        if self.settings.anonymise:
+            notify(
+                "The model was fitted with --anonymise, so the assignments name pseudonyms and no accounts."
+            )
+        return plan
+
+    def communities(self, periods: int | None = None, **options: Any) -> dict[str, Any]:
+        """The files of `ibcc communities`, by name. The options are those of `ibcc.find_communities`."""
+        from ibcc import crowd
+
+        model, options = self.one_model(), {"seed": self.settings.seed} | options
+        found = crowd.find_communities(model, **options)
+        files = {
+            "communities": found.table(),
+            "prototypes": found.prototype_table(),
+            "descriptions": found.summary(),
+        }
+        if periods is not None:
+            history = crowd.communities_over_time(model, periods=periods, **options)
+            files |= {
+                "periods": history.communities,
+                "memberships": history.memberships,
+                "moves": history.moves(),
+            }
+        if self.settings.method == "dynamic":
+            files["trajectories"] = crowd.trajectory_table(model)
+        return files | {"prototypes.png": found.plot_prototypes}
+
+    @classmethod
+    def open(cls, source: Any, gold: Any = None, **options: Any) -> Self:
+        """Load `source` if it is saved results, and otherwise read it as labels."""
+        paths = updating.paths_in(source)
+        if not any(path.suffix == ".ibcc" or Folder(path).written_by("fit") for path in paths):
+            return cls(**options).read(source, gold)
+        if len(paths) > 1 or gold is not None or options.keys() - {"format", "seed"}:
+            raise InputError(
+                "A saved model is used as it is. Give the labels to refit them, add gold or anonymise."
+            )
+        return cls.load(paths[0], **options)
+
+    @classmethod
+    def load(cls, source: PathLike, **options: Any) -> Self:
+        """Open a folder of results, one task's subfolder or a model.ibcc, from this release or an earlier one.
+
+        `options` may change the `format` of what is written next.
+        """
+        folder = Folder(source)
+        files = folder.models() if folder.path.is_dir() else [folder.path]
+        if not files:
+            raise InputError(
+                f"{source} holds no model. Give a model.ibcc, or a folder that `ibcc fit` wrote."
+            )
+        project = cls()
+        project._seen = stamps(files)
+        project._tasks = load_tasks(files)
+        project.options = _checked({**next(iter(project._tasks.values())).options, **remembered(options)})
+        project._was_named = not project.settings.anonymise
+        project._part_of = Folder(files[0].parent).parent() if len(project._tasks) == 1 else None
+        return project
+
+    def save(self, folder: PathLike, command: Sequence[str] | None = None) -> list[str]:
+        """Write all that `ibcc fit` does, or nothing if that fails, and return the files' names.
+
+        The page shows the words of `command`. A task that is saved to its subfolder updates the whole project there.
+        """
+        target, results = Folder(folder), self._results
+        self._refuse_losses(target)
+        if (parent := target.parent()) is not None:
+            self._save_into(parent, target, command)
+            return target.written_by("fit")
+        with target.writing("fit", self.settings.anonymise, self._inputs, self._seen) as scratch:
+            results.write_tables(scratch)
+            for key, name in results.folders.items():
+                state = results.by_task[key].state() if key in results.by_task else {}
+                self._tasks[key].without_names().save(
+                    scratch / name / MODEL, state, results.failures.get(key)
+                )
+            if self.settings.report:
+                results.write_pages(scratch, self._run(target, command))
+            # A file keeps its stamp when it is moved into place.
+            written = stamps(scratch.rglob(MODEL)).items()
+            saved = {
+                target.path.resolve() / path.relative_to(scratch.resolve()): stamp for path, stamp in written
+            }
+        self._seen = {path: stamp for path, stamp in self._seen.items() if path.exists()} | saved
+        return target.written_by("fit")
+
+    def check_folder(
+        self,
+        folder: PathLike,
+        inputs: Iterable[Any] = (),
+        tables: Iterable[str] = ("subjects", "items", "workers"),
+    ) -> None:
+        """Raise now, and not after a long fit, if these tables would replace an input or a file of the user's."""
+        Folder(folder).check([f"{name}.{self.settings.format}" for name in tables], [*inputs, *self._inputs])
+
+    def write(
+        self, folder: PathLike, command: str, files: Mapping[str, Any], inputs: Iterable[Any] = ()
+    ) -> list[str]:
+        """Write the files of another command as safely as `save` does, and return their names.
+
+        A name such as "retire" comes with a table, and one such as "replay.png" with a function that draws.
+        """
+        target, inputs = Folder(folder), [*self._inputs, *self._seen, *updating.paths_in(*inputs)]
+        with target.writing(command, self.settings.anonymise, inputs) as scratch:
+            write_files(files.items(), scratch, self.settings.format)
+        return target.written_by(command)
+
+    def save_comparison(
+        self, comparison: "Comparison", folder: PathLike, command: Sequence[str] | None = None
+    ) -> list[str]:
+        """Write what `ibcc compare` does, and return the files' names."""
+        from ibcc.report.page import write_comparison, write_question
+
+        target = Folder(folder)
+        run = replace(self._run(target, command), compared=True)
+        with target.writing("compare", self.settings.anonymise, self._inputs) as scratch:
+            write_comparison(comparison, scratch, run)
+            if self.settings.report:
+                first = next(
+                    name for row in comparison.scores if (name := row.removesuffix("+gold")) in METHODS
+                )
+                labels = self.one_question()
+                with collect_notices(quiet=True):
+                    model = replace(self.settings, method=first).estimator(labels).fit(labels)
+                write_question(Choice.of(model, comparison), scratch, run)
+        return target.written_by("compare")
+
+    def fit_on_cluster(self, files: Any, gold: Any = None, *, scheduler: str, out: PathLike) -> str:
+        """Fit Parquet files through a Dask scheduler, or a "local" one, write the results, and return the summary."""
+        from ibcc.project.cluster import fit_on_cluster
+
+        return "\n".join(fit_on_cluster(updating.paths_in(files), gold, scheduler, Folder(out), self.options))
+
+    def _held(self) -> dict[Key, Task]:
+        if not self._tasks:
+            raise NotFittedError("The project has no labels yet. Call fit(labels) first.")
+        return self._tasks
+
+    @property
+    def _inputs(self) -> list[Path]:
+        return [*self._label_files, *self._gold_files, *self._other_files]
+
+    @cached_property
+    def _results(self) -> Results:
+        return self._fitted(self._held(), self.options)
+
+    @staticmethod
+    def _fitted(tasks: dict[Key, Task], options: Mapping[str, Any], required: Sequence[Key] = ()) -> Results:
+        """Fit each task, or restore it. One that fails stops the others only if it is `required`."""
+        results = Results({}, {}, Settings(**among(options, FITTING)))
+        for key, task in tasks.items():
+            try:
+                results.by_task[key] = task.fitted(dict(results.by_task))
+            except InputError as error:
+                if key in required:
+                    raise InputError(f"Task {key}: " * (len(tasks) > 1) + str(error)) from error
+                results.failures[key] = str(error)
+        tasks |= {key: replace(task, failure=results.failures.get(key)) for key, task in tasks.items()}
+        return results.require_some()
+
+    def _refuse_losses(self, target: Folder) -> None:
+        """Writing over a project's own folder must lose neither its other models nor the workers' names."""
+        there = {path.resolve() for path in target.models()}
+        if there & self._seen.keys() and there - self._seen.keys():
+            raise InputError(
+                f"{target.path} holds other models too, which would be lost. Give that folder as the model."
+            )
+        if there & self._seen.keys() and self.settings.anonymise and self._was_named:
+            raise InputError(
+                "With --anonymise, the model that knows the workers' names would be replaced by one that does not. "
+                "Choose another --out."
+            )
+
+    def _save_into(self, parent: Folder, target: Folder, command: Sequence[str] | None) -> None:
+        """Put the only task in place of the one in its subfolder, so that the tasks after it and the index follow."""
+        whole = type(self).load(parent.path, **among(self.options, _OUTPUT))
+        if (
+            type(self).load(target.path)._tasks.keys() != self._tasks.keys()
+            or whole._was_named == self.settings.anonymise
+        ):
+            raise InputError(
+                f"{target.path} is a task of the project in {parent.path}. Choose another --out."
+            )
+        tasks = {key: replace(task, state=None) for key, task in (whole._tasks | self._tasks).items()}
+        whole._tasks = {
+            key: replace(task, options={**task.options, **among(whole.options, _OUTPUT)})
+            for key, task in tasks.items()
+        }
+        whole._seen |= self._seen
+        whole._other_files = self._inputs
+        with collect_notices(quiet=True):
+            whole._results = whole._fitted(whole._tasks, whole.options, required=list(self._tasks))
+        whole.save(parent.path, command)
+        self._seen = stamps(target.models())
+
+    def _run(self, target: Folder, command: Sequence[str] | None) -> "Run":
+        """What the page says of this run, and builds its commands from."""
+        from ibcc.report.blocks import Run
+
+        shown = redact_command if self.settings.anonymise else list
+        kept = [name for name in self.options if name not in ("method", "cut", "positive", "report")]
+        return Run(
+            command=None if command is None else shlex.join(["ibcc", *shown(command)]),
+            suffix=self.settings.format,
+            out=shown([str(target.path)])[0],
+            labels=shown([*map(str, self._label_files), *as_words(among(self.options, kept))]),
+            gold=shown([word for path in self._gold_files[-1:] for word in ("--gold", str(path))]),
+        )
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """The options, once it is sure that no mistake in them would end a long fit."""
+    Options(**among(options, READING))
+    settings = Settings(**among(options, FITTING))
+    settings.estimator()
+    if settings.format not in ("csv", "parquet"):
+        raise InputError(f"format is {settings.format!r}. Choose 'csv' or 'parquet'.")
+    if settings.anonymise and isinstance(settings.confusion_prior, Mapping):
+        raise InputError("This model has a prior for each worker, by name, so it cannot be anonymised.")
+    if settings.cut is not None:
+        from ibcc.evaluation.cut import parse_cut
+
+        parse_cut(settings.cut)
+    return options
+
+
+def _require_something(gold: Any, given: Mapping[str, Any]) -> None:
+    """Raise unless an update without labels can do all that it was asked to."""
+    if gold is None and not given:
+        raise InputError("There is nothing to add. Give new labels, --gold, or both.")
+    if idle := [name for name in among(given, READING) if gold is None or name not in FOR_GOLD]:
+        raise InputError(f"--{idle[0].replace('_', '-')} changes how labels are read. Give the labels too.")
+
+
+def _is_among(key: Key, wanted: Sequence[str]) -> bool:
+    """Whether a task is one of those named, or a field of one. Naming none takes all."""
+    return not wanted or any(f"{key}.".casefold().startswith(f"{name}.".casefold()) for name in wanted)
+
+
+def _read_alike(tasks: Mapping[Key, Task]) -> Iterable[list[Task]]:
+    """The tasks, grouped by their reading options, so that a file is read once for each group."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks.values():
+        groups.setdefault(shlex.join(as_words(among(task.options, READING))), []).append(task)
+    return groups.values()
+
+
+def _anonymised(tasks: Mapping[Key, Task]) -> dict[Key, Task]:
+    names = pseudonyms([task.labels for task in tasks.values()])
+    return {key: task.with_labels(renamed(task.labels, names)) for key, task in tasks.items()}
+
+
+def _changes(task: Task, given: Mapping[str, Any], settings: Settings) -> list[str]:
+    """Sentences on the options that an update kept, and on those that it replaced."""
+
+    def spelt(options: Mapping[str, Any]) -> str:
+        return shlex.join((redact_command if settings.anonymise else list)(as_words(options)))
+
+    before = READING | FITTING | dict(task.options)
+    new = [
+        name
+        for name in given
+        if name != "report" and as_words({name: given[name]}) != as_words({name: before[name]})
+    ]
+    kept = spelt(
+        {name: value for name, value in task.options.items() if name not in new and name != "report"}
+    )
+    sentences = [f"Settings kept: {kept}."] * bool(kept)
+    for name in new:
+        was = "not set" if name not in task.options else spelt({name: before[name]}) or "not set"
+        now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
+        sentences.append(f"Setting changed: {now} (it was {was}).")
+    if task.is_migrated:
+        sentences.append(
+            "This model was saved without its reading options and cut. Those given now are remembered."
+        )
+    return sentences

@@ -1,0 +1,237 @@
+"""All that a project remembers of one task: its options, labels and gold, and the file that holds them."""
+
+import os
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from ibcc.data.labels import Labels
+from ibcc.data.merging import merge_by_item
+from ibcc.data.question import Question
+from ibcc.data.ticks import options_in, ticked
+from ibcc.errors import InputError, collect_notices, listing
+from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
+from ibcc.kinds.settings import ModelSettings, Settings
+from ibcc.models import storage
+from ibcc.project.anonymise import is_anonymous
+from ibcc.readers.options import Options
+
+Key = str | None
+
+READING = {one.name: one.default for one in fields(Options)}
+FITTING = {one.name: one.default for one in fields(Settings)}
+# These name a file, which a project must still have when the file has moved or the results are elsewhere.
+_ATTACHED = ("workflows", "scores")
+WITHHELD = "(withheld)"
+"""What an anonymous project keeps of an option that names people."""
+
+
+class Attachment(os.PathLike[str]):
+    """A file's name and contents, which readers open as they would the file."""
+
+    def __init__(self, name: str, packed: np.ndarray) -> None:
+        self.name, self.packed = name, packed
+
+    @cached_property
+    def _copy(self) -> tempfile.TemporaryDirectory[str]:
+        folder = tempfile.TemporaryDirectory(prefix="ibcc-")
+        Path(folder.name, Path(self.name).name).write_bytes(zlib.decompress(self.packed.tobytes()))
+        return folder
+
+    def __fspath__(self) -> str:
+        return str(Path(self._copy.name, Path(self.name).name))
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options in the form in which a project keeps them. An unknown one is refused."""
+    if unknown := options.keys() - READING.keys() - FITTING.keys():
+        raise InputError(f"There is no option {listing(sorted(unknown))}. `ibcc fit --help` lists them.")
+    kept = dict(options)
+    for name, value in options.items():
+        if isinstance(value, str | os.PathLike) and name in _ATTACHED and not isinstance(value, Attachment):
+            path = Path(value).expanduser()
+            kept[name] = Attachment(path.name, np.frombuffer(zlib.compress(path.read_bytes(), 1), np.uint8))
+        elif isinstance(value, Path):
+            kept[name] = str(value.expanduser().absolute())
+        elif isinstance(value, Iterator):
+            kept[name] = list(value)
+    return kept
+
+
+def among(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options that have these names."""
+    return {name: options[name] for name in names if name in options}
+
+
+def as_words(options: Mapping[str, Any]) -> list[str]:
+    """The options as the command line takes them."""
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, Mapping):
+            value = [
+                f"{old}={','.join(map(str, new)) if isinstance(new, list) else new}"
+                for old, new in value.items()
+            ]
+        if isinstance(value, bool):
+            words.append(f"--{'no-' * (not value)}{flag}")
+        elif value is not None:
+            for text in map(str, value if isinstance(value, list | tuple) else [value]):
+                words += [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]
+    return words
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A question, with all that it takes to read its next labels and fit it again."""
+
+    question: Question
+    options: Mapping[str, Any]
+    gold: tuple[Gold, ...] = ()
+    takes_gold: bool = True
+    """Whether gold that comes with the labels counts. A gold file given to `fit` takes its place."""
+    state: Mapping[str, Any] | None = None
+    """The fitted model as it was saved, while that is up to date."""
+    failure: str | None = None
+    update: Update | None = None
+    is_migrated: bool = field(default=False, kw_only=True)
+    """Whether it was saved in format 1, which kept neither the reading options nor the question's wording."""
+
+    @property
+    def labels(self) -> Labels:
+        return self.question.labels
+
+    @property
+    def asked(self) -> Question:
+        """The question as it is fitted."""
+        return (
+            self.question
+            if self.takes_gold
+            else replace(self.question, labels=replace(self.labels, gold=None))
+        )
+
+    @property
+    def context(self) -> Context:
+        return Context(Settings(**among(self.options, FITTING)), self.gold)
+
+    def with_labels(self, labels: Labels) -> "Task":
+        return replace(self, question=replace(self.question, labels=labels))
+
+    def without_names(self) -> "Task":
+        """The task as it may be saved: an anonymous one has no option that names people."""
+        naming = among(self.options, ["experts"] if self.options.get("anonymise") else [])
+        return replace(self, options={**self.options, **{name: WITHHELD for name in naming if naming[name]}})
+
+    def fitted(self, earlier: Mapping[Key, QuestionModel]) -> QuestionModel:
+        """The task's model, restored if it has a `state`."""
+        if self.failure is not None and self.state is not None:
+            raise InputError(self.failure)
+        model = model_of(self.question.kind)(self.asked, replace(self.context, earlier=earlier))
+        with collect_notices() as notices:
+            model = model.fit() if self.state is None else model.restore(self.state)
+        model.notices, model.update = list(dict.fromkeys([*model.notices, *notices])), self.update
+        return model
+
+    def save(self, path: Path, state: Mapping[str, Any], failure: str | None = None) -> None:
+        """Write the task beside its model's `state`."""
+        attached = {name: value for name, value in self.options.items() if isinstance(value, Attachment)}
+        own = {
+            "question": self.question,
+            "options": among(self.options, [name for name in self.options if name not in attached]),
+            "attached": {name: (file.name, file.packed) for name, file in attached.items()},
+            "gold": [vars(source) for source in self.gold],
+            "takes_gold": self.takes_gold,
+            "failure": failure,
+        }
+        storage.write({**state, "task": own}, path)
+
+
+def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:
+    """The tasks in these saved models, of any format."""
+    tasks: dict[Key, Task] = {}
+    bare: dict[Key, list[dict[str, Any]]] = {}
+    for path in files:
+        state = storage.read(path)
+        if (own := state.pop("task", None)) is None:
+            bare.setdefault(state["problem"].labels.task, []).append(state)
+            continue
+        options = own["options"] | {name: Attachment(*file) for name, file in own["attached"].items()}
+        gold = tuple(Gold(**source) for source in own["gold"])
+        tasks[own["question"].key] = Task(
+            own["question"], options, gold, own["takes_gold"], state, own["failure"]
+        )
+    beside = {"format": "parquet"} if any(path.with_name("items.parquet").exists() for path in files) else {}
+    shared = beside | ({"task": list(bare)} if None not in bare else {})
+    tasks |= {key: _migrated(models, shared) for key, models in bare.items()}
+    if len(tasks) + sum(len(models) - 1 for models in bare.values()) < len(files):
+        raise InputError(f"{files[0].parent} holds several models of one task. Give one of them.")
+    return tasks
+
+
+def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
+    """The task of a bare model, as format 1 and `IBCC.save` have it, or of one for each option of a task."""
+    problems = [model["problem"] for model in models]
+    labels, names = problems[0].labels, {one.name for one in fields(ModelSettings)}
+    defaults = Settings().estimator().get_params()
+    settings = {
+        name: value
+        for name, value in models[0]["settings"].items()
+        if name in names and (np.ndim(value) or value != defaults[name])
+    }
+    options = (
+        options
+        | settings
+        | {"repeats": labels.repeats}
+        | ({"anonymise": True} if is_anonymous(labels) else {})
+    )
+    known = [merge_by_item(problem.gold_series, problem.unused_gold) for problem in problems]
+    if labels.option is None:
+        if len(models) > 1:
+            raise InputError("The folder holds several models of one question. Give one of them.")
+        question, gold, state = Question(replace(labels, gold=None)), known[0], models[0]
+    else:
+        chosen = {"chosen": [labels.option]} if len(models) == 1 else {}
+        options |= {"option": labels.option} if chosen else {}
+        question = Question(_as_ticks([problem.labels for problem in problems]), "ticks", form=chosen)
+        applies = (
+            pd.DataFrame({problem.labels.option: each for problem, each in zip(problems, known, strict=True)})
+            == "yes"
+        )
+        listed = pd.Series(
+            [list(applies.columns[row]) or ["none"] for row in applies.to_numpy()], applies.index, object
+        )
+        gold, state = known[0] if chosen else listed.explode().astype(str), None
+    # Format 1 does not say where its gold came from, so it is kept as the user's own, which no export overrules.
+    return Task(question, options, (Gold(gold),) if len(gold) else (), state=state, is_migrated=True)
+
+
+def _as_ticks(options: Sequence[Labels]) -> Labels:
+    """One row for each answer to a task, from the yes or no that it gave to each option."""
+    tables = []
+    for labels in options:
+        rows = labels.to_frame()
+        rows["turn"] = rows.groupby(["item", "worker"]).cumcount()
+        rows["label"] = np.where(rows["label"] == "yes", ticked([str(labels.option)]), "")
+        tables.append(rows if labels.row_key is None else rows.assign(row_key=labels.row_key))
+    by_answer = pl.from_pandas(pd.concat(tables)).group_by("item", "worker", "turn", maintain_order=True)
+    rows = by_answer.agg(pl.col("label").str.join(), pl.exclude("label").first()).drop("turn")
+    spelt = {text: ticked(options_in(text)) for text in rows["label"].unique()}
+    first = max(options, key=len)
+    return Labels.from_arrays(
+        **rows.with_columns(pl.col("label").replace(spelt)).to_dict(),
+        max_answers=None,
+        **among(
+            vars(first), ["repeats", "left_out", "item_fields", "task", "sources", "notices", "simulated"]
+        ),
+    )

@@ -1,0 +1,284 @@
+"""How new labels and gold meet the tasks that a project holds, so that nothing is lost, doubled or mixed up."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import polars as pl
+
+from ibcc.data.ids import encode, match
+from ibcc.data.labels import MAX_ANSWERS, Labels
+from ibcc.data.merging import ALREADY_HELD, merge_labels, without_rows_of
+from ibcc.data.question import Question
+from ibcc.data.ticks import options_of
+from ibcc.errors import InputError, collect_notices, listing, notify
+from ibcc.kinds.base import Gold, Update, model_of
+from ibcc.project.anonymise import PREFIX, pseudonyms, recognise, redact, renamed
+from ibcc.project.task import READING, WITHHELD, Key, Task, among
+from ibcc.readers.options import FOR_GOLD, texts
+from ibcc.readers.reading import read_project, read_table
+
+# The options that decide which rows count, and as what. The others say where a file keeps them.
+FILTERS = (
+    *("since", "until", "live_only", "before_retirement", "logged_out", "versions"),
+    *("experts", "gold_rows", "missing", "map", "keep_case", "one_choice", "repeats"),
+)
+_UNLINKED = (
+    "The project was fitted with --anonymise, so its workers can be recognised only in labels that repeat "
+    "all the earlier ones, as the next full export does. These do not"
+)
+
+
+def paths_in(*sources: Any) -> list[Path]:
+    """The files among these sources, each of which may be a list."""
+    flat = [one for source in sources for one in (source if isinstance(source, list | tuple) else [source])]
+    return [Path(one).expanduser() for one in flat if isinstance(one, str | os.PathLike)]
+
+
+def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
+    """Each task's question. Under `anonymise` no notice names a worker, though the labels still do."""
+    if models := [path for path in paths_in(source) if path.suffix == ".ibcc"]:
+        raise InputError(
+            f"{models[0]} is a saved model, where labels were expected. See --help for the order."
+        )
+    if withheld := [name for name, value in options.items() if isinstance(value, str) and value == WITHHELD]:
+        raise InputError(f"An anonymous project does not keep the names in --{withheld[0]}. Give them again.")
+    with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
+        if isinstance(source, Labels):
+            return [Question(source)]
+        questions = read_project(source, **among(options, READING))
+    if not options.get("anonymise") or not notices:
+        return questions
+    names = {
+        *texts(options.get("experts")),
+        *(name for one in questions for name in one.labels.workers.astype(str)),
+    }
+    redacted = {message: redact(message, names, questions[0].labels.sources) for message in notices}
+    for message in redacted.values():
+        notify(message)
+    return [
+        replace(one, labels=replace(one.labels, notices=tuple(redacted[each] for each in one.labels.notices)))
+        for one in questions
+    ]
+
+
+def read_for(
+    tasks: Sequence[Task], source: Any, options: Mapping[str, Any], same_question: bool
+) -> dict[Key, Question]:
+    """The questions in `source`, under the keys of the tasks that they continue. Any others keep their own."""
+    workflows = {task.question.workflow for task in tasks}
+    attempts = [options, {**options, "workflow": None}]
+    if options.get("workflow") is None:
+        # A later export may have gained other workflows.
+        attempts = (
+            [{**options, "workflow": next(iter(workflows))}, options] if len(workflows) == 1 else [options]
+        )
+    try:
+        questions = read(source, attempts[0])
+    except InputError as error:
+        if attempts[0].get("workflow") is None:
+            raise
+        # If the file is of another workflow, the refusal can then say which question it asks.
+        try:
+            questions = read(source, attempts[1])
+        except InputError:
+            raise error from None
+    found = {question.key: question for question in questions}
+    if len(tasks) == len(found) == 1 and None in (tasks[0].question.key, questions[0].key):
+        found = {tasks[0].question.key: questions[0]}
+    if not (continued := [task for task in tasks if task.question.key in found]):
+        raise InputError(
+            f"The project has {'; '.join(_described(task.question) for task in tasks[:4])}, and the labels are of "
+            f"{'; '.join(map(_described, questions[:4]))}. Check the file, and --task."
+        )
+    for task in continued:
+        if not same_question:
+            _refuse_another(task.question, found[task.question.key], options)
+    return {key: replace(one, labels=replace(one.labels, task=key)) for key, one in found.items()}
+
+
+def _refuse_another(old: Question, new: Question, options: Mapping[str, Any]) -> None:
+    """Raise unless both are the same question, since an update cannot be undone."""
+    wordings = {" ".join(one.wording.casefold().split()) for one in (old, new)} - {""}
+    if len({old.workflow, new.workflow} - {None}) > 1 or len(wordings) > 1:
+        raise InputError(
+            f"The project has {_described(old)}, and the labels are of {_described(new)}. "
+            "If that is the same question, reworded or copied, pass --same-question."
+        )
+    answers, known = new.labels.answers, _respelt(old.labels, options).answers
+    if (
+        old.kind == new.kind == "choice"
+        and len(answers) > 1
+        and (match(answers, known, ignore_case=True) < 0).all()
+    ):
+        raise InputError(
+            f"The labels' answers ({listing(answers)}) have none in common with the model's ({listing(known)}). "
+            "Check the file and --task, or rename reworded answers with --map."
+        )
+
+
+def _described(question: Question) -> str:
+    workflow = "" if question.workflow is None else f" of workflow {question.workflow}"
+    wording = f" ({listing([question.wording])})" if question.wording else ""
+    return f"{'a question' if question.key is None else f'task {question.key}'}{workflow}{wording}"
+
+
+def with_labels(
+    tasks: Sequence[Task], source: Any, given: Mapping[str, Any], same_question: bool
+) -> dict[Key, Task]:
+    """These tasks, which are all read alike, with the labels in `source`, and any tasks that are new."""
+    before = dict(tasks[0].options) | among(
+        given, ["experts"] * (tasks[0].options.get("experts") == WITHHELD)
+    )
+    options = before | given
+    new = held = read_for(tasks, source, options, same_question)
+    if filters := [
+        name for name in FILTERS if options.get(name, READING[name]) != before.get(name, READING[name])
+    ]:
+        # What the old filters took from this source must give way to what the new ones take.
+        held, reverted = {}, {name: before.get(name, READING[name]) for name in filters}
+        with collect_notices(quiet=True), suppress(InputError):
+            held = read_for(tasks, source, options | reverted, same_question=True)
+    if before.get("anonymise"):
+        new = under_pseudonyms(tasks, new, held, required=True)
+    updated = {key: Task(question, options) for key, question in new.items()}
+    for task in tasks:
+        key, old = task.question.key, task.labels
+        if key not in new:
+            notify(f"The labels have no answers to task {key}, which keeps its own.")
+            continue
+        if before.get("anonymise"):
+            # The new labels repeat all the old.
+            old = old.take(old.item < 0)
+        elif set(filters) - {"repeats"} and key in held:
+            old = without_rows_of(old, held[key].labels)
+        if len(old) and set(filters) - {"repeats", "map"}:
+            notify(
+                f"{len(old):,} earlier labels are not in this file, so the changed options do not apply to them."
+            )
+        with collect_notices() as notices:
+            question, update = _merged(
+                replace(task.question, labels=old), new[key], options, len(task.labels)
+            )
+        labels = replace(question.labels, notices=(*question.labels.notices, *notices))
+        updated[key] = replace(
+            task, question=replace(question, labels=labels), update=update, is_migrated=False
+        )
+    return updated
+
+
+def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: int) -> tuple[Question, Update]:
+    rows_read = new.labels.rows_read
+    if not len(old.labels):
+        repeated = min(n_held, len(new.labels))
+        left_out = {**new.labels.left_out, **({ALREADY_HELD: repeated} if repeated else {})}
+        return new, Update(len(new.labels) - repeated, left_out, n_held)
+    if old.kind == "ticks" and new.kind == "survey":
+        old = model_of("survey").from_ticks(old)  # type: ignore[attr-defined]
+    if old.kind != new.kind:
+        raise InputError(
+            f"The project has {_described(old)} as {old.kind}, and these labels read as {new.kind}. "
+            "Pass the reading options of the fit, such as --one-choice."
+        )
+    is_choice = old.kind == "choice"
+    known = _respelt(old.labels, options) if is_choice else old.labels
+    merged = merge_labels(
+        replace(known, repeats=new.labels.repeats), new.labels, MAX_ANSWERS if is_choice else None
+    )
+    if is_choice and len(added := merged.answers[match(merged.answers, known.answers) < 0]):
+        notify(f"The answer {listing(added)} is new. If it is an old one reworded, use --map.")
+    retired = old.retired if new.retired is None else new.retired
+    if old.retired is not None and new.retired is not None:
+        retired = old.retired[~old.retired.isin(new.labels.items)].union(new.retired)
+    question = replace(
+        new,
+        labels=merged,
+        wording=new.wording or old.wording,
+        workflow=new.workflow or old.workflow,
+        form={**old.form, **new.form},
+        retired=retired,
+    )
+    return question, Update(rows_read - sum(merged.left_out.values()), merged.left_out, n_held)
+
+
+def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:
+    """Earlier labels under a `map` that came after them. An answer that it leads to has been mapped already."""
+    renames = {str(old): new for old, new in (options.get("map") or {}).items() if new is not None}
+    renames = {old: new for old, new in renames.items() if old not in map(str, renames.values())}
+    if not labels.answers.astype(str).isin(renames).any():
+        return labels
+    codes, answers = encode([str(renames.get(text, text)) for text in labels.answers.astype(str)])
+    gold = None if labels.gold is None else labels.gold.astype(str).replace(renames)
+    return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
+
+
+def under_pseudonyms(
+    tasks: Sequence[Task], new: Mapping[Key, Question], held: Mapping[Key, Question], required: bool
+) -> dict[Key, Question]:
+    """The `new` questions under the names by which anonymous tasks know their workers, found from `held`.
+
+    Where those cannot be found, all workers count as new or, if they are `required`, it is an error.
+    """
+    pairs = [(task.labels, held[task.question.key].labels) for task in tasks if task.question.key in held]
+    known = recognise(pairs) if pairs else None
+    if known is None and required:
+        raise InputError(f"{_UNLINKED}. Run `ibcc fit` on all the labels.")
+    if known is None:
+        notify(f"{_UNLINKED}, so all their workers count as new.")
+    taken = max(
+        int(task.labels.workers.str.extract(PREFIX + r"(\d+)")[0].astype(float).max()) for task in tasks
+    )
+    names = pseudonyms([question.labels for question in new.values()], known, taken)
+    return {key: replace(question, labels=renamed(question.labels, names)) for key, question in new.items()}
+
+
+def gold_by_task(source: Any, tasks: Mapping[Key, Task], options: Mapping[str, Any]) -> dict[Key, Gold]:
+    """The gold in `source` for each task that it is for.
+
+    With several tasks, it says which in a `task` column or by a column for each, or its answers leave no doubt.
+    """
+    parts: dict[Key, Any] = dict.fromkeys(tasks, source)
+    if len(tasks) > 1:
+        parts = _split(source, tasks) or {_sole_task(source, tasks, options): source}
+    name = next((path.name for path in paths_in(source)), "gold")
+    return {
+        key: Gold(model_of(tasks[key].question.kind).read_gold(part, **among(options, FOR_GOLD)), name=name)
+        for key, part in parts.items()
+    }
+
+
+def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:
+    if isinstance(source, pd.Series | Mapping):
+        return {}
+    table = read_table(source)
+    if "task" in table.columns:
+        parts = {str(key): rows.drop("task") for (key,), rows in table.drop_nulls("task").group_by("task")}
+        if unknown := parts.keys() - tasks.keys():
+            raise InputError(
+                f"The gold is for {listing(sorted(unknown))}, and the tasks are {listing(tasks)}."
+            )
+    else:
+        named = [key for key in table.columns[1:] if key in tasks]
+        parts = {key: table.select(item=pl.first(), truth=key) for key in named}
+    return {key: rows for key, rows in parts.items() if "truth" not in rows.columns or rows["truth"].count()}
+
+
+def _sole_task(source: Any, tasks: Mapping[Key, Task], options: Mapping[str, Any]) -> Key:
+    with collect_notices(quiet=True):
+        said = model_of("ticks").read_gold(source, **among(options, FOR_GOLD))
+    offered = {key: task.labels.answers for key, task in tasks.items() if task.question.kind == "choice"}
+    offered |= {
+        key: pd.Index(options_of(task.labels)) for key, task in tasks.items() if task.question.kind == "ticks"
+    }
+    fitting = [key for key, answers in offered.items() if (match(said, answers, ignore_case=True) >= 0).all()]
+    if len(fitting) != 1:
+        raise InputError(
+            f"The gold does not say which of the tasks {listing(fitting or tasks)} it is for. "
+            "Give it a `task` column, or choose one with --task."
+        )
+    notify(f"The gold is taken to be for task {fitting[0]}, the only one that has its answers.")
+    return fitting[0]

@@ -1,0 +1,174 @@
+"""The sections of a question on which several options may be ticked."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ibcc.data.labels import Labels
+from ibcc.data.ticks import options_in
+from ibcc.kinds.base import SETTLED
+from ibcc.kinds.choice import MODELS, UNJUDGED, Choice
+from ibcc.kinds.tables import rows_of
+from ibcc.kinds.ticks import YES, Ticks
+from ibcc.report.blocks import Column, Columns, Note, Picture, Run, Section, Table
+from ibcc.report.plots.model import plot_matrix
+from ibcc.report.sections.choice import commonest_mistakes, review_section
+from ibcc.report.sections.workers import Breakdown, workers_section
+
+_LONE = (
+    " Items with one label and no gold are left out of the rates, as that label would only confirm itself."
+)
+
+
+def sections(result: Ticks, run: Run) -> list[Section | None]:
+    labels, options = result.labels, result.options
+
+    def ticked(item: Any) -> dict[Any, str]:
+        said = labels.take(rows_of(labels, item)).to_frame()
+        return {row.worker: ", ".join(options_in(row.label)) or "nothing" for row in said.itertuples()}
+
+    return [
+        options_section(options, run),
+        workers_section(result, {}, "Counts are against the consensus." + _LONE, run, _by_option(options)),
+        confusion_section(options),
+        review_section(options, run, ticked),
+    ]
+
+
+def figures(result: Ticks) -> dict[str, Callable[[], Any]]:
+    return {"confusion.png": partial(plot_option_confusion, result.options)}
+
+
+def plot_option_confusion(options: Sequence[Choice], ax: Axes | None = None) -> Axes:
+    """For the items that hold each option of a survey, how often workers ticked it, and each absent option."""
+    rates, _ = option_confusion(options)
+    ax = plot_matrix(rates.dropna(how="all") if rates.notna().any(axis=None) else rates, ax)
+    ax.set(xlabel="Ticked", ylabel="Present, by the consensus")
+    ax.set_title("What workers ticked" + " (simulated)" * options[0].labels.simulated, loc="left")
+    return ax
+
+
+def options_section(options: Sequence[Choice], run: Run) -> Section:
+    """How often each option was found, and how well."""
+    table = option_table(options)
+    if options[0].method not in MODELS:
+        table = table.drop(columns="unsettled")
+    for fitted in options:
+        if fitted.comparison is not None and fitted.outcome != UNJUDGED:
+            table.loc[fitted.labels.option, "auc"] = fitted.comparison.metrics.loc[fitted.held_out_row, "auc"]
+            table.loc[fitted.labels.option, "outcome"] = fitted.outcome
+    columns = {
+        "option": Column("Option"),
+        "found": Column("Items with it", "count"),
+        "unsettled": Column("Unsettled either way", "count"),
+        "ticks": Column("Ticks", "count"),
+        "sensitivity": Column("Ticked when present", "share"),
+        "upheld": Column("Ticks upheld", "share"),
+        "auc": Column("AUC on gold", "number"),
+        "outcome": Column("The model"),
+    }
+    note = "An option is present on an item where the consensus has it, and a tick is upheld on such an item."
+    files = f" Each item's list is in {run.file('consensus')}."
+    return Section(
+        "options", "Options", [Note(note + _LONE + files), Table.of("Options", table.reset_index(), columns)]
+    )
+
+
+def confusion_section(options: Sequence[Choice]) -> Section:
+    """Which options are taken for which."""
+    rates, ticks = option_confusion(options)
+    caption = (
+        "Each row is the items that hold one option. It shows how often workers ticked that option, and how often "
+        "each option that was absent."
+    )
+    mistakes = commonest_mistakes(rates, ticks * (1 - np.eye(len(ticks))), "Present", "Ticked, though absent")
+    return Section(
+        "crowd",
+        "The crowd",
+        [Columns([[Picture.of(caption + _LONE, plot_option_confusion, options)], mistakes])],
+    )
+
+
+def _by_option(options: Sequence[Choice]) -> Breakdown:
+    def counts(option: Choice) -> pd.DataFrame:
+        labels = option.labels
+        cell = (
+            4 * labels.worker.astype(np.int64)
+            + 2 * (option.decisions == YES).to_numpy()[labels.item]
+            + is_tick(labels)
+        )
+        cells = np.bincount(cell[is_checked(option)], minlength=4 * len(labels.workers)).reshape(-1, 4)[:, 1:]
+        return pd.DataFrame(cells, labels.workers, ["false", "missed", "hits"])[cells.any(axis=1)].assign(
+            option=labels.option
+        )
+
+    rows = pd.concat(map(counts, options)).sort_values("hits", ascending=False, kind="stable")
+    titles = {"hits": "Ticked when present", "missed": "Missed", "false": "Ticked when absent"}
+    columns = {"option": Column("Option")} | {key: Column(title, "count") for key, title in titles.items()}
+    return Breakdown("Option by option", lambda workers: rows[rows.index.isin(workers)], columns)
+
+
+def is_tick(labels: Labels) -> np.ndarray:
+    """For each label, whether the worker ticked the option."""
+    return np.asarray(labels.answers == YES)[labels.answer]
+
+
+def is_checked(fitted: Choice) -> np.ndarray:
+    """For each label, whether gold or another label bears on its item. A lone label agrees with itself."""
+    labels = fitted.labels
+    return ((np.diff(labels.by_item[0]) > 1) | (fitted.model.problem_.gold >= 0))[labels.item]
+
+
+def option_table(options: Sequence[Choice]) -> pd.DataFrame:
+    """By option, commonest first: the items `found` and `unsettled`, the `ticks`, and how they agree.
+
+    `sensitivity` is the share of labels that ticked it where the consensus has it, and `upheld` the share
+    of its ticks that were on such items. Both count only labels that are `is_checked`.
+    """
+    rows = {}
+    for fitted in options:
+        found = (fitted.decisions == YES).to_numpy()
+        checked = is_checked(fitted)
+        ticks, present = is_tick(fitted.labels) & checked, found[fitted.labels.item] & checked
+        hits = np.count_nonzero(ticks & present)
+        rows[fitted.labels.option] = {
+            "found": int(found.sum()),
+            "unsettled": int((fitted.model.proba_.max(axis=1) < SETTLED).sum()),
+            "ticks": int(is_tick(fitted.labels).sum()),
+            "sensitivity": hits / present.sum() if present.any() else np.nan,
+            "upheld": hits / ticks.sum() if ticks.any() else np.nan,
+        }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("option")
+    return table.sort_values(["found", "ticks"], ascending=False, kind="stable")
+
+
+def option_confusion(options: Sequence[Choice]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Options by options: on items that hold the row's, the share and the number of labels that tick the column's.
+
+    Off the diagonal, items that hold both are left out, as ticking either is then no mistake.
+    """
+    by_option = {fitted.labels.option: fitted for fitted in options}
+    names = option_table(options).index
+
+    def by_item(values_of: Callable[[Choice], np.ndarray]) -> np.ndarray:
+        columns = {
+            name: pd.Series(values_of(by_option[name]), by_option[name].labels.items) for name in names
+        }
+        return pd.DataFrame(columns).to_numpy(np.float32, na_value=0)
+
+    present = by_item(lambda fitted: (fitted.decisions == YES).to_numpy(np.float32))
+    ticks = by_item(
+        lambda fitted: np.bincount(fitted.labels.item, is_tick(fitted.labels) & is_checked(fitted))
+    )
+    seen = by_item(lambda fitted: np.bincount(fitted.labels.item, is_checked(fitted)))
+
+    def total(values: np.ndarray) -> pd.DataFrame:
+        sums = present.T @ (values * (1 - present))
+        np.fill_diagonal(sums, (present * values).sum(axis=0, dtype=np.float64))
+        return pd.DataFrame(sums.round().astype(np.int64), names, names)
+
+    return total(ticks) / total(seen), total(ticks)

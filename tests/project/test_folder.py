@@ -1,0 +1,151 @@
+"""The folder of results loses nothing, and an anonymous one names no one."""
+
+import json
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ibcc
+from ibcc import InputError, Project
+from ibcc.project.anonymise import anonymise, recognise
+from ibcc.project.folder import RECORD, safe_names
+
+
+@pytest.mark.parametrize("name", ["items.csv", "confusion.csv", "model.ibcc"])
+def test_a_file_of_my_own_is_never_replaced(export, run, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("mine")
+    assert name in run("fit all.csv --task T0 --no-report --out out", 2)
+    assert Path("out", name).read_text() == "mine" and not Path("out/subjects.csv").exists()
+
+
+def test_of_two_updates_at_once_no_batch_is_lost_in_silence(export):
+    rows = export()
+    Project(task="T0", report=False).fit(rows[:80]).save("out")
+    both_ready, refused = threading.Barrier(2), []
+
+    def save(project):
+        both_ready.wait()
+        try:
+            project.save("out")
+        except InputError as error:
+            refused.append(str(error))
+
+    projects = [Project.load("out").update(batch) for batch in (rows[80:120], rows[120:])]
+    threads = [threading.Thread(target=save, args=[project]) for project in projects]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert len(refused) == 1 and "Another run changed" in refused[0]
+    assert len(Project.load("out").subjects_) == 30
+
+
+def test_the_index_follows_the_update_of_one_task(export, run):
+    run("fit early.csv --task T0,T1 --out out")
+    run("update out/T0 all.csv")
+    index = Path("out/report.html").read_text("utf-8")
+    assert "From 160 labels" in index and "From 120 labels" in index
+    assert pd.read_csv("out/subjects.csv")[["T0_n", "T1_n"]].sum().tolist() == [160, 120]
+    assert "is a task of the project" in run("fit all.csv --task T1 --no-report --out out/T0", 2)
+    assert "holds other models too" in run("update out/T0 all.csv --out out", 2)
+
+
+def test_a_tasks_folder_can_be_copied_away_and_updated(export, run):
+    run("fit early.csv --task T0,T1 --no-report --out out")
+    shutil.copytree("out/T0", "alone")
+    run("update alone all.csv --task T0")
+    assert len(pd.read_csv("alone/items.csv")) == 40
+
+
+def test_a_list_of_files_from_a_newer_release_is_refused(export, run):
+    Path("out").mkdir()
+    Path("out", RECORD).write_text(json.dumps({"format": 99, "files": {}}))
+    assert "newer ibcc" in run("fit all.csv --out out", 2)
+
+
+def test_an_anonymous_fit_leaves_no_name_from_earlier_commands(export, run, contents):
+    reading = "all.csv --task T0 --worker user_name"
+    run(f"fit {reading} --no-report --out out")
+    run("next out --error-rate 0.0001 --out out")
+    run("communities out --out out")
+    assert all(b"person-" in contents("out")[name] for name in ("assignments.csv", "communities.csv"))
+    assert "may name workers are removed" in run(f"fit {reading} --anonymise --no-report --out out")
+    assert not [name for name, data in contents("out").items() if b"person-" in data]
+    assert "holds anonymous results" in run(f"communities {reading} --out out", 2)
+    run("next out --out out")
+    run("update out all.csv")
+    assert Path("out/retire.csv").exists()
+
+
+def test_an_anonymous_page_shows_no_expert_and_no_path(export, run, contents, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("person-x").mkdir()
+    Path("person-x/gold.csv").write_text("item,truth\n0,No\n1,Yes\n")
+    out = "person-new/results"
+    run(f"fit early.csv --task T0 --experts person-3 --anonymise --gold=~/person-x/gold.csv --out {out}")
+    assert not [name for name, data in contents(out).items() if b"person-" in data]
+    assert "does not keep the names in --experts" in run(f"update {out} all.csv", 2)
+    run(f"update {out} all.csv --experts person-3,person-absent")
+    assert not [name for name, data in contents(out).items() if b"person-" in data]
+    assert len(pd.read_csv(f"{out}/workers.csv")) == 7
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="There is no full disk to write to")
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_full_disk_gets_one_message(export, run, contents, monkeypatch, suffix):
+    run(f"fit all.csv --task T0 --format {suffix} --no-report --out out")
+    before, opened = contents("out"), Path.open
+
+    def full(path, *mode, **more):
+        return opened(Path("/dev/full") if path.stem == "items" else path, *mode, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", full)
+        printed = run("update out all.csv --method vb", 2)
+    assert printed.count("Error:") == 1 and "No space left" in printed
+    assert contents("out") == before
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return ibcc.simulate(n_items=200, n_workers=20, n_classes=3, seed=2).frame
+
+
+@given(st.permutations(range(20)), st.booleans())
+def test_pseudonyms_owe_nothing_to_names_or_row_order(frame, renaming, timed):
+    frame = frame if timed else frame.drop(columns="time")
+    renamed = frame.assign(worker=np.array(renaming)[frame["worker"]])[::-1]
+    first, second = (
+        anonymise(ibcc.Labels.from_frame(each)).to_frame()["worker"].tolist() for each in (frame, renamed)
+    )
+    assert first == second[::-1] and len(set(first)) == 20
+
+
+@given(st.integers(400, 999), st.booleans())
+def test_workers_are_recognised_only_in_labels_that_repeat_the_old(frame, n_old, timed):
+    frame = frame if timed else frame.drop(columns="time")
+    old = ibcc.Labels.from_frame(frame[:n_old])
+    hidden = anonymise(old)
+    known = recognise([(hidden, ibcc.Labels.from_frame(frame))])
+    assert known[old.workers[old.worker]].tolist() == hidden.workers[hidden.worker].tolist()
+    assert recognise([(hidden, ibcc.Labels.from_frame(frame[1:]))]) is None
+
+
+@given(
+    st.lists(
+        st.text(max_size=300)
+        | st.sampled_from(["..", "A", "a", "a-2", "NUL", "c:\\x", "猫" * 200, "𠀀" * 99])
+    )
+)
+def test_file_names_are_safe_and_distinct(texts):
+    names = safe_names(texts)
+    assert len({name.casefold() for name in names}) == len(texts)
+    assert all(
+        re.fullmatch(r"\w[\w-]*", name) and len(name.encode()) < 240 and name != "NUL" for name in names
+    )

@@ -1,0 +1,229 @@
+"""A project remembers its settings and gold, knows its questions, and gives one table of subjects."""
+
+import csv
+import json
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ibcc
+from ibcc import InputError, Project
+
+
+def table(path):
+    return pd.read_csv(path, index_col="item")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "--task T1 --map Flooded=Raining --logged-out drop",
+        "--task T1 --since 2024-01-03 --format parquet",
+        "--task T0 --cut 0.999 --positive Yes",
+        "--task T0 --experts person-3 --item-fields #truth",
+        "--method vote",
+    ],
+)
+def test_an_update_with_the_same_file_changes_nothing(export, run, contents, settings):
+    run(f"fit all.csv {settings} --no-report --out out")
+    before = contents("out")
+    assert "= 0 used" in run("update out all.csv")
+    after = contents("out")
+    assert after.keys() == before.keys()
+    assert all(after[name] == before[name] for name in before if not name.endswith(".ibcc"))
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "fresh"),
+    [
+        ("--logged-out drop", "--logged-out keep", ""),
+        ("", "--logged-out drop", "--logged-out drop"),
+        ("--since 2024-01-03", "--since 2024-01-05", "--since 2024-01-05"),
+        ("--since 2024-01-03", "--forget since", ""),
+        ("", "--map Flooded=Raining", "--map Flooded=Raining"),
+        ("--method gibbs --draws 20", "--method vb", "--method vb"),
+    ],
+)
+def test_a_setting_given_again_replaces_the_old(export, run, first, again, fresh):
+    run(f"fit all.csv --task T1 {first} --no-report --out out")
+    assert "Setting changed" in run(f"update out all.csv {again}")
+    assert "Setting changed" not in run("update out all.csv")
+    run(f"fit all.csv --task T1 {fresh} --no-report --out fresh")
+    pd.testing.assert_frame_equal(table("out/items.csv"), table("fresh/items.csv"))
+
+
+def test_a_later_map_reaches_the_earlier_batch(export, run):
+    run("fit early.csv --task T1 --no-report --out out")
+    run("update out late.csv --map Flooded=Raining")
+    assert list(table("out/items.csv").filter(like="p_")) == ["p_Clear", "p_Raining"]
+
+
+def test_next_and_predict_use_the_cut(export, run):
+    run("fit all.csv --task T0 --cut 0.999999 --positive Yes --no-report --out out")
+    run("predict out all.csv --out new")
+    assert table("out/items.csv")["p_Yes"].between(0.5, 0.999999).any()
+    for items in (table("out/items.csv"), table("new/items.csv")):
+        assert (items["label"] == "Yes").equals(items["p_Yes"] >= 0.999999)
+    assert Project.load("out").next().items["label"].tolist() == table("out/items.csv")["label"].tolist()
+
+
+def test_files_that_options_name_need_not_stay(export, run):
+    pd.Series([0.1, 0.9] * 20, name="network").to_csv("scores.csv", index_label="item")
+    run("fit early.csv --task T0 --scores scores.csv --no-report --out out")
+    Path("scores.csv").unlink()
+    run("update out all.csv")
+    assert pd.read_csv("out/workers.csv", index_col="worker").loc["network", "n_labels"] == 40
+
+
+def test_my_gold_stands_against_the_exports(export, run):
+    Path("mine.csv").write_text("item,truth\n0,Yes\n20,Yes\n")
+    run("fit early.csv --task T0 --gold-field #truth --gold mine.csv --no-report --out out")
+    run("update out all.csv")
+    assert table("out/items.csv").query("is_gold == 1")["label"].to_dict() == {0: "Yes", 20: "Yes"}
+
+    run("fit early.csv --task T0 --gold-field #truth --no-report --out out")
+    run("update out --gold mine.csv")
+    run("update out all.csv")
+    known = table("out/items.csv").query("is_gold == 1")["label"]
+    assert len(known) == 11 and known[0] == known[20] == "Yes"
+
+
+@pytest.mark.parametrize("gold", ["item,truth\n1,No\n", "item,task,truth\n1,T0,No\n", "item,T0,T1\n1,No,\n"])
+def test_gold_finds_its_task(export, gold):
+    Path("gold.csv").write_text(gold)
+    subjects = Project(report=False).fit("all.csv", "gold.csv").subjects_
+    assert subjects.loc["1", ["T0", "T0_status"]].tolist() == ["No", "gold"]
+    assert (subjects.filter(like="_status") == "gold").sum().sum() == 1
+
+
+@pytest.mark.parametrize("command", ["update out other.csv", "predict out other.csv --out new"])
+@pytest.mark.parametrize("chosen", ["", "--workflow 1"])
+@pytest.mark.parametrize("other", [{"workflow": 2}, {"wording": "Is it empty?"}])
+def test_another_question_is_refused_by_name(export, run, contents, command, chosen, other):
+    run(f"fit all.csv --task T0 {chosen} --no-report --out out")
+    export(**other).to_csv("other.csv", index=False)
+    before, printed = contents("out"), run(command, 2)
+    assert "workflow 1 ('Is there an animal?')" in printed
+    assert f"workflow {other.get('workflow', 1)} ('{other.get('wording', 'Is there an animal?')}')" in printed
+    assert contents("out") == before
+    run(f"{command} --same-question")
+
+
+def test_a_later_export_may_hold_other_workflows(export, run):
+    run("fit early.csv --task T0 --no-report --out out")
+    pd.concat([export(), export(workflow=2, seed=1)]).to_csv("both.csv", index=False)
+    run("update out both.csv")
+    assert table("out/items.csv")["n_labels"].tolist() == [4] * 40
+
+
+@pytest.mark.parametrize("first", ["", "--repeats last"])
+def test_corrections_count_under_repeats_last(export, run, first):
+    rows = [(item, worker, "ab"[item % 2]) for item in range(6) for worker in "xyz"]
+    pd.DataFrame(rows, columns=["item", "worker", "label"]).to_csv("first.csv", index=False)
+    Path("corrected.csv").write_text("item,worker,label\n0,x,b\n0,y,b\n0,z,b\n1,x,b\n")
+    run(f"fit first.csv {first} --no-report --out out")
+    assert "4 rows read = 3 used + 1 left out" in run("update out corrected.csv --repeats last")
+    assert table("out/items.csv").loc[0, ["label", "n_labels"]].tolist() == ["b", 3]
+
+
+def test_python_does_what_the_commands_do(export, run):
+    run("fit early.csv --logged-out drop --no-report --out out")
+    run("update out late.csv")
+    project = Project(logged_out="drop", report=False).fit("early.csv")
+    project.save("mine")
+    project.update(pd.read_csv("late.csv")).save("mine")
+    assert Path("mine/subjects.csv").read_bytes() == Path("out/subjects.csv").read_bytes()
+    pd.testing.assert_frame_equal(Project.load("out").subjects_, project.subjects_)
+    assert isinstance(project.models_["T0"], ibcc.IBCC)
+    pd.testing.assert_frame_equal(ibcc.load("out/T0/model.ibcc").proba_, project.models_["T0"].proba_)
+
+
+def test_a_failed_update_leaves_the_project_as_it_was(export):
+    project = Project(task="T0").fit("early.csv")
+    before = project.subjects_
+    with pytest.raises(InputError, match="matches no labelled item"):
+        project.update("all.csv", {"nowhere": "Yes"}, method="vb")
+    assert project.subjects_ is before and project.options == {"task": "T0"}
+    assert len(project.update("late.csv").subjects_) == 40
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"wrokflow": 1}, "no option 'wrokflow'"), ({"draws": 9}, "gibbs"), ({"repeats": "any"}, "Choose one")],
+)
+def test_a_mistake_in_the_options_is_refused_at_once(options, message):
+    with pytest.raises(InputError, match=message):
+        Project(**options)
+
+
+def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
+    printed = run("fit early.csv --task T0,T1 --cut 0.9 --positive Yes --no-report --out out")
+    assert "Task T1 has no results. The positive class is 'Yes'" in printed
+    assert "T0" in table("out/subjects.csv") and "T1" not in table("out/subjects.csv")
+    run("update out late.csv")
+    run("update out --task T1 --forget cut positive")
+    project = Project.load("out")
+    assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
+
+
+def plain_count(path):
+    """By task and subject, each volunteer's first answer, read with csv and json alone."""
+    csv.field_size_limit(1 << 30)
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: row["created_at"])
+    said = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        if row["gold_standard"].lower() == "true":
+            continue
+        subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
+        for annotation in json.loads(row["annotations"]):
+            if annotation.get("value") is not None:
+                said[annotation["task"]][int(subject)].setdefault(row["user_name"], annotation["value"])
+    return said
+
+
+@pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "kenya", "michigan", "nepal_2015", "small"])
+def test_the_votes_of_a_real_export_equal_a_plain_count(data_dir, name):
+    path = data_dir / f"exports/zooniverse_{name}.csv"
+    project, said = Project(report=False).fit(path), plain_count(path)
+    assert not project.failures_
+    for key, question in project.questions_.items():
+        if question.kind == "choice" and key in said:
+            for subject, row in project.subjects_.dropna(subset=key).iterrows():
+                votes = Counter(str(answer).strip() for answer in said[key][int(subject)].values())
+                assert row[f"{key}_n"] == votes.total()
+                assert row[f"{key}_votes"] == pytest.approx(votes[str(row[key])] / votes.total())
+
+
+@pytest.fixture(params=["format1"])
+def saved(request, export):
+    """Copies of the folders `one` and `tasks`, as a release wrote them from early.csv. See saved/README.md."""
+    shutil.copytree(Path(__file__).parent / "saved" / request.param, ".", dirs_exist_ok=True)
+
+
+def test_a_saved_question_opens_whole_and_updates(saved, run):
+    written, project = pd.read_parquet("one/items.parquet"), Project.load("one")
+    assert project.subjects_["T0"].tolist() == written["label"].tolist()
+    assert project.models_["T0"].proba_["Yes"].tolist() == written["p_Yes"].tolist()
+    run("update one all.csv --no-report")
+    gold = {0: "Yes", 1: "Yes", 2: "No", 39: "No"}
+    expected = ibcc.IBCC("vb", class_prior=[2, 3]).fit(ibcc.read_labels("all.csv", task="T0"), gold)
+    assert pd.read_parquet("one/items.parquet")["p_Yes"].tolist() == pytest.approx(
+        expected.proba_["Yes"].tolist()
+    )
+    assert Path("one/retire.csv").exists()
+
+
+def test_a_saved_anonymous_workflow_opens_whole_and_updates(saved, run, contents):
+    subjects = Project.load("tasks").subjects_
+    assert subjects["T1"].tolist() == table("tasks/T1/items.csv")["label"].tolist()
+    assert (subjects["T2_n"] == 4).all() and subjects["T2"].value_counts()[["DEER", "FOX"]].min() > 10
+    before = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
+    run("update tasks all.csv --no-report")
+    assert (table("tasks/subjects.csv").filter(regex="_n$") == 4).sum().tolist() == [40, 40, 40]
+    after = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
+    assert after.index.equals(before.index) and (after - before).between(0, 10).all()
+    assert not any("models/" in name or b"person-" in data for name, data in contents("tasks").items())
