@@ -1,0 +1,224 @@
+"""Workers who are not independent, such as models trained on the same data, and what their labels are worth.
+
+Two workers agree partly because both see the class. How much of their agreement that explains can be read
+from outsiders: if all are independent given the class, cov(a, b) = cov(a, x) cov(b, y) / cov(x, y) for any
+others x and y (Spearman's tetrads). What is left over is the correlation ρ of their errors, and a label that
+shares errors with others counts as 1 / (1 + Σρ) of one.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.ids import match
+from ibcc.data.labels import Labels
+from ibcc.errors import InputError, listing
+from ibcc.kernels.compile import kernel
+from ibcc.text import quoted
+
+# Undeclared workers are compared only where their kappa reaches this.
+_LEAST_KAPPA = 0.6
+# Hard items and shared habits give ordinary workers a ρ of up to the first, and the calibration allows for
+# that. So a group starts only where ρ is surely higher. It then takes in those who reach the second.
+_ORDINARY_CORRELATION, _JOINING_CORRELATION = 0.4, 0.25
+# The standard errors that make a finding sure.
+_SURENESS = 3.0
+# The ρ of a declared group until the labels show otherwise, and the disagreements that any assumption is worth.
+_DECLARED_CORRELATION, _ASSUMED_DISAGREEMENTS = 0.8, 3.0
+_LEAST_SHARED = 20
+# The search covers the busiest workers, on evenly spaced items, so that its cost does not grow with the data.
+_MOST_WORKERS, _MOST_LABELS, _MOST_CELLS = 300, 60_000, 400_000
+
+
+class Groups(NamedTuple):
+    table: pd.DataFrame
+    """A row for each worker in a group: the `group`, whether it was `declared`, and a label's `weight`."""
+    weight: np.ndarray | None
+    """(workers,), or None if all are independent."""
+
+
+def describe(table: pd.DataFrame | None) -> list[str]:
+    """A sentence on what each group of a `Groups.table` counts for."""
+    sentences = []
+    for name, members in () if table is None else table.groupby("group", sort=False):
+        worth = f"{members['weight'].sum():.1f} independent workers, not {len(members):,}"
+        sentences.append(
+            f"The group {quoted(name)} ({listing(members.index, 4)}) counts as {worth}."
+            if members["declared"].iloc[0]
+            else f"The workers {listing(members.index)} nearly copy each other, errors included. They count as {worth}."
+        )
+    return sentences
+
+
+def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, search: bool = True) -> Groups:
+    """Weigh the `declared` groups, each a name and its workers, and with `search` any others that show."""
+    named = declared_groups(labels, declared)
+    if not named and not search:
+        return Groups(_table(labels, {}, named, np.empty(0)), None)
+    panel, shared = _Panel(labels), np.zeros(len(labels.workers))
+    for members in named.values():
+        panel.unite(members)
+    for members in named.values():
+        correlation = panel.correlation(members[::2], members[1::2], _DECLARED_CORRELATION)[0]
+        shared[members] = max(correlation, 0) * (_company(labels, members, members) - 1)
+    found: list[np.ndarray] = []
+    # A join within a larger group had the rest of that group as witnesses, which hides what they all share.
+    inherited = np.zeros(len(shared))
+    for first, second, own in reversed(list(_joins(panel, list(named.values()))) if search else []):
+        members = np.r_[first, second]
+        if own and not inherited[first[0]]:
+            found.append(np.sort(members))
+        if correlation := max(own, inherited[first[0]]):
+            inherited[members] = correlation
+            shared[first] += correlation * _company(labels, first, second)
+            shared[second] += correlation * _company(labels, second, first)
+    groups = named | {f"found {number}": members for number, members in enumerate(found, 1)}
+    weight = 1 / (1 + shared)
+    return Groups(_table(labels, groups, named, weight), weight if groups else None)
+
+
+def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[str, np.ndarray]:
+    """Each group's worker codes, from the labels' own column and then from the setting."""
+    group = np.full(len(labels.workers), None, object)
+    if labels.worker_groups is not None:
+        group[:] = labels.worker_groups.reindex(labels.workers).to_numpy(object, na_value=None)
+    claimed = np.zeros(len(group), np.bool_)
+    for name, workers in (declared or {}).items():
+        workers = pd.Index([workers] if np.isscalar(workers) else list(workers))
+        codes = match(workers, labels.workers)
+        if (codes < 0).any():
+            raise InputError(
+                f"The group {listing([name])} names {listing(workers[codes < 0])}, who gave no label. "
+                f"The workers are {listing(labels.workers)}."
+            )
+        if claimed[codes].any():
+            raise InputError(f"{listing(workers[claimed[codes]])} cannot be in two groups. Choose one.")
+        group[codes], claimed[codes] = name, True
+    members = pd.Series(group).groupby(group, sort=False).indices
+    return {str(name): codes for name, codes in members.items() if len(codes) > 1}
+
+
+def _table(
+    labels: Labels, groups: Mapping[str, np.ndarray], named: Mapping[str, Any], weight: np.ndarray
+) -> pd.DataFrame:
+    codes = np.concatenate([np.empty(0, np.intp), *groups.values()])
+    names = [name for name, members in groups.items() for _ in members]
+    columns = {"group": names, "declared": [name in named for name in names], "weight": weight[codes]}
+    return pd.DataFrame(columns, labels.workers[codes].rename("worker"))
+
+
+def _company(labels: Labels, workers: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `workers`, the mean number of labels that `others` gave on that worker's items."""
+    n_workers = len(labels.workers)
+    by_others = np.bincount(others, minlength=n_workers)[labels.worker]
+    on_item = np.bincount(labels.item, by_others)[labels.item]
+    return (np.bincount(labels.worker, on_item) / np.bincount(labels.worker))[workers]
+
+
+class _Panel:
+    """A sample of the items, on which sets of workers are compared with the rest."""
+
+    def __init__(self, labels: Labels) -> None:
+        start, order = labels.by_item
+        self.n_answers, self.n_workers = len(labels.answers), len(labels.workers)
+        sizes = np.diff(start)
+        items = np.flatnonzero(sizes > 1)
+        step = max(sizes[items].sum() // _MOST_LABELS, len(items) * self.n_answers // _MOST_CELLS)
+        items = items[:: 1 + step]
+        self.start = np.r_[0, sizes[items].cumsum()]
+        self.item = np.repeat(np.arange(len(items)), sizes[items])
+        rows = order[start[items][self.item] + np.arange(len(self.item)) - self.start[self.item]]
+        self.worker, self.answer = labels.worker[rows], labels.answer[rows]
+        self.n_labels = np.bincount(self.worker, minlength=self.n_workers)
+        self.is_witness = np.ones(self.n_workers, np.bool_)
+
+    def unite(self, members: np.ndarray) -> None:
+        """Let only the busiest of these workers bear witness on others, as their agreement shows nothing."""
+        self.is_witness[members] = members == members[self.n_labels[members].argmax()]
+
+    def correlation(self, first: np.ndarray, second: np.ndarray, assumed: float) -> tuple[float, float]:
+        """ρ between the errors of two sets of workers, and its standard error, by the Bayesian bootstrap."""
+        side = np.where(self.is_witness, 2, 3)
+        side[first], side[second] = 0, 1
+        cell = (side[self.worker] * (len(self.start) - 1) + self.item) * self.n_answers + self.answer
+        shape = 4, len(self.start) - 1, self.n_answers
+        counts = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)[:3]
+        counts = counts[:, (counts.sum(axis=2) > np.array([[0], [0], [1]])).all(axis=0)]
+        if (n_items := counts.shape[1]) < _LEAST_SHARED:
+            return assumed, np.inf
+        sizes = counts.sum(axis=2)
+        shares = counts / sizes[:, :, None]
+        agree = np.einsum("sia,tia->sti", shares, shares)
+        agree[2, 2] = (agree[2, 2] * sizes[2] - 1) / (sizes[2] - 1)  # No label agrees with itself.
+        draws = np.random.default_rng(0).exponential(size=(50, n_items))
+        draws[0] = 1
+        draws /= draws.sum(axis=1, keepdims=True)
+        means = draws @ shares
+        chance = np.einsum("sda,tda->std", means, means)
+        covariance = agree @ draws.T - chance
+        if covariance[2, 2, 0] <= _SURENESS * covariance[2, 2].std() + 1e-9:
+            return assumed, np.inf  # Witnesses who only guess can tell nothing.
+        explained = covariance[0, 2].clip(0) * covariance[1, 2].clip(0) / covariance[2, 2].clip(1e-9)
+        expected = n_items * (1 - chance[0, 1] - explained).clip(0)
+        observed = n_items * (1 - chance[0, 1] - covariance[0, 1])
+        ratio = (observed + _ASSUMED_DISAGREEMENTS * (1 - assumed)) / (expected + _ASSUMED_DISAGREEMENTS)
+        # A bootstrap cannot show the luck in a count of no disagreements, which is a Poisson variable.
+        error = np.hypot(ratio.std(), _ASSUMED_DISAGREEMENTS / (expected[0] + _ASSUMED_DISAGREEMENTS))
+        return float(1 - ratio[0]), float(error)
+
+
+def _joins(panel: _Panel, declared: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Join undeclared workers by average linkage on kappa. Each join comes with its ρ, or 0 if that is in doubt."""
+    activity = panel.n_labels.copy()
+    for members in declared:
+        activity[members] = 0
+    busiest = np.argsort(-activity, kind="stable")[:_MOST_WORKERS]
+    busiest = busiest[activity[busiest] >= _LEAST_SHARED]
+    place = np.full(panel.n_workers, -1)
+    place[busiest] = np.arange(len(busiest))
+    both, agree, habits = _pair_counts(
+        panel.start, place[panel.worker], panel.answer, len(busiest), panel.n_answers
+    )
+    habits /= activity[busiest, None]
+    chance = both * (habits @ habits.T)
+    # Summed over pairs of labels: their number, their agreement beyond chance, and the most that it could be.
+    sums = np.stack([both, agree - chance, both - chance])
+    clusters = [busiest[at : at + 1] for at in range(len(busiest))]
+    kappa = _kappa(sums)
+    while kappa.max(initial=0) >= _LEAST_KAPPA:
+        a, b = np.unravel_index(kappa.argmax(), kappa.shape)
+        first, second = clusters[a], clusters[b]
+        clusters[a] = np.r_[first, second]
+        correlation, error = panel.correlation(first, second, 0.0)
+        grows = not panel.is_witness[clusters[a]].all() and correlation > _JOINING_CORRELATION
+        if is_sure := correlation - _SURENESS * error > (0 if grows else _ORDINARY_CORRELATION):
+            panel.unite(clusters[a])
+        yield first, second, correlation * is_sure
+        sums[:, a] += sums[:, b]
+        sums[:, a, [a, b]] = sums[:, b] = sums[:, :, b] = kappa[b] = kappa[:, b] = 0
+        sums[:, :, a] = sums[:, a]
+        kappa[a] = kappa[:, a] = _kappa(sums[:, a])
+
+
+def _kappa(sums: np.ndarray) -> np.ndarray:
+    return np.where(sums[0] >= _LEAST_SHARED, sums[1] / sums[2].clip(1), 0)
+
+
+@kernel
+def _pair_counts(
+    start: np.ndarray, worker: np.ndarray, answer: np.ndarray, n_workers: int, n_answers: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The items that each two workers share, those on which they agree, and each worker's answers."""
+    both, agree = np.zeros((n_workers, n_workers)), np.zeros((n_workers, n_workers))
+    habits = np.zeros((n_workers, n_answers))
+    for item in range(len(start) - 1):
+        for row in range(start[item], start[item + 1]):
+            if worker[row] >= 0:
+                habits[worker[row], answer[row]] += 1
+                for other in range(start[item], start[item + 1]):
+                    if worker[other] >= 0 and worker[other] != worker[row]:
+                        both[worker[row], worker[other]] += 1
+                        agree[worker[row], worker[other]] += answer[row] == answer[other]
+    return both, agree, habits
