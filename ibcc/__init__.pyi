@@ -4,6 +4,8 @@ from . import fusion as fusion
 from . import median as median
 from . import metrics as metrics
 from . import report as report
+from .crowd.agreement import Agreement as Agreement
+from .crowd.agreement import agreement as agreement
 from .crowd.communities import find_communities as find_communities
 from .crowd.plan import plan_next as plan_next
 from .crowd.skills import worker_table as worker_table

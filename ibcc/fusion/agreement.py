@@ -5,6 +5,7 @@ crowd's labels: `Labels`, a path, or a frame with item, worker and label columns
 """
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,39 +51,90 @@ def fleiss_kappa(decisions: Any) -> float:
 
     Items with two labels or more count, each equally, so their numbers of labels may differ.
     """
-    counts, size = _pairable_counts(_read(decisions)[0])
-    observed = (((counts * counts).sum(axis=1) - size) / (size * (size - 1))).mean()
-    shares = counts.T @ (1 / size) / len(size)
-    return (
-        float((observed - shares @ shares) / (1 - shares @ shares))
-        if np.count_nonzero(shares) > 1
-        else np.nan
-    )
+    return float(Coincidences(_read(decisions)[0]).fleiss_kappa()[0])
 
 
-def krippendorff_alpha(decisions: Any, level: str = "nominal") -> float:
+def krippendorff_alpha(decisions: Any, level: str = "nominal", order: Any = None) -> float:
     """1 less the ratio of observed to expected disagreement. NaN if only one class was ever chosen.
 
-    `level` is "nominal", or for numbers "ordinal" or "interval". Ordered categories count as ordinal.
+    `level` is "nominal", "ordinal" or "interval". The last needs numbers. The ordinal level takes numbers,
+    ordered categories, or named grades listed from the lowest in `order`.
     """
     if level not in LEVELS:
         raise InputError(f"level is {level!r}. Choose from {', '.join(LEVELS)}.")
     labels = _read(decisions)[0]
-    counts, size = _pairable_counts(labels)
-    totals = counts.sum(axis=0)
-    if level == "nominal":
-        distance = 1 - np.eye(len(totals))
-    else:
-        in_order = level == "ordinal" and labels.categories is not None and labels.categories.ordered
-        if labels.answer_values is None and not in_order:
+    scales = answer_scales(labels, order)
+    if level not in scales:
+        needs = "numbers, or the grades in order=" if level == "ordinal" else "numbers"
+        raise InputError(f"The {level} level needs {needs}, but the labels are {listing(labels.answers)}.")
+    return float(Coincidences(labels).alpha(level, scales[level])[0])
+
+
+def answer_scales(labels: Labels, order: Any = None) -> dict[str, np.ndarray]:
+    """The levels at which these answers can be compared, each with a value for every answer."""
+    scales = {"nominal": np.arange(len(labels.answers))}
+    if order is None and labels.categories is not None and labels.categories.ordered:
+        order = labels.categories.categories
+    if order is not None:
+        scales["ordinal"] = match(labels.answers, pd.Index(order), ignore_case=True)
+        if (unplaced := scales["ordinal"] < 0).any():
             raise InputError(
-                f"The {level} level needs numbers, but the labels are {listing(labels.answers)}."
+                f"The order {listing(order)} has no place for {listing(labels.answers[unplaced])}. List every "
+                "grade, or leave an answer out with --missing (missing= in Python)."
             )
-        position = totals.cumsum() - totals / 2 if level == "ordinal" else np.asarray(labels.answer_values)
-        distance = (position[:, None] - position) ** 2
-    observed = ((counts.T @ (counts / (size - 1)[:, None])).toarray() * distance).sum()
-    expected = totals @ distance @ totals / (totals.sum() - 1)
-    return float(1 - observed / expected) if expected else np.nan
+    if (values := labels.answer_values) is not None:
+        scales |= {"ordinal": scales.get("ordinal", values), "interval": values}
+    return scales
+
+
+class Coincidences:
+    """The answers that meet on an item, for the items with two labels or more.
+
+    `total` sums an (items, n) array into (draws, n), under each draw of a bootstrap. By default there is one
+    draw, of every item once. Each measure has a value for each draw.
+    """
+
+    def __init__(self, labels: Labels, total: Callable[[Any], np.ndarray] | None = None) -> None:
+        from scipy.sparse import csr_array
+
+        size = np.bincount(labels.item).astype(np.float64)
+        if size.max() < 2:
+            raise InputError("No item has two labels, so there is no agreement to measure.")
+        self.is_paired, self.size = size > 1, size.clip(2)
+        self.counts = csr_array((self.is_paired[labels.item] * 1.0, (labels.item, labels.answer)))
+        self.total = total or (lambda values: values.sum(axis=0).reshape(1, -1))
+        self.unlike = self.is_paired * (size**2 - (self.counts * self.counts).sum(axis=1))
+
+    def fleiss_kappa(self) -> np.ndarray:
+        shares = self.total(self.counts / self.size[:, None])
+        observed = self.total((self.unlike / (self.size * (self.size - 1)))[:, None])[:, 0]
+        n_items = shares.sum(axis=1)
+        return beyond_chance(observed * n_items, n_items**2 - np.square(shares).sum(axis=1), n_items**2)
+
+    def alpha(self, level: str, values: np.ndarray) -> np.ndarray:
+        """`values` are those of `answer_scales`. Ordinal distances stay those of the whole sample."""
+        if level == "nominal":
+            totals, within = self.total(self.counts), self.unlike
+            n_labels = totals.sum(axis=1)
+            expected = n_labels**2 - np.square(totals).sum(axis=1)
+        else:
+            overall = self.counts.sum(axis=0)
+            if level == "ordinal":
+                grade = np.unique(values, return_inverse=True)[1]
+                by_grade = np.bincount(grade, overall)
+                values = (by_grade.cumsum() - by_grade / 2)[grade]
+            values = values - np.average(values, weights=overall)
+            moments = self.counts @ (values / (np.abs(values).max() or 1))[:, None] ** np.arange(3)
+            within = moments[:, 0] * moments[:, 2] - moments[:, 1] ** 2
+            n_labels, first, second = self.total(moments).T
+            expected = n_labels * second - first**2
+        observed = self.total((within / (self.size - 1))[:, None])[:, 0]
+        return beyond_chance(observed * (n_labels - 1), expected, n_labels**2)
+
+
+def beyond_chance(observed: np.ndarray, expected: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """1 − observed / expected disagreement. NaN where, against the `most` possible, only rounding is expected."""
+    return 1 - observed / np.where(expected > 1e-13 * most, expected, np.nan)
 
 
 def _read(decisions: Any) -> tuple[Labels, pd.Index]:
@@ -138,16 +190,6 @@ def _joint_outcomes(labels: Labels, truth: Any, decisions: Any) -> tuple[np.ndar
     right = _marks(labels, labels.item, actual == labels.answer)
     wrong = _marks(labels, labels.item, (actual != labels.answer) & (actual > -2))
     return (right.T @ right).toarray(), (right.T @ wrong).toarray(), (wrong.T @ wrong).toarray()
-
-
-def _pairable_counts(labels: Labels) -> tuple[Any, np.ndarray]:
-    """Sparse counts, items x answers, and their row sums, for the items with two labels or more."""
-    from scipy.sparse import csr_array
-
-    size = np.bincount(labels.item).astype(np.float64)
-    if size.max() < 2:
-        raise InputError("No item has two labels, so there is no agreement to measure.")
-    return csr_array((np.ones(len(labels)), (labels.item, labels.answer)))[size > 1], size[size > 1]
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray, labels: Labels, systems: pd.Index) -> pd.DataFrame:
