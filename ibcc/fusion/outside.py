@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -124,20 +124,36 @@ def outside_scores(
 
     Items are the frame's `item` column, or else its index.
     """
-    if not isinstance(scores, Mapping) or all(np.isreal(value) is True for value in scores.values()):
-        return _systems(scores, None, items, classes, positive)
+    return _lined_up(_sources(scores, classes), items, classes, positive)
+
+
+class _Source(NamedTuple):
+    """A table of scores by item, the `name` that the user gave it, and that of a system which fills it whole."""
+
+    frame: pd.DataFrame
+    name: str | None
+    whole_name: str
+
+
+def _sources(scores: Any, classes: pd.Index) -> list[_Source]:
+    if isinstance(scores, Mapping) and not all(np.isreal(value) is True for value in scores.values()):
+        return [_Source(_as_frame(part, classes), str(key), str(key)) for key, part in scores.items()]
+    stem = Path(scores).stem if isinstance(scores, str | os.PathLike) else "machine"
+    return [_Source(_as_frame(scores, classes), None, stem)]
+
+
+def _lined_up(
+    sources: Sequence[_Source], items: pd.Index, classes: pd.Index, positive: int | None
+) -> dict[str, OutsideScores]:
     return {
-        name: system
-        for key, part in scores.items()
-        for name, system in _systems(part, str(key), items, classes, positive).items()
+        name: one for source in sources for name, one in _systems(source, items, classes, positive).items()
     }
 
 
 def _systems(
-    source: Any, name: str | None, items: pd.Index, classes: pd.Index, positive: int | None
+    source: _Source, items: pd.Index, classes: pd.Index, positive: int | None
 ) -> dict[str, OutsideScores]:
-    frame = _as_frame(source, classes)
-    whole_name = name or (Path(source).stem if isinstance(source, str | os.PathLike) else "machine")
+    frame, name, whole_name = source
     if by_class := _class_columns(list(frame.columns), classes):
         values = _by_item(frame[by_class], items)
         totals = values.sum(axis=1, keepdims=True)
@@ -211,26 +227,54 @@ def fit_with_scores(
     """Fit `model` as `model.fit(labels, gold)` would, with each system in `scores` as one more worker.
 
     `scores` is a series, frame or file by item, or a dict of them by name (see `outside_scores`); a lone
-    score is for the class `positive`. On each labelled item that it scored, a system answers its top
-    class. With more `grades` it also says how sure it is, in that many steps of equal frequency, and the
-    model learns what each step is worth.
+    score is for the class `positive`. On each item that it scored, a system answers its top class. With
+    more `grades` it also says how sure it is, in that many steps of equal frequency, and the model learns
+    what each step is worth. Items that only a system scored are kept, and judged by its record on the others.
     """
     with collect_notices() as notices:
         labels = as_labels(labels)
-        problem = model._pose(labels, labels.gold if gold is None else gold)
-        code = positive_code(problem.classes, problem.agreement @ np.bincount(labels.answer), positive)
-        for name, system in outside_scores(scores, labels.items, problem.classes, code).items():
+        gold = labels.gold if gold is None else gold
+        with collect_notices(quiet=True):
+            classes = model._pose(labels, gold).classes
+        sources = _sources(scores, classes)
+        problem = model._pose(_with_scored_items(labels, sources, classes), gold)
+        code = positive_code(
+            problem.classes, problem.agreement @ np.bincount(problem.labels.answer), positive
+        )
+        is_labelled = np.bincount(problem.labels.item, minlength=len(problem.gold)) > 0
+        about = (
+            "" if code is None or positive is not None else f" Its positive class is {problem.classes[code]}."
+        )
+        for name, system in _lined_up(sources, problem.labels.items, problem.classes, code).items():
             problem = join_scores(problem, name, system, grades)
-            about = (
-                ""
-                if code is None or positive is not None
-                else f" Its positive class is {problem.classes[code]}."
+            scored = ~np.isnan(system.scores[:, 0])
+            alone = np.count_nonzero(scored & ~is_labelled)
+            notify(
+                f"{name!r} joins the crowd on {np.count_nonzero(scored) - alone:,} of {len(labels.items):,} items"
+                f"{f', and scores {alone:,} more that no one labelled' * bool(alone)}.{about}"
             )
-            scored = np.count_nonzero(~np.isnan(system.scores[:, 0]))
-            notify(f"{name!r} joins the crowd on {scored:,} of {len(labels.items):,} items.{about}")
     model.fit_problem(problem)
     model.notices_ = (*notices, *model.notices_)
     return model
+
+
+def _with_scored_items(labels: Labels, sources: Sequence[_Source], classes: pd.Index) -> Labels:
+    """The labels with the items that have only scores, which have no rows yet."""
+    extra = []
+    for frame, *_ in sources:
+        by_class = _class_columns(list(frame.columns), classes)
+        scored = frame.index[frame[by_class].notna().all(axis=1) if by_class else frame.notna().any(axis=1)]
+        if not (
+            is_new := match(scored, labels.items) < 0
+        ).all():  # Scores of other items altogether are refused.
+            extra += scored[is_new].tolist()
+    if not extra:
+        return labels
+    codes, items = _extended(
+        labels.items, list(map(str, extra)) if labels.items.inferred_type == "string" else extra
+    )
+    fields = None if labels.item_fields is None else labels.item_fields.reindex(items.rename("item"))
+    return replace(labels, item=codes[labels.item], items=items, item_fields=fields)
 
 
 def join_scores(problem: Problem, name: str, system: OutsideScores, grades: int = 1) -> Problem:
@@ -243,12 +287,12 @@ def join_scores(problem: Problem, name: str, system: OutsideScores, grades: int 
     if match([name], labels.workers)[0] >= 0:
         raise InputError(f"A worker is already called {name!r}. Give the outside scores another name.")
     item = np.flatnonzero(~np.isnan(system.scores[:, 0])).astype(np.int32)
-    if not len(item):
+    if not np.isin(item, labels.item).any():
         raise InputError(f"{name!r} has no score for any labelled item.")
     scores, usage = system.scores[item], problem.agreement * np.bincount(labels.answer)
     if not system.has_cut:
         # Nothing says where a bare score changes class, so it names each class as often as the crowd does.
-        cut = np.quantile(scores[:, 1], usage[0].sum() / usage.sum())
+        cut = np.quantile(scores[np.isin(item, labels.item), 1], usage[0].sum() / usage.sum())
         scores = scores + np.array([cut, -cut])
     said = best_class(scores)
     kinds, kind = np.unique(said * grades + _grade(scores, said, grades), return_inverse=True)
