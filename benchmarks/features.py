@@ -65,10 +65,11 @@ class Feature(NamedTuple):
 
 
 def write_results(model: Any, out: Path) -> None:
-    from ibcc.project.fitted import Fitted
-    from ibcc.project.results import Output, write_fit
+    from ibcc.kinds.choice import Choice
+    from ibcc.project.results import write_files
 
-    write_fit(Fitted(model), out, Output(report=False))
+    write_files(Choice.of(model, check=False).tables(), out, "csv")
+    model.save(out / "model.ibcc")
 
 
 def read(name: str, crowd: Crowd, file: str, **options: Any) -> Feature:

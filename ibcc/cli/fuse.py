@@ -7,7 +7,6 @@ from cyclopts import Parameter, validators
 
 from ibcc.cli.console import say, show_table
 from ibcc.cli.options import Several, split_list
-from ibcc.errors import InputError, notify
 
 _SHOWN = ["systems", "method", "weights", "performance", "best_member", "gain", "beyond_noise"]
 
@@ -56,45 +55,21 @@ def fuse(
     seed
         Seed of the split of the gold.
     """
-    from ibcc import fusion
-    from ibcc.data.gold import as_gold
-    from ibcc.data.tables import table_suffix, write_table
-    from ibcc.files import refuse_inputs, staging
-    from ibcc.fusion.cfa.search import TooLittleToSearch
-    from ibcc.readers.frames import load_gold
+    from ibcc.fusion.table import fuse_file
 
-    table_suffix(out)
-    inputs, search_file = [scores, *filter(None, [gold])], out.with_stem(f"{out.stem}_search")
-    refuse_inputs([out, search_file] if gold else [out], inputs)
-    if method == "best" and gold is None:
-        raise InputError("--method best is the choice of the search, which needs --gold.")
-    table = fusion.as_profiles(fusion.read_scores(scores, split_list(systems), item))
-    known = None if gold is None else as_gold(load_gold(gold))
-    shared: dict[str, Any] = {"gold": known, "positive": positive, "normalise": normalise, "seed": seed}
-    # A named method goes first, so that a mistake in it is found before a long search.
-    fused = None if method == "best" else fusion.fuse(table, method, _weights(weights), **shared)
-    search = None
-    if known is not None:
-        try:
-            search = fusion.search_subsets(table, max_exhaustive=max_exhaustive, **shared)
-        except TooLittleToSearch as error:
-            if fused is None:
-                raise
-            notify(f"There was no search. {error}")
-    if fused is None:
-        fused = fusion.fuse(table, search or method, _weights(weights), **shared)
-    with staging(out.parent, inputs) as folder:
-        write_table(fused, folder / out.name)
-        if search:
-            write_table(search.table, folder / search_file.name)
+    choices: dict[str, Any] = {
+        "normalise": normalise,
+        "positive": positive,
+        "seed": seed,
+        "max_exhaustive": max_exhaustive,
+    }
+    columns: dict[str, Any] = {"systems": split_list(systems), "item": item}
+    sentence, search = fuse_file(scores, out, method, _weights(weights), gold=gold, **columns, **choices)
     if search:
         say(f"{search.summary}\n")
         show_table(search.table[_SHOWN], most=10)
-        say(f"\nWrote every combination to {search_file}.")
-    used = search.best["method"] if search and method == "best" else method
-    members = search.best["systems"] if search and method == "best" else f"{len(table.classifiers):,} systems"
-    caution = " Its score is the mean rank, so lower is better." if used == "rank" else ""
-    say(f"Wrote {len(fused):,} items to {out}, fused from {members} by {used}.{caution}")
+        say()
+    say(sentence)
 
 
 def _weights(text: str | None) -> Any:

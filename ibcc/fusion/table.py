@@ -1,20 +1,26 @@
 """One score and rank for each item of a table of items x systems, by any combiner that applies."""
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ibcc.data.tables import table_suffix, write_table
 from ibcc.errors import InputError, notify
+from ibcc.files import refuse_inputs, staging
 from ibcc.fusion.cfa.combination import combine_ranks, system_weights
 from ibcc.fusion.cfa.diversity import average_ranks, normalised
-from ibcc.fusion.cfa.search import Judge, Search
+from ibcc.fusion.cfa.search import Judge, Search, TooLittleToSearch, search_subsets
 from ibcc.fusion.combiners.rules import RULES, combine
+from ibcc.fusion.outside import read_scores
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
 from ibcc.metrics.intervals import stratified_folds
 from ibcc.metrics.scores import TIE_TOLERANCE
+from ibcc.readers.reading import read_gold
 
 _TRAINED = {
     "weighted-vote": "WeightedVoteCombiner",
@@ -77,6 +83,54 @@ def fuse(
         notify(f"{unscored:,} of {len(fused):,} items have no score from the systems used, and so no rank.")
     rank = average_ranks(-fused if method == "rank" else fused, TIE_TOLERANCE)
     return pd.DataFrame({"score": fused, "rank": rank}, index=profiles.items.rename("item"))
+
+
+def fuse_file(
+    scores: Path,
+    out: Path,
+    method: str = "score",
+    weights: Any = None,
+    *,
+    gold: Path | None = None,
+    systems: Sequence[str] | None = None,
+    item: str | None = None,
+    max_exhaustive: int | None = None,
+    **options: Any,
+) -> tuple[str, Search | None]:
+    """Fuse a file of scores into `out`, and with gold write the search beside it. The method "best" is its choice.
+
+    `options` are those that `fuse` and `search_subsets` share. Return what was written, in words, and the search.
+    """
+    table_suffix(out)
+    inputs, search_file = [scores, *filter(None, [gold])], out.with_stem(f"{out.stem}_search")
+    refuse_inputs([out, search_file] if gold else [out], inputs)
+    if method == "best" and gold is None:
+        raise InputError("--method best is the choice of the search, which needs --gold.")
+    table, search = as_profiles(read_scores(scores, systems, item)), None
+    options["gold"] = None if gold is None else read_gold(gold)
+    # A named method goes first, so that a mistake in it is found before a long search.
+    fused = None if method == "best" else fuse(table, method, weights, **options)
+    if gold is not None:
+        try:
+            search = search_subsets(table, max_exhaustive=max_exhaustive, **options)
+        except TooLittleToSearch as error:
+            if fused is None:
+                raise
+            notify(f"There was no search. {error}")
+    members = f"{len(table.classifiers):,} systems"
+    if fused is None:
+        assert search is not None
+        fused, members, method = fuse(table, search, weights, **options), *search.best[["systems", "method"]]
+    with staging(out.parent, inputs) as folder:
+        write_table(fused, folder / out.name)
+        if search:
+            write_table(search.table, folder / search_file.name)
+    searched = f"Wrote every combination to {search_file}.\n" * bool(search)
+    caution = " Its score is the mean rank, so lower is better." * (method == "rank")
+    return (
+        f"{searched}Wrote {len(fused):,} items to {out}, fused from {members} by {method}.{caution}",
+        search,
+    )
 
 
 def _untrained(profiles: Profiles, method: str, weight: Floats | None) -> pd.Series:

@@ -23,6 +23,8 @@ from ibcc.progress import track
 MAX_EXHAUSTIVE = 10
 MAX_EXHAUSTIVE_SCORES = 5_000_000
 LEAST_GOLD = 4
+# After the greedy search's first step, only this many of the most helpful systems stay in the running.
+SHORTLIST = 20
 Subset = tuple[int, ...]
 
 
@@ -195,12 +197,14 @@ def search_subsets(
 def _grow_greedily(trials: "_Trials", n_systems: int) -> None:
     """Add the most helpful system, the first on a tie, until three in a row have brought nothing."""
     chosen: Subset = (_first_best(trials.alone),)
-    history = [-np.inf]
-    with track("Searching subsets", n_systems - 1) as advance:
-        while len(chosen) < n_systems and len(history) - _first_best(history) <= 3:
-            larger = [tuple(sorted((*chosen, new))) for new in range(n_systems) if new not in chosen]
+    history, waiting = [-np.inf], np.delete(np.arange(n_systems), chosen)
+    with track("Searching subsets", min(n_systems - 1, SHORTLIST + 1)) as advance:
+        while len(waiting) and len(history) - _first_best(history) <= 3:
+            larger = [tuple(sorted((*chosen, new))) for new in waiting.tolist()]
             merits = [trials.run(subset) for subset in larger]
-            chosen = larger[_first_best(merits)]
+            chosen = larger[best := _first_best(merits)]
+            by_merit = np.argsort(np.negative(merits), kind="stable")
+            waiting = waiting[np.sort(by_merit[by_merit != best][:SHORTLIST])]
             history.append(max(merits))
             advance(1)
     if len(chosen) < n_systems:
