@@ -140,7 +140,7 @@ def plot_calibration(
     stated = "the likeliest class" if code is None else f"“{plain(comparison.positive, 32)}”"
     ax.set(xlabel=f"Stated probability of {stated}", ylabel="Share that came true")
     ax.set_title(f"Calibration{_simulated(comparison)}", loc="left")
-    ax.legend(fontsize=9, loc="best", edgecolor="none")
+    ax.legend(fontsize=10, loc="best", edgecolor="none")
     return ax
 
 
@@ -290,7 +290,7 @@ def _finish(
     )
     ax.legend(
         title=legend,
-        fontsize=9,
+        fontsize=10 if n_lines <= _MOST_TOGETHER else 9,
         title_fontsize=9,
         alignment="left",
         edgecolor="none",

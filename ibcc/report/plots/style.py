@@ -116,7 +116,10 @@ def fonts() -> list[str]:
 def save_figure(figure: Figure | Axes | Any, path: PathLike) -> None:
     """Write a figure, or the figure of some axes, in the format that the path's suffix names."""
     if _render(figure, path, dpi=200):
-        notify("No installed font has some of the characters in the figures' labels. Install Noto Sans.")
+        notify(
+            "Matplotlib knows no font with some of the characters in the figures' labels. Install Noto Sans for "
+            "that script, and delete the fontlist files in matplotlib.get_cachedir()."
+        )
 
 
 def as_svg(figure: Figure | Axes | Any) -> str:

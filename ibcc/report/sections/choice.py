@@ -109,7 +109,7 @@ def _crowd_section(view: CrowdView, communities: Communities, run: Run) -> Secti
     else:
         matrix = Matrix(pd.DataFrame(view.pooled, rates.index, rates.columns))
         shown = [Heading("Confusion matrix"), matrix, Note(caption)]
-        blocks = [*shown, *mistakes] if rates.shape[1] > 10 else [Columns([shown, mistakes])]
+        blocks = [*shown, *mistakes] if matrix.is_large else [Columns([shown, mistakes])]
     return Section("crowd", "The crowd", [*blocks, *_communities(communities), *_diversity(view)])
 
 

@@ -54,7 +54,7 @@ def workers_section(
 def matrices_section(result: QuestionModel, view: CrowdView, communities: Communities, run: Run) -> Section:
     """The same for workers who have confusion matrices."""
     shown = _most_telling(result)
-    shown["community"] = communities.community.reindex(shown.index)
+    shown["community"] = communities.community.reindex(shown.index) if len(communities) > 1 else None
     details = [{"note": words} for words in _skill_notes(shown, communities)]
     crowd, breakdown = None, None
     if max(view.agreement.shape) > LARGEST_MATRIX:

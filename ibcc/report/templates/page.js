@@ -182,7 +182,7 @@ function setUpWorkers({ rows, ranks, nameColumns, details }) {
 }
 
 function showWorker(name, { note, matrix, breakdown, trajectory }) {
-  byId("worker-name").textContent = name;
+  byId("worker-name").textContent = /^\d/.test(name) ? `Worker ${name}` : name;
   byId("worker-note").textContent = note;
   byId("worker-detail").hidden = !(note || matrix || breakdown?.length);
   byId("worker-matrices")?.toggleAttribute("hidden", !matrix);
