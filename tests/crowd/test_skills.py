@@ -83,3 +83,17 @@ def test_degenerate_crowds(rows, method):
     assert len(crowd.find_communities(model)) <= 1
     assert len(crowd.find_communities(model, by="items")) <= 1
     assert len(crowd.plan_next(model).items) == len(model.labels_)
+
+
+def test_a_trend_quotes_figures_from_its_trajectory_and_needs_times_that_differ():
+    search = ibcc.supernova_search(n_items=900, n_workers=24, drift=0.5)
+    model = IBCC("dynamic", answer_map=search.answer_map).fit(search.frame)
+    trends = crowd.worker_table(model).dropna(subset="trend")
+    assert len(trends) >= 3
+    for row in trends.itertuples():
+        drawn = crowd.trajectory(model, row.Index, points=40).table["accuracy"]
+        low, high = sorted([row.accuracy_before, row.accuracy_after])
+        assert drawn.min() <= low <= high - 0.1 <= drawn.max() - 0.1
+    frame, worker = search.frame.sort_values("time"), trends.index[0]
+    frame.loc[frame["worker"] == worker, "time"] = frame["time"].iloc[0]
+    assert pd.isna(crowd.worker_table(model.fit(frame)).loc[worker, "trend"])
