@@ -40,6 +40,8 @@ class Run:
     """The words that make `ibcc fit` read the same labels with the same settings, apart from gold and method."""
     gold: Sequence[str] = ()
     """The words that give it the same gold."""
+    task: Sequence[str] = ()
+    """The words that choose the page's task among the project's."""
     in_project: bool = False
     """Whether the page is one task's, in a subfolder."""
     compared: bool = False

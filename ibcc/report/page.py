@@ -74,7 +74,7 @@ def write_report(
 
 def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
     """One question's page, the tables that only the page needs, and its figures."""
-    page = question_page(result, run)
+    page = question_page(result, replace(run, task=["--task", str(result.question.key)] * run.in_project))
     page.write(folder / PAGE)
     files = {name: table for section in page.sections for name, table in section.files.items()}
     if run.compared:

@@ -204,7 +204,7 @@ def test_the_main_roc_figure_has_three_lines(visit, named):
     page, auc = visit(named[0]), named[2].metrics["auc"]
     legend = page.locator("#methods figure").first.locator("text").all_text_contents()
     assert [text.split()[0] for text in legend if "–" in text] == [
-        "vb+gold",
+        "vb",
         "vote",
         auc.filter(like="cfa").idxmax(),
     ]
@@ -295,7 +295,7 @@ def test_the_page_works_in_firefox(results, tmp_path):
         [program, *words, driver.as_uri()], capture_output=True, encoding="utf-8", timeout=120, check=True
     )
     code = comparison.positive_code
-    hits = np.sum(comparison.scores["vb+gold"][comparison.truth == code, code] >= 0.5)
+    hits = np.sum(comparison.scores["vb"][comparison.truth == code, code] >= 0.5)
     assert json.loads(re.search("SEEN (.*)", run.stdout)[1]) == [MARKUP + "volunteer_07", str(hits)]
 
 

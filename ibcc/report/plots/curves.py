@@ -149,11 +149,10 @@ def leading_rows(comparison: "Comparison") -> list[str]:
     auc = comparison.metrics["auc"]
     if len(auc) <= _MOST_TOGETHER:
         return list(auc.index)
-    names = dict.fromkeys(row.removesuffix("+gold") for row in auc.index)
-    rows = {name: f"{name}+gold" if f"{name}+gold" in auc else name for name in names}
-    fusions = [row for name, row in rows.items() if name.startswith("cfa")]
-    first, best = next(iter(rows.values())), sorted(fusions, key=lambda row: -auc[row])[:1]
-    return list(dict.fromkeys([first, rows.get("vote", first), *best]))
+    # Like the verdict, they are rows that learnt from gold only where voting has to.
+    rows = auc[auc.index.str.endswith("+gold") == ("vote+gold" in auc or auc.index[0].endswith("+gold"))]
+    best = rows.filter(regex="^cfa").nlargest(1)
+    return list(dict.fromkeys([rows.index[0], *rows.filter(["vote", "vote+gold"]).index, *best.index]))
 
 
 def row_groups(comparison: "Comparison") -> dict[str, list[str]]:

@@ -57,7 +57,9 @@ def sections(result: Choice, run: Run) -> list[Section | None]:
     view, communities, comparison = CrowdView(result.model), find_communities(result.model), result.comparison
     return [
         _classes_section(result),
-        None if comparison is None else methods.methods_section(comparison, run, result.held_out_row),
+        None
+        if comparison is None
+        else methods.methods_section(comparison, run, None if run.compared else result.held_out_row),
         matrices_section(result, view, communities, run),
         _crowd_section(view, communities, run) if len(view.classes) > 1 else None,
         review_section([result], run),

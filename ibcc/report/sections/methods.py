@@ -169,7 +169,7 @@ def _threshold(comparison: "Comparison", featured: str, run: Run) -> tuple[Thres
             | {"summary": summary.format(**by_class[row, classes[code]])}
             for code in codes
         ]
-        methods.append(_fitting(row, run) | {"classes": curves})
+        methods.append(_fitting(row, run, row == featured and not run.compared) | {"classes": curves})
     control = Threshold(
         methods=short_names(comparison.scores),
         classes=short_names(classes[codes], 60),
@@ -182,18 +182,22 @@ def _threshold(comparison: "Comparison", featured: str, run: Run) -> tuple[Thres
     }
 
 
-def _fitting(row: str, run: Run) -> dict[str, Any]:
-    """The command that fits a row's method, if one does, and what to expect of it."""
-    method = row.removesuffix("+gold")
-    if not run.labels or method not in METHODS:
+def _fitting(row: str, run: Run, is_fitted: bool) -> dict[str, Any]:
+    """The command that labels items by a row's method, if one does, and what to expect of it."""
+    method, words = row.removesuffix("+gold"), []
+    if is_fitted and run.out:
+        words = ["update", run.out, *run.task]
+    # Gold that comes with the labels cannot be left out, so a row that saw none has no command then.
+    elif run.labels and method in METHODS and (run.gold or method != row):
+        gold = run.gold if method != row else ()
+        words = ["fit", *run.labels, *run.task, *gold, "--method", method, "--out", "results-with-cut"]
+    if not words:
         return {"command": "", "note": ""}
-    words = ["ibcc", "fit", *run.labels, *(run.gold if method != row else ()), "--method", method]
-    note = (
-        "The command uses no gold, and gives these counts on the gold items."
-        if method == row
-        else "These counts are cross-validated. The command holds each gold item at its class."
-    )
-    return {"command": shlex.join([*words, "--out", "results-with-cut"]), "note": note}
+    if method == row and not is_fitted:
+        note = "The command uses no gold, and gives these counts on the gold items."
+    else:
+        note = "These counts are on held-out gold. The command keeps each gold item at its known class."
+    return {"command": shlex.join(["ibcc", *words]), "note": note}
 
 
 def _stops(scores: np.ndarray, is_positive: np.ndarray, n_steps: int) -> dict[str, Any]:
