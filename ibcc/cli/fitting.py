@@ -92,8 +92,8 @@ def update(
         Settings that go back to their defaults, as `cut since`.
     """
     out = out or Folder.of(results).path
-    options = given(settings, reader) | {"same_question": same_question, "forget": split_list(forget)}
-    project = ibcc.Project.load(results).update(labels or None, gold, **options)
+    project, options = ibcc.Project.load(results), given(settings, reader)
+    project.update(labels or None, gold, same_question=same_question, forget=split_list(forget), **options)
     written = project.save(out, console.arguments())
     tell(project.summary())
     list_files(out, written)

@@ -46,7 +46,7 @@ def flags(cls: Declaration) -> Declaration:
         group = (
             OUTPUT
             if base is OutputSettings
-            else Group(base.__doc__, sort_key=1 + place + 10 * issubclass(cls, Options))
+            else Group(str(base.__doc__), sort_key=1 + place + 10 * issubclass(cls, Options))
         )
         for name, hint in base.__annotations__.items():
             kind = _typed_as(name, hint)
@@ -62,7 +62,8 @@ def flags(cls: Declaration) -> Declaration:
             ]
             setattr(cls, name, None)
     cls.__annotations__, cls.__post_init__ = hints, lambda self: None  # type: ignore[attr-defined]
-    return Parameter(name="*")(dataclass(frozen=True, kw_only=True)(cls))
+    Parameter(name="*")(dataclass(frozen=True, kw_only=True)(cls))
+    return cls
 
 
 def _typed_as(name: str, hint: Any) -> Any:

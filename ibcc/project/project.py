@@ -208,7 +208,8 @@ class Project:
 
         The labels are read as those of the fit were, but for any reading or output `options` given here.
         """
-        given, new = remembered(options), {}
+        given = remembered(options)
+        new: dict[Key, Question] = {}
         wanted = [name for name in texts(given.pop("task", None)) if name != "all"]
         tasks = {
             key: task for key, task in self._held().items() if key in self.results_ and _is_among(key, wanted)

@@ -69,7 +69,7 @@ def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def among(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+def among(options: Mapping[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
     """Those of the options that have these names."""
     return {name: options[name] for name in names if name in options}
 
@@ -195,7 +195,7 @@ def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
         | {"repeats": labels.repeats}
         | ({"anonymise": True} if is_anonymous(labels) else {})
     )
-    known = [merge_by_item(problem.gold_series, problem.unused_gold) for problem in problems]
+    known: list[Any] = [merge_by_item(problem.gold_series, problem.unused_gold) for problem in problems]
     if labels.option is None:
         if len(models) > 1:
             raise InputError("The folder holds several models of one question. Give one of them.")
@@ -228,8 +228,9 @@ def _as_ticks(options: Sequence[Labels]) -> Labels:
     rows = by_answer.agg(pl.col("label").str.join(), pl.exclude("label").first()).drop("turn")
     spelt = {text: ticked(options_in(text)) for text in rows["label"].unique()}
     first = max(options, key=len)
+    columns: dict[str, Any] = rows.with_columns(pl.col("label").replace(spelt)).to_dict()
     return Labels.from_arrays(
-        **rows.with_columns(pl.col("label").replace(spelt)).to_dict(),
+        **columns,
         max_answers=None,
         **among(
             vars(first), ["repeats", "left_out", "item_fields", "task", "sources", "notices", "simulated"]

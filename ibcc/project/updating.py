@@ -134,7 +134,7 @@ def with_labels(
     before = dict(tasks[0].options) | among(
         given, ["experts"] * (tasks[0].options.get("experts") == WITHHELD)
     )
-    options = before | given
+    options = {**before, **given}
     new = held = read_for(tasks, source, options, same_question)
     if filters := [
         name for name in FILTERS if options.get(name, READING[name]) != before.get(name, READING[name])
