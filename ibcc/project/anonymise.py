@@ -14,7 +14,9 @@ from ibcc.data.labels import Labels
 
 PREFIX = "anonymous-"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-_NAMING_FLAGS = ("--experts", "--expert")
+NAMING = ("experts",)
+"""The options that name people."""
+_NAMING_FLAGS = [f"--{name[:end]}" for name in NAMING for end in (None, -1)]
 
 
 def anonymise(labels: Labels) -> Labels:

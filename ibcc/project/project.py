@@ -1,5 +1,6 @@
 """`Project`: what every command that reads labels or results calls."""
 
+import itertools
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,23 +16,33 @@ from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.files import PathLike
 from ibcc.kinds.base import QuestionModel, model_of
 from ibcc.kinds.choice import Choice
-from ibcc.kinds.settings import OWN_SETTINGS, OutputSettings, Settings
+from ibcc.kinds.settings import OWN_SETTINGS, Settings
 from ibcc.models.base import NotFittedError
 from ibcc.models.methods import METHODS
 from ibcc.project import updating
-from ibcc.project.anonymise import pseudonyms, redact, redact_command, renamed
+from ibcc.project.anonymise import redact, redact_command
 from ibcc.project.folder import MODEL, Folder, Stamps, stamps
 from ibcc.project.results import Results, write_files
-from ibcc.project.task import FITTING, READING, Key, Task, among, as_words, load_tasks, remembered
-from ibcc.readers.options import FOR_GOLD, Options, texts
+from ibcc.project.task import (
+    FITTING,
+    OUTPUT,
+    READING,
+    Key,
+    Task,
+    among,
+    anonymised,
+    as_words,
+    checked,
+    load_tasks,
+    remembered,
+)
+from ibcc.readers.options import texts
 
 if TYPE_CHECKING:
     from ibcc.crowd.plan import Plan
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
     from ibcc.report.blocks import Run
-
-_OUTPUT = (*OutputSettings.__annotations__, "report")
 
 
 class Project:
@@ -59,14 +70,14 @@ class Project:
     """
 
     def __init__(self, **options: Any) -> None:
-        self.options = _checked(remembered(options))
+        self.options = checked(remembered(options))
         self._tasks: dict[Key, Task] = {}
         self._label_files: list[Path] = []
         self._gold_files: list[Path] = []
         self._other_files = updating.paths_in(options.get("workflows"), options.get("scores"))
         self._seen: Stamps = {}
         self._was_named = False
-        self._part_of: Folder | None = None
+        self._only: list[str] = []
         self._changes: list[str] = []
 
     def __repr__(self) -> str:
@@ -108,15 +119,15 @@ class Project:
         """Take these labels and gold in place of any earlier ones. Nothing is fitted until a result is asked for."""
         tasks = {one.key: Task(one, self.options) for one in updating.read(labels, self.options)}
         if self.settings.anonymise:
-            tasks = _anonymised(tasks)
+            tasks = anonymised(tasks)
         if gold is not None:
-            for key, source in updating.gold_by_task(gold, tasks, self.options).items():
+            for key, source in updating.gold_by_task(gold, tasks).items():
                 if tasks[key].labels.gold is not None:
                     notify("The gold file is used in place of the gold that came with the labels.")
                 tasks[key] = replace(tasks[key], gold=(source,), takes_gold=False)
         if self.settings.scores is not None and len(tasks) > 1:
             raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
-        self._tasks, self._changes, self._seen, self._part_of = tasks, [], {}, None
+        self._tasks, self._changes, self._seen, self._only = tasks, [], {}, []
         self._label_files, self._gold_files = updating.paths_in(labels), updating.paths_in(gold)
         self.__dict__.pop("_results", None)
         return self
@@ -126,7 +137,7 @@ class Project:
 
         `labels` is a path, a list of paths, a frame or `Labels`. `gold` is a path, frame, Series or dict.
         """
-        self._results = self.read(labels, gold)._fitted(self._tasks, self.options)
+        self.read(labels, gold)._fit(self._tasks, self.options)
         return self
 
     def update(
@@ -146,58 +157,18 @@ class Project:
         """
         forgotten = remembered(dict.fromkeys(name.replace("-", "_") for name in texts(forget)))
         given = remembered(among(READING | FITTING, forgotten) | options)
-        wanted = [name for name in texts(given.pop("task", None)) if name != "all"]
-        tasks = dict(self._held())
-        if labels is None:
-            _require_something(gold, given)
-        if self.settings.anonymise and not given.get("anonymise", True):
-            raise InputError(
-                "The project is anonymous, and cannot get its names back. Run `ibcc fit` on the labels."
-            )
-        if any(task.state and task.state.get("cluster") for task in tasks.values()):
-            raise InputError(
-                "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
-            )
+        wanted = updating.named_tasks(given.pop("task", None)) or self._only
         if "method" in given:
-            given = {
-                name: None for own in OWN_SETTINGS.values() for name in own if name in self.options
-            } | given
-        if texts(self.options.get("task")) not in ([], ["all"]) and (
-            "task" in options or "task" in forgotten
-        ):
+            given = dict.fromkeys(among(self.options, itertools.chain(*OWN_SETTINGS.values()))) | given
+        if updating.named_tasks(self.options.get("task")) and "task" in {*options, *forgotten}:
+            # Naming a task never drops the others.
             given["task"] = list(dict.fromkeys([*texts(self.options["task"]), *wanted])) if wanted else None
-        if self._part_of is not None and not wanted:
-            wanted = list(map(str, tasks))
-        before = {key: task for key, task in tasks.items() if _is_among(key, wanted)}
-        changed = dict(before)
-        if labels is not None:
-            for group in _read_alike(before or tasks):
-                found = updating.with_labels(group, labels, given, same_question)
-                own = [task.question.key for task in group]
-                changed |= {
-                    key: found[key]
-                    for key in found
-                    if _is_among(key, wanted) and (key in own or key not in tasks)
-                }
-        if not changed:
-            raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(tasks)}.")
-        if gold is not None:
-            for key, source in updating.gold_by_task(gold, changed, self.options | given).items():
-                changed[key] = replace(changed[key], gold=(*changed[key].gold, source))
-        shared = among(given, (*_OUTPUT, "task"))
-        tasks = {
-            key: replace(
-                task, options=_checked({**task.options, **(given if key in changed else shared)}), state=None
-            )
-            for key, task in (tasks | changed).items()
-        }
-        settings = self.options | (shared if wanted else given)
-        if given.get("anonymise") and not self.settings.anonymise:
-            tasks = _anonymised(tasks)
-        fitted_before = [key for key, task in self._tasks.items() if task.failure is None]
-        self._results = self._fitted(tasks, settings, required=fitted_before)
-        self._changes = _changes(next(iter(before.values() or tasks.values())), given, self._results.settings)
-        self._tasks, self.options = tasks, settings
+        before = self._held()
+        tasks = updating.updated(before, labels, gold, given, wanted, same_question)
+        required = [key for key, task in before.items() if task.failure is None]
+        self._fit(tasks, self.options | (among(given, [*OUTPUT, "task"]) if wanted else given), required)
+        first = next(iter((updating.chosen(before, wanted) or before).values()))
+        self._changes = updating.changes(first, given, self.settings.anonymise)
         self._label_files += updating.paths_in(labels)
         self._gold_files += updating.paths_in(gold)
         self._other_files += updating.paths_in(options.get("workflows"), options.get("scores"))
@@ -209,33 +180,20 @@ class Project:
         The labels are read as those of the fit were, but for any reading or output `options` given here.
         """
         given = remembered(options)
-        new: dict[Key, Question] = {}
-        wanted = [name for name in texts(given.pop("task", None)) if name != "all"]
-        tasks = {
-            key: task for key, task in self._held().items() if key in self.results_ and _is_among(key, wanted)
-        }
-        if not tasks:
+        wanted = updating.named_tasks(given.pop("task", None))
+        if not (tasks := updating.chosen(among(self._held(), self.results_), wanted)):
             raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(self.results_)}.")
-        for group in _read_alike(tasks):
-            found = updating.read_for(group, labels, {**group[0].options, **given}, same_question)
-            new |= among(found, [task.question.key for task in group])
-        if self.settings.anonymise:
-            new = updating.under_pseudonyms(list(tasks.values()), new, new, required=False)
-        settings = replace(self.settings, **among(given, _OUTPUT))
+        new = updating.to_predict(tasks, labels, given, same_question)
+        settings = replace(self.settings, **among(given, OUTPUT))
         predicted = Results({}, {}, settings, [*updating.paths_in(labels), *self._seen])
-        with collect_notices(quiet=True) as notices:
+        with collect_notices(quiet=settings.anonymise) as notices:
             for key, question in new.items():
                 try:
                     predicted.by_task[key] = self.results_[key].predict(question)
                 except InputError as error:
                     predicted.failures[key] = str(error)
-        names = (
-            {name for one in new.values() for name in one.labels.workers.astype(str)}
-            if settings.anonymise
-            else ()
-        )
-        for message in notices:
-            notify(redact(message, names) if names else message)
+        for message in notices if settings.anonymise else ():
+            notify(redact(message, updating.workers_of(new.values()).astype(str)))
         return predicted.require_some()
 
     def one_question(self) -> Labels:
@@ -334,7 +292,7 @@ class Project:
     def load(cls, source: PathLike, **options: Any) -> Self:
         """Open a folder of results, one task's subfolder or a model.ibcc, from this release or an earlier one.
 
-        `options` may change the `format` of what is written next.
+        `options` may set the `format` and `report` of what is written next.
         """
         folder = Folder(source)
         files = folder.models() if folder.path.is_dir() else [folder.path]
@@ -345,9 +303,10 @@ class Project:
         project = cls()
         project._seen = stamps(files)
         project._tasks = load_tasks(files)
-        project.options = _checked({**next(iter(project._tasks.values())).options, **remembered(options)})
+        project.options = checked({**next(iter(project._tasks.values())).options, **remembered(options)})
         project._was_named = not project.settings.anonymise
-        project._part_of = Folder(files[0].parent).parent() if len(project._tasks) == 1 else None
+        if len(project._tasks) == 1 and Folder(files[0].parent).parent():
+            project._only = list(map(str, project._tasks))
         return project
 
     def save(self, folder: PathLike, command: Sequence[str] | None = None) -> list[str]:
@@ -364,9 +323,7 @@ class Project:
             results.write_tables(scratch)
             for key, name in results.folders.items():
                 state = results.by_task[key].state() if key in results.by_task else {}
-                self._tasks[key].without_names().save(
-                    scratch / name / MODEL, state, results.failures.get(key)
-                )
+                self._tasks[key].save(scratch / name / MODEL, state)
             if self.settings.report:
                 results.write_pages(scratch, self._run(target, command))
             # A file keeps its stamp when it is moved into place.
@@ -435,11 +392,13 @@ class Project:
 
     @cached_property
     def _results(self) -> Results:
-        return self._fitted(self._held(), self.options)
+        return self._fit(self._held(), self.options)
 
-    @staticmethod
-    def _fitted(tasks: dict[Key, Task], options: Mapping[str, Any], required: Sequence[Key] = ()) -> Results:
-        """Fit each task, or restore it. One that fails stops the others only if it is `required`."""
+    def _fit(
+        self, tasks: Mapping[Key, Task], options: dict[str, Any], required: Sequence[Key] = ()
+    ) -> Results:
+        """Fit or restore each task, and only then take them on. One that fails stops the rest if it is `required`."""
+        tasks = {key: task.with_options(among(options, [*OUTPUT, "task"])) for key, task in tasks.items()}
         results = Results({}, {}, Settings(**among(options, FITTING)))
         for key, task in tasks.items():
             try:
@@ -448,8 +407,9 @@ class Project:
                 if key in required:
                     raise InputError(f"Task {key}: " * (len(tasks) > 1) + str(error)) from error
                 results.failures[key] = str(error)
-        tasks |= {key: replace(task, failure=results.failures.get(key)) for key, task in tasks.items()}
-        return results.require_some()
+        self._results, self.options = results.require_some(), options
+        self._tasks = {key: replace(task, failure=results.failures.get(key)) for key, task in tasks.items()}
+        return results
 
     def _refuse_losses(self, target: Folder) -> None:
         """Writing over a project's own folder must lose neither its other models nor the workers' names."""
@@ -466,23 +426,16 @@ class Project:
 
     def _save_into(self, parent: Folder, target: Folder, command: Sequence[str] | None) -> None:
         """Put the only task in place of the one in its subfolder, so that the tasks after it and the index follow."""
-        whole = type(self).load(parent.path, **among(self.options, _OUTPUT))
-        if (
-            type(self).load(target.path)._tasks.keys() != self._tasks.keys()
-            or whole._was_named == self.settings.anonymise
-        ):
+        whole, there = Project.load(parent.path), Project.load(target.path)
+        if there._tasks.keys() != self._tasks.keys() or whole.settings.anonymise != self.settings.anonymise:
             raise InputError(
                 f"{target.path} is a task of the project in {parent.path}. Choose another --out."
             )
         tasks = {key: replace(task, state=None) for key, task in (whole._tasks | self._tasks).items()}
-        whole._tasks = {
-            key: replace(task, options={**task.options, **among(whole.options, _OUTPUT)})
-            for key, task in tasks.items()
-        }
-        whole._seen |= self._seen
-        whole._other_files = self._inputs
+        whole._seen, whole._other_files = whole._seen | self._seen, self._inputs
         with collect_notices(quiet=True):
-            whole._results = whole._fitted(whole._tasks, whole.options, required=list(self._tasks))
+            options = {"task": None} | whole.options | among(self.options, OUTPUT)
+            whole._fit(tasks, options, required=list(self._tasks))
         whole.save(parent.path, command)
         self._seen = stamps(target.models())
 
@@ -499,72 +452,3 @@ class Project:
             labels=shown([*map(str, self._label_files), *as_words(among(self.options, kept))]),
             gold=shown([word for path in self._gold_files[-1:] for word in ("--gold", str(path))]),
         )
-
-
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    """The options, once it is sure that no mistake in them would end a long fit."""
-    Options(**among(options, READING))
-    settings = Settings(**among(options, FITTING))
-    settings.estimator()
-    if settings.format not in ("csv", "parquet"):
-        raise InputError(f"format is {settings.format!r}. Choose 'csv' or 'parquet'.")
-    if settings.anonymise and isinstance(settings.confusion_prior, Mapping):
-        raise InputError("This model has a prior for each worker, by name, so it cannot be anonymised.")
-    if settings.cut is not None:
-        from ibcc.evaluation.cut import parse_cut
-
-        parse_cut(settings.cut)
-    return options
-
-
-def _require_something(gold: Any, given: Mapping[str, Any]) -> None:
-    """Raise unless an update without labels can do all that it was asked to."""
-    if gold is None and not given:
-        raise InputError("There is nothing to add. Give new labels, --gold, or both.")
-    if idle := [name for name in among(given, READING) if gold is None or name not in FOR_GOLD]:
-        raise InputError(f"--{idle[0].replace('_', '-')} changes how labels are read. Give the labels too.")
-
-
-def _is_among(key: Key, wanted: Sequence[str]) -> bool:
-    """Whether a task is one of those named, or a field of one. Naming none takes all."""
-    return not wanted or any(f"{key}.".casefold().startswith(f"{name}.".casefold()) for name in wanted)
-
-
-def _read_alike(tasks: Mapping[Key, Task]) -> Iterable[list[Task]]:
-    """The tasks, grouped by their reading options, so that a file is read once for each group."""
-    groups: dict[str, list[Task]] = {}
-    for task in tasks.values():
-        groups.setdefault(shlex.join(as_words(among(task.options, READING))), []).append(task)
-    return groups.values()
-
-
-def _anonymised(tasks: Mapping[Key, Task]) -> dict[Key, Task]:
-    names = pseudonyms([task.labels for task in tasks.values()])
-    return {key: task.with_labels(renamed(task.labels, names)) for key, task in tasks.items()}
-
-
-def _changes(task: Task, given: Mapping[str, Any], settings: Settings) -> list[str]:
-    """Sentences on the options that an update kept, and on those that it replaced."""
-
-    def spelt(options: Mapping[str, Any]) -> str:
-        return shlex.join((redact_command if settings.anonymise else list)(as_words(options)))
-
-    before = READING | FITTING | dict(task.options)
-    new = [
-        name
-        for name in given
-        if name != "report" and as_words({name: given[name]}) != as_words({name: before[name]})
-    ]
-    kept = spelt(
-        {name: value for name, value in task.options.items() if name not in new and name != "report"}
-    )
-    sentences = [f"Settings kept: {kept}."] * bool(kept)
-    for name in new:
-        was = "not set" if name not in task.options else spelt({name: before[name]}) or "not set"
-        now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
-        sentences.append(f"Setting changed: {now} (it was {was}).")
-    if task.is_migrated:
-        sentences.append(
-            "This model was saved without its reading options and cut. Those given now are remembered."
-        )
-    return sentences

@@ -4,7 +4,7 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,17 +21,19 @@ from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
 from ibcc.kinds.settings import ModelSettings, Settings
 from ibcc.models import storage
-from ibcc.project.anonymise import is_anonymous
+from ibcc.project.anonymise import NAMING, is_anonymous, pseudonyms, renamed
 from ibcc.readers.options import Options
 
 Key = str | None
 
 READING = {one.name: one.default for one in fields(Options)}
 FITTING = {one.name: one.default for one in fields(Settings)}
+OUTPUT = ("format", "anonymise", "report")
+"""The options that hold for all of a project's tasks alike."""
 # These name a file, which a project must still have when the file has moved or the results are elsewhere.
 _ATTACHED = ("workflows", "scores")
 WITHHELD = "(withheld)"
-"""What an anonymous project keeps of an option that names people."""
+"""What an anonymous project saves of an option that names people."""
 
 
 class Attachment(os.PathLike[str]):
@@ -67,6 +69,22 @@ def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(value, Iterator):
             kept[name] = list(value)
     return kept
+
+
+def checked(options: dict[str, Any]) -> dict[str, Any]:
+    """The options, once it is sure that no mistake in them would end a long fit."""
+    Options(**among(options, READING))
+    settings = Settings(**among(options, FITTING))
+    settings.estimator()
+    if settings.format not in ("csv", "parquet"):
+        raise InputError(f"format is {settings.format!r}. Choose 'csv' or 'parquet'.")
+    if settings.anonymise and isinstance(settings.confusion_prior, Mapping):
+        raise InputError("This model has a prior for each worker, by name, so it cannot be anonymised.")
+    if settings.cut is not None:
+        from ibcc.evaluation.cut import parse_cut
+
+        parse_cut(settings.cut)
+    return options
 
 
 def among(options: Mapping[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
@@ -105,7 +123,7 @@ class Task:
     """The fitted model as it was saved, while that is up to date."""
     failure: str | None = None
     update: Update | None = None
-    is_migrated: bool = field(default=False, kw_only=True)
+    is_migrated: bool = False
     """Whether it was saved in format 1, which kept neither the reading options nor the question's wording."""
 
     @property
@@ -128,10 +146,8 @@ class Task:
     def with_labels(self, labels: Labels) -> "Task":
         return replace(self, question=replace(self.question, labels=labels))
 
-    def without_names(self) -> "Task":
-        """The task as it may be saved: an anonymous one has no option that names people."""
-        naming = among(self.options, ["experts"] if self.options.get("anonymise") else [])
-        return replace(self, options={**self.options, **{name: WITHHELD for name in naming if naming[name]}})
+    def with_options(self, options: Mapping[str, Any]) -> "Task":
+        return replace(self, options={**self.options, **options})
 
     def fitted(self, earlier: Mapping[Key, QuestionModel]) -> QuestionModel:
         """The task's model, restored if it has a `state`."""
@@ -143,18 +159,27 @@ class Task:
         model.notices, model.update = list(dict.fromkeys([*model.notices, *notices])), self.update
         return model
 
-    def save(self, path: Path, state: Mapping[str, Any], failure: str | None = None) -> None:
-        """Write the task beside its model's `state`."""
+    def save(self, path: Path, state: Mapping[str, Any]) -> None:
+        """Write the task beside its model's `state`. Whether to write a report is for each run to say."""
         attached = {name: value for name, value in self.options.items() if isinstance(value, Attachment)}
+        options = among(self.options, [name for name in self.options if name not in (*attached, "report")])
+        if options.get("anonymise"):
+            options |= {name: WITHHELD for name in NAMING if options.get(name)}
         own = {
             "question": self.question,
-            "options": among(self.options, [name for name in self.options if name not in attached]),
+            "options": options,
             "attached": {name: (file.name, file.packed) for name, file in attached.items()},
             "gold": [vars(source) for source in self.gold],
             "takes_gold": self.takes_gold,
-            "failure": failure,
+            "failure": self.failure,
         }
         storage.write({**state, "task": own}, path)
+
+
+def anonymised(tasks: Mapping[Key, Task]) -> dict[Key, Task]:
+    """The tasks with one pseudonym for each worker in all of them."""
+    names = pseudonyms([task.labels for task in tasks.values()])
+    return {key: task.with_labels(renamed(task.labels, names)) for key, task in tasks.items()}
 
 
 def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:

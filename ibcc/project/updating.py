@@ -1,7 +1,8 @@
 """How new labels and gold meet the tasks that a project holds, so that nothing is lost, doubled or mixed up."""
 
 import os
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,8 @@ from ibcc.data.question import Question
 from ibcc.data.ticks import options_of
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.kinds.base import Gold, Update, model_of
-from ibcc.project.anonymise import PREFIX, pseudonyms, recognise, redact, renamed
-from ibcc.project.task import READING, WITHHELD, Key, Task, among
+from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact, redact_command, renamed
+from ibcc.project.task import FITTING, READING, WITHHELD, Key, Task, among, anonymised, as_words, checked
 from ibcc.readers.options import FOR_GOLD, texts
 from ibcc.readers.reading import read_project, read_table
 
@@ -39,6 +40,104 @@ def paths_in(*sources: Any) -> list[Path]:
     return [Path(one).expanduser() for one in flat if isinstance(one, str | os.PathLike)]
 
 
+def named_tasks(option: Any) -> list[str]:
+    """The tasks that a `task` option names. Naming none takes all."""
+    return [name for name in texts(option) if name != "all"]
+
+
+def chosen(tasks: Mapping[Key, Task], wanted: Sequence[str]) -> dict[Key, Task]:
+    """The tasks that are `wanted`, or are fields of one that is."""
+    starts = tuple(f"{name}.".casefold() for name in wanted) or ""
+    return {key: task for key, task in tasks.items() if f"{key}.".casefold().startswith(starts)}
+
+
+def workers_of(questions: Iterable[Question]) -> pd.Index:
+    """All who answered any of these questions."""
+    first, *others = (question.labels.workers for question in questions)
+    return first.append(others).unique()
+
+
+def updated(
+    tasks: Mapping[Key, Task],
+    labels: Any,
+    gold: Any,
+    given: Mapping[str, Any],
+    wanted: Sequence[str],
+    same_question: bool,
+) -> dict[Key, Task]:
+    """All the tasks, ready to be fitted, of which those `wanted` have taken the labels, gold and `given` options."""
+    first = next(iter(tasks.values()))
+    if labels is None and gold is None and not given:
+        raise InputError("There is nothing to add. Give new labels, --gold, or both.")
+    if labels is None and (
+        idle := [
+            name for name in among(given, READING) if name not in ("task", *FOR_GOLD * (gold is not None))
+        ]
+    ):
+        raise InputError(f"--{idle[0].replace('_', '-')} changes how labels are read. Give the labels too.")
+    if first.options.get("anonymise") and not given.get("anonymise", True):
+        raise InputError(
+            "The project is anonymous, and cannot get its names back. Run `ibcc fit` on the labels."
+        )
+    if first.state and first.state.get("cluster"):
+        raise InputError(
+            "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
+        )
+    changed = chosen(tasks, wanted)
+    for group in [] if labels is None else _read_alike(changed or tasks):
+        found, own = _with_labels(group, labels, given, same_question), [task.question.key for task in group]
+        changed |= chosen(
+            {key: task for key, task in found.items() if key in own or key not in tasks}, wanted
+        )
+    if not changed:
+        raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(tasks)}.")
+    changed = {
+        key: replace(task, options=checked({**task.options, **given})) for key, task in changed.items()
+    }
+    for key, source in ({} if gold is None else gold_by_task(gold, changed)).items():
+        changed[key] = replace(changed[key], gold=(*changed[key].gold, source))
+    every = {key: replace(task, state=None) for key, task in {**tasks, **changed}.items()}
+    return anonymised(every) if given.get("anonymise") and not first.options.get("anonymise") else every
+
+
+def to_predict(
+    tasks: Mapping[Key, Task], source: Any, given: Mapping[str, Any], same_question: bool
+) -> dict[Key, Question]:
+    """The new labels of those tasks that have any, under the names by which their models know the workers."""
+    new: dict[Key, Question] = {}
+    for group in _read_alike(tasks):
+        found = _read_for(group, source, {**group[0].options, **given}, same_question)
+        new |= among(found, [task.question.key for task in group])
+    is_anonymous = next(iter(tasks.values())).options.get("anonymise")
+    return _under_pseudonyms(list(tasks.values()), new, new, required=False) if is_anonymous else new
+
+
+def changes(task: Task, given: Mapping[str, Any], anonymous: bool) -> list[str]:
+    """Sentences on the options that an update of this task kept, and on those that it replaced."""
+
+    def spelt(options: Mapping[str, Any]) -> str:
+        words = as_words({name: value for name, value in options.items() if name != "report"})
+        return shlex.join(redact_command(words) if anonymous else words)
+
+    before = READING | FITTING | dict(task.options)
+    new = [name for name in given if spelt({name: given[name]}) != spelt({name: before[name]})]
+    kept = spelt(among(task.options, [name for name in task.options if name not in new]))
+    sentences = [f"Settings kept: {kept}."] * bool(kept)
+    for name in new:
+        now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
+        sentences.append(f"Setting changed: {now} (it was {spelt({name: before[name]}) or 'not set'}).")
+    unsaved = "This model was saved without its reading options and cut. Those given now are remembered."
+    return sentences + [unsaved] * task.is_migrated
+
+
+def _read_alike(tasks: Mapping[Key, Task]) -> list[list[Task]]:
+    """The tasks, grouped by their reading options, so that a file is read once for each group."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks.values():
+        groups.setdefault(shlex.join(as_words(among(task.options, READING))), []).append(task)
+    return list(groups.values())
+
+
 def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
     """Each task's question. Under `anonymise` no notice names a worker, though the labels still do."""
     if models := [path for path in paths_in(source) if path.suffix == ".ibcc"]:
@@ -53,10 +152,7 @@ def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
         questions = read_project(source, **among(options, READING))
     if not options.get("anonymise") or not notices:
         return questions
-    names = {
-        *texts(options.get("experts")),
-        *(name for one in questions for name in one.labels.workers.astype(str)),
-    }
+    names = {*texts(options.get("experts")), *workers_of(questions).astype(str)}
     redacted = {message: redact(message, names, questions[0].labels.sources) for message in notices}
     for message in redacted.values():
         notify(message)
@@ -66,7 +162,7 @@ def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
     ]
 
 
-def read_for(
+def _read_for(
     tasks: Sequence[Task], source: Any, options: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Question]:
     """The questions in `source`, under the keys of the tasks that they continue. Any others keep their own."""
@@ -127,24 +223,23 @@ def _described(question: Question) -> str:
     return f"{'a question' if question.key is None else f'task {question.key}'}{workflow}{wording}"
 
 
-def with_labels(
+def _with_labels(
     tasks: Sequence[Task], source: Any, given: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Task]:
     """These tasks, which are all read alike, with the labels in `source`, and any tasks that are new."""
-    before = dict(tasks[0].options) | among(
-        given, ["experts"] * (tasks[0].options.get("experts") == WITHHELD)
-    )
+    before = dict(tasks[0].options)
+    before |= among(given, [name for name in NAMING if before.get(name) == WITHHELD])
     options = {**before, **given}
-    new = held = read_for(tasks, source, options, same_question)
+    new = held = _read_for(tasks, source, options, same_question)
     if filters := [
         name for name in FILTERS if options.get(name, READING[name]) != before.get(name, READING[name])
     ]:
         # What the old filters took from this source must give way to what the new ones take.
         held, reverted = {}, {name: before.get(name, READING[name]) for name in filters}
         with collect_notices(quiet=True), suppress(InputError):
-            held = read_for(tasks, source, options | reverted, same_question=True)
+            held = _read_for(tasks, source, options | reverted, same_question=True)
     if before.get("anonymise"):
-        new = under_pseudonyms(tasks, new, held, required=True)
+        new = _under_pseudonyms(tasks, new, held, required=True)
     updated = {key: Task(question, options) for key, question in new.items()}
     for task in tasks:
         key, old = task.question.key, task.labels
@@ -216,7 +311,7 @@ def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:
     return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
 
 
-def under_pseudonyms(
+def _under_pseudonyms(
     tasks: Sequence[Task], new: Mapping[Key, Question], held: Mapping[Key, Question], required: bool
 ) -> dict[Key, Question]:
     """The `new` questions under the names by which anonymous tasks know their workers, found from `held`.
@@ -236,12 +331,13 @@ def under_pseudonyms(
     return {key: replace(question, labels=renamed(question.labels, names)) for key, question in new.items()}
 
 
-def gold_by_task(source: Any, tasks: Mapping[Key, Task], options: Mapping[str, Any]) -> dict[Key, Gold]:
+def gold_by_task(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Gold]:
     """The gold in `source` for each task that it is for.
 
     With several tasks, it says which in a `task` column or by a column for each, or its answers leave no doubt.
     """
     parts: dict[Key, Any] = dict.fromkeys(tasks, source)
+    options = next(iter(tasks.values())).options
     if len(tasks) > 1:
         parts = _split(source, tasks) or {_sole_task(source, tasks, options): source}
     name = next((path.name for path in paths_in(source)), "gold")

@@ -38,7 +38,7 @@ def test_of_two_updates_at_once_no_batch_is_lost_in_silence(export):
         except InputError as error:
             refused.append(str(error))
 
-    projects = [Project.load("out").update(batch) for batch in (rows[80:120], rows[120:])]
+    projects = [Project.load("out", report=False).update(batch) for batch in (rows[80:120], rows[120:])]
     threads = [threading.Thread(target=save, args=[project]) for project in projects]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
@@ -59,7 +59,7 @@ def test_the_index_follows_the_update_of_one_task(export, run):
 def test_a_tasks_folder_can_be_copied_away_and_updated(export, run):
     run("fit early.csv --task T0,T1 --no-report --out out")
     shutil.copytree("out/T0", "alone")
-    run("update alone all.csv --task T0")
+    run("update alone all.csv --task T0 --no-report")
     assert len(pd.read_csv("alone/items.csv")) == 40
 
 
@@ -79,7 +79,7 @@ def test_an_anonymous_fit_leaves_no_name_from_earlier_commands(export, run, cont
     assert not [name for name, data in contents("out").items() if b"person-" in data]
     assert "holds anonymous results" in run(f"communities {reading} --out out", 2)
     run("next out --out out")
-    run("update out all.csv")
+    run("update out all.csv --no-report")
     assert Path("out/retire.csv").exists()
 
 
@@ -107,7 +107,7 @@ def test_a_full_disk_gets_one_message(export, run, contents, monkeypatch, suffix
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", full)
-        printed = run("update out all.csv --method vb", 2)
+        printed = run("update out all.csv --method vb --no-report", 2)
     assert printed.count("Error:") == 1 and "No space left" in printed
     assert contents("out") == before
 

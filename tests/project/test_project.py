@@ -30,7 +30,7 @@ def table(path):
 def test_an_update_with_the_same_file_changes_nothing(export, run, contents, settings):
     run(f"fit all.csv {settings} --no-report --out out")
     before = contents("out")
-    assert "= 0 used" in run("update out all.csv")
+    assert "= 0 used" in run("update out all.csv --no-report")
     after = contents("out")
     assert after.keys() == before.keys()
     assert all(after[name] == before[name] for name in before if not name.endswith(".ibcc"))
@@ -49,15 +49,15 @@ def test_an_update_with_the_same_file_changes_nothing(export, run, contents, set
 )
 def test_a_setting_given_again_replaces_the_old(export, run, first, again, fresh):
     run(f"fit all.csv --task T1 {first} --no-report --out out")
-    assert "Setting changed" in run(f"update out all.csv {again}")
-    assert "Setting changed" not in run("update out all.csv")
+    assert "Setting changed" in run(f"update out all.csv {again} --no-report")
+    assert "Setting changed" not in run("update out all.csv --no-report")
     run(f"fit all.csv --task T1 {fresh} --no-report --out fresh")
     pd.testing.assert_frame_equal(table("out/items.csv"), table("fresh/items.csv"))
 
 
 def test_a_later_map_reaches_the_earlier_batch(export, run):
     run("fit early.csv --task T1 --no-report --out out")
-    run("update out late.csv --map Flooded=Raining")
+    run("update out late.csv --map Flooded=Raining --no-report")
     assert list(table("out/items.csv").filter(like="p_")) == ["p_Clear", "p_Raining"]
 
 
@@ -74,19 +74,19 @@ def test_files_that_options_name_need_not_stay(export, run):
     pd.Series([0.1, 0.9] * 20, name="network").to_csv("scores.csv", index_label="item")
     run("fit early.csv --task T0 --scores scores.csv --no-report --out out")
     Path("scores.csv").unlink()
-    run("update out all.csv")
+    run("update out all.csv --no-report")
     assert pd.read_csv("out/workers.csv", index_col="worker").loc["network", "n_labels"] == 40
 
 
 def test_my_gold_stands_against_the_exports(export, run):
     Path("mine.csv").write_text("item,truth\n0,Yes\n20,Yes\n")
     run("fit early.csv --task T0 --gold-field #truth --gold mine.csv --no-report --out out")
-    run("update out all.csv")
+    run("update out all.csv --no-report")
     assert table("out/items.csv").query("is_gold == 1")["label"].to_dict() == {0: "Yes", 20: "Yes"}
 
     run("fit early.csv --task T0 --gold-field #truth --no-report --out out")
-    run("update out --gold mine.csv")
-    run("update out all.csv")
+    run("update out --gold mine.csv --no-report")
+    run("update out all.csv --no-report")
     known = table("out/items.csv").query("is_gold == 1")["label"]
     assert len(known) == 11 and known[0] == known[20] == "Yes"
 
@@ -109,13 +109,13 @@ def test_another_question_is_refused_by_name(export, run, contents, command, cho
     assert "workflow 1 ('Is there an animal?')" in printed
     assert f"workflow {other.get('workflow', 1)} ('{other.get('wording', 'Is there an animal?')}')" in printed
     assert contents("out") == before
-    run(f"{command} --same-question")
+    run(f"{command} --same-question" + " --no-report" * ("update" in command))
 
 
 def test_a_later_export_may_hold_other_workflows(export, run):
     run("fit early.csv --task T0 --no-report --out out")
     pd.concat([export(), export(workflow=2, seed=1)]).to_csv("both.csv", index=False)
-    run("update out both.csv")
+    run("update out both.csv --no-report")
     assert table("out/items.csv")["n_labels"].tolist() == [4] * 40
 
 
@@ -125,13 +125,13 @@ def test_corrections_count_under_repeats_last(export, run, first):
     pd.DataFrame(rows, columns=["item", "worker", "label"]).to_csv("first.csv", index=False)
     Path("corrected.csv").write_text("item,worker,label\n0,x,b\n0,y,b\n0,z,b\n1,x,b\n")
     run(f"fit first.csv {first} --no-report --out out")
-    assert "4 rows read = 3 used + 1 left out" in run("update out corrected.csv --repeats last")
+    assert "4 rows read = 3 used + 1 left out" in run("update out corrected.csv --repeats last --no-report")
     assert table("out/items.csv").loc[0, ["label", "n_labels"]].tolist() == ["b", 3]
 
 
 def test_python_does_what_the_commands_do(export, run):
     run("fit early.csv --logged-out drop --no-report --out out")
-    run("update out late.csv")
+    run("update out late.csv --no-report")
     project = Project(logged_out="drop", report=False).fit("early.csv")
     project.save("mine")
     project.update(pd.read_csv("late.csv")).save("mine")
@@ -163,8 +163,8 @@ def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
     printed = run("fit early.csv --task T0,T1 --cut 0.9 --positive Yes --no-report --out out")
     assert "Task T1 has no results. The positive class is 'Yes'" in printed
     assert "T0" in table("out/subjects.csv") and "T1" not in table("out/subjects.csv")
-    run("update out late.csv")
-    run("update out --task T1 --forget cut positive")
+    run("update out late.csv --no-report")
+    run("update out --task T1 --forget cut positive --no-report")
     project = Project.load("out")
     assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
 
