@@ -27,6 +27,7 @@ COMMANDS = {
     "inspect": "reading",
     "convert": "reading",
     "communities": "fitting",
+    "agreement": "agreement",
     "next": "next",
     "replay": "replay",
     "fuse": "fuse",

@@ -9,7 +9,14 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from cyclopts import Group, Parameter, validators
 
 from ibcc.errors import InputError
-from ibcc.kinds.settings import ClassSettings, ModelSettings, OutputSettings, Settings, split_list
+from ibcc.kinds.settings import (
+    ClassSettings,
+    ModelSettings,
+    OutputSettings,
+    Settings,
+    WorkerSettings,
+    split_list,
+)
 from ibcc.readers.options import Options
 
 __all__ = ["split_list"]
@@ -31,6 +38,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "versions": {"alias": "--workflow-version"},
     "experts": {"alias": "--expert"},
     "item_fields": {"alias": "--item-field"},
+    "groups": {"name": ["--group", "--groups"]},
     "classes": {"consume_multiple": True, "allow_leading_hyphen": False},
     "abstain": {"consume_multiple": True, "allow_leading_hyphen": False},
     "seed": {"validator": validators.Number(gte=0)},
@@ -105,6 +113,9 @@ def _pairs(words: list[str], usage: str) -> dict[str, str]:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["task", "experts", "item_fields"], _names),
     "map": lambda words: _pairs(words, "--map takes OLD=NEW, such as Spirl=Spiral"),
+    "groups": lambda words: {
+        name: _names([members]) for name, members in _pairs(words, "--group takes NAME=a,b,c").items()
+    },
     "answer_map": lambda words: _pairs(
         split_list(words) if words[0].count("=") > 1 else words,
         "--answer-map takes ANSWER=CLASS, such as 3=real",
@@ -123,7 +134,12 @@ class OutputFlags(OutputSettings):
 
 
 @flags
-class ClassFlags(ClassSettings, OutputSettings):
+class WorkerFlags(WorkerSettings):
+    pass
+
+
+@flags
+class ClassFlags(ClassSettings, WorkerSettings, OutputSettings):
     pass
 
 

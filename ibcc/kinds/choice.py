@@ -1,6 +1,7 @@
 """A question with one answer from a list: its model, any cut, and its check against voting."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
@@ -23,11 +24,13 @@ from ibcc.kinds.settings import Settings
 from ibcc.kinds.tables import confusion_table, with_fields
 from ibcc.models.base import Aggregator, best_class, best_labels, item_frame
 from ibcc.models.estimator import IBCC
+from ibcc.models.groups import describe
 from ibcc.models.methods import METHODS, make_method
 from ibcc.models.voting import vote_shares
 from ibcc.text import count, percent, quoted, short_names, signed_interval
 
 if TYPE_CHECKING:
+    from ibcc.crowd.agreement import Agreement
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.cut import ChosenCut
 
@@ -185,7 +188,22 @@ class Choice(QuestionModel):
         table, names = worker_table(self.model), self.labels.worker_names
         if names is not None:
             table.insert(0, "name", names.reindex(table.index))
+        if self._groups is not None and len(self._groups):
+            table = table.join(self._groups[["group", "weight"]]).fillna({"weight": 1.0})
         return table
+
+    @property
+    def _groups(self) -> pd.DataFrame | None:
+        return getattr(self.model, "groups_", None)
+
+    @cached_property
+    def agreement(self) -> "Agreement | None":
+        """How far the workers agree, where that can be measured."""
+        from ibcc.crowd.agreement import agreement
+
+        with suppress(InputError), collect_notices(quiet=True):
+            return agreement(self.labels, seed=self.settings.seed)
+        return None
 
     def tables(self) -> Tables:
         is_gold = self.is_gold.astype(np.int8) if self.is_gold.any() else None
@@ -194,6 +212,8 @@ class Choice(QuestionModel):
         yield "confusion", confusion_table(CrowdView(self.model))
         if self.settings.report:
             yield "review", self.review()
+            if self.agreement is not None:
+                yield "agreement", self.agreement.table
 
     def review(self) -> pd.DataFrame:
         """See `items_to_review`."""
@@ -255,6 +275,7 @@ class Choice(QuestionModel):
             self.cut and self.cut.summary,
             self._settled_sentence(),
             lone_sentence(self.labels),
+            *describe(self._groups),
             self.voting_sentence(),
         ]
         return [sentence for sentence in sentences if sentence]

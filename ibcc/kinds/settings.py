@@ -29,6 +29,14 @@ class OutputSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    """Workers"""
+
+    groups: Mapping[Any, Any] | None = None
+    "NAME=a,b,c: workers who are not independent, such as models. May be repeated."
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClassSettings:
     """Classes"""
 
@@ -49,7 +57,7 @@ class ClassSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings(ClassSettings):
+class ModelSettings(ClassSettings, WorkerSettings):
     """Model"""
 
     method: str = "auto"
@@ -85,7 +93,12 @@ class ModelSettings(ClassSettings):
             for name in names:
                 if getattr(self, name) is not None and self.method != method:
                     raise InputError(f"--{name} is for --method {method}, and the method is {self.method}.")
-        given = {one.name: getattr(self, one.name) for one in fields(ModelSettings) if one.name != "method"}
+        # Groups come with the labels, so that they outlast pseudonyms.
+        given = {
+            one.name: getattr(self, one.name)
+            for one in fields(ModelSettings)
+            if one.name not in ("method", "groups")
+        }
         given |= self.meaning(labels) | {
             "confusion_prior": self._confusion_prior(labels),
             "class_prior": _numbers(self.class_prior, "--class-prior"),

@@ -14,7 +14,7 @@ from ibcc.data.labels import Labels
 
 PREFIX = "anonymous-"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-NAMING = ("experts",)
+NAMING = ("experts", "groups")
 """The options that name people."""
 _NAMING_FLAGS = [f"--{name[:end]}" for name in NAMING for end in (None, -1)]
 

@@ -39,6 +39,7 @@ from ibcc.project.task import (
 from ibcc.readers.options import texts
 
 if TYPE_CHECKING:
+    from ibcc.crowd.agreement import Agreement
     from ibcc.crowd.plan import Plan
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
@@ -76,7 +77,7 @@ class Project:
         self._gold_files: list[Path] = []
         self._other_files = updating.paths_in(options.get("workflows"), options.get("scores"))
         self._seen: Stamps = {}
-        self._was_named = False
+        self._was_named = self._is_updated = False
         self._only: list[str] = []
         self._changes: list[str] = []
 
@@ -129,6 +130,7 @@ class Project:
             raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
         self._tasks, self._changes, self._seen, self._only = tasks, [], {}, []
         self._label_files, self._gold_files = updating.paths_in(labels), updating.paths_in(gold)
+        self._is_updated = False
         self.__dict__.pop("_results", None)
         return self
 
@@ -169,6 +171,7 @@ class Project:
         self._fit(tasks, self.options | (among(given, [*OUTPUT, "task"]) if wanted else given), required)
         first = next(iter((updating.chosen(before, wanted) or before).values()))
         self._changes = updating.changes(first, given, self.settings.anonymise)
+        self._is_updated = True
         self._label_files += updating.paths_in(labels)
         self._gold_files += updating.paths_in(gold)
         self._other_files += updating.paths_in(options.get("workflows"), options.get("scores"))
@@ -198,10 +201,7 @@ class Project:
 
     def one_question(self) -> Labels:
         """The labels of the project's only one-answer question, holding its gold."""
-        found = {}
-        for key, task in self._held().items():
-            if task.question.kind in ("choice", "ticks", "survey"):
-                found[key] = model_of(task.question.kind)(task.asked, task.context).as_choices()
+        found = self._choices()
         if len(found) != 1:
             raise InputError(
                 f"This takes one task of choices. Choose from {listing(found or self._tasks)} with --task."
@@ -227,6 +227,16 @@ class Project:
         labels, settings = self.one_question(), self.settings
         shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
         return compare(labels, None, methods, **(shared | options))
+
+    def agreement(self, order: Any = None) -> "Agreement":
+        """How far the workers agree on each question that has choices or numbers. See `ibcc.agreement`."""
+        from ibcc.crowd.agreement import agreement_by_question
+
+        questions = [labels for own in self._choices().values() for labels in own]
+        questions += [task.labels for task in self._tasks.values() if task.question.kind == "number"]
+        if not questions:
+            raise InputError("Agreement is measured on choices, ticks and numbers, and there are none.")
+        return agreement_by_question(questions, order=order, seed=self.settings.seed)
 
     def replay(self, **options: Any) -> "Replay":
         """How many of the labels the policy of `next` would have needed. The options are those of `ibcc.replay`."""
@@ -386,6 +396,14 @@ class Project:
             raise NotFittedError("The project has no labels yet. Call fit(labels) first.")
         return self._tasks
 
+    def _choices(self) -> dict[Key, list[Labels]]:
+        """The one-answer questions within each task that has any."""
+        found = {
+            key: model_of(task.question.kind)(task.asked, task.context).as_choices()
+            for key, task in self._held().items()
+        }
+        return {key: questions for key, questions in found.items() if questions}
+
     @property
     def _inputs(self) -> list[Path]:
         return [*self._label_files, *self._gold_files, *self._other_files]
@@ -445,10 +463,16 @@ class Project:
 
         shown = redact_command if self.settings.anonymise else list
         kept = [name for name in self.options if name not in ("method", "cut", "positive", "report")]
+        # `ibcc fit` on these files gives the same results only if they are all that was read.
+        is_whole = self._label_files and not self._is_updated
+        is_whole = is_whole and all(
+            task.takes_gold or task.labels.gold is None for task in self._tasks.values()
+        )
+        words = [*map(str, self._label_files), *as_words(among(self.options, kept))]
         return Run(
             command=None if command is None else shlex.join(["ibcc", *shown(command)]),
             suffix=self.settings.format,
             out=shown([str(target.path)])[0],
-            labels=shown([*map(str, self._label_files), *as_words(among(self.options, kept))]),
+            labels=shown(words if is_whole else []),
             gold=shown([word for path in self._gold_files[-1:] for word in ("--gold", str(path))]),
         )

@@ -164,6 +164,8 @@ class Task:
         attached = {name: value for name, value in self.options.items() if isinstance(value, Attachment)}
         options = among(self.options, [name for name in self.options if name not in (*attached, "report")])
         if options.get("anonymise"):
+            # The labels keep the groups, under pseudonyms.
+            options.pop("groups", None)
             options |= {name: WITHHELD for name in NAMING if options.get(name)}
         own = {
             "question": self.question,

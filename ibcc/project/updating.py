@@ -13,7 +13,8 @@ import polars as pl
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
-from ibcc.data.merging import ALREADY_HELD, merge_labels, without_rows_of
+from ibcc.data.merging import ALREADY_HELD, merge_by_item, merge_labels, without_rows_of
+from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_of
 from ibcc.errors import InputError, collect_notices, listing, notify
@@ -83,6 +84,12 @@ def updated(
         raise InputError(
             "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
         )
+    if "groups" in given:
+        bare = [
+            replace(task.question, labels=replace(task.labels, worker_groups=None)) for task in tasks.values()
+        ]
+        regrouped = _grouped(bare, given["groups"] if labels is None else None)
+        tasks = {one.key: replace(tasks[one.key], question=one) for one in regrouped}
     changed = chosen(tasks, wanted)
     for group in [] if labels is None else _read_alike(changed or tasks):
         found, own = _with_labels(group, labels, given, same_question), [task.question.key for task in group]
@@ -138,7 +145,7 @@ def _read_alike(tasks: Mapping[Key, Task]) -> list[list[Task]]:
     return list(groups.values())
 
 
-def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
+def read(source: Any, options: Mapping[str, Any], held: Sequence[Question] = ()) -> list[Question]:
     """Each task's question. Under `anonymise` no notice names a worker, though the labels still do."""
     if models := [path for path in paths_in(source) if path.suffix == ".ibcc"]:
         raise InputError(
@@ -147,9 +154,12 @@ def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
     if withheld := [name for name, value in options.items() if isinstance(value, str) and value == WITHHELD]:
         raise InputError(f"An anonymous project does not keep the names in --{withheld[0]}. Give them again.")
     with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
-        if isinstance(source, Labels):
-            return [Question(source)]
-        questions = read_project(source, **among(options, READING))
+        questions = (
+            [Question(source)]
+            if isinstance(source, Labels)
+            else read_project(source, **among(options, READING))
+        )
+    questions = _grouped(questions, options.get("groups"), held)
     if not options.get("anonymise") or not notices:
         return questions
     names = {*texts(options.get("experts")), *workers_of(questions).astype(str)}
@@ -157,7 +167,38 @@ def read(source: Any, options: Mapping[str, Any]) -> list[Question]:
     for message in redacted.values():
         notify(message)
     return [
-        replace(one, labels=replace(one.labels, notices=tuple(redacted[each] for each in one.labels.notices)))
+        replace(
+            one,
+            labels=replace(
+                one.labels, notices=tuple(redacted.get(each, each) for each in one.labels.notices)
+            ),
+        )
+        for one in questions
+    ]
+
+
+def _grouped(
+    questions: list[Question], groups: Mapping[Any, Any] | None, held: Sequence[Question] = ()
+) -> list[Question]:
+    """The questions with these groups of workers. A member need only occur in one of them, or in one that is `held`."""
+    if not groups:
+        return questions
+    workers = workers_of([*questions, *held])
+    members = pd.Series({name: as_list(own) for name, own in groups.items()}).explode().dropna()
+    code = match(members.tolist(), workers)
+    if (code < 0).any():
+        raise InputError(
+            f"The group names {listing(members[code < 0])}, but the workers are {listing(workers)}."
+        )
+    declared = pd.Series(members.index.astype(str), workers[code])
+    if declared.index.has_duplicates:
+        raise InputError(
+            f"{listing(declared.index[declared.index.duplicated()])} is named twice in the groups."
+        )
+    return [
+        replace(
+            one, labels=replace(one.labels, worker_groups=merge_by_item(one.labels.worker_groups, declared))
+        )
         for one in questions
     ]
 
@@ -166,7 +207,8 @@ def _read_for(
     tasks: Sequence[Task], source: Any, options: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Question]:
     """The questions in `source`, under the keys of the tasks that they continue. Any others keep their own."""
-    workflows = {task.question.workflow for task in tasks}
+    held = [task.question for task in tasks]
+    workflows = {question.workflow for question in held}
     attempts = [options, {**options, "workflow": None}]
     if options.get("workflow") is None:
         # A later export may have gained other workflows.
@@ -174,13 +216,13 @@ def _read_for(
             [{**options, "workflow": next(iter(workflows))}, options] if len(workflows) == 1 else [options]
         )
     try:
-        questions = read(source, attempts[0])
+        questions = read(source, attempts[0], held)
     except InputError as error:
         if attempts[0].get("workflow") is None:
             raise
         # If the file is of another workflow, the refusal can then say which question it asks.
         try:
-            questions = read(source, attempts[1])
+            questions = read(source, attempts[1], held)
         except InputError:
             raise error from None
     found = {question.key: question for question in questions}
@@ -271,6 +313,8 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
     if not len(old.labels):
         repeated = min(n_held, len(new.labels))
         left_out = {**new.labels.left_out, **({ALREADY_HELD: repeated} if repeated else {})}
+        groups = merge_by_item(old.labels.worker_groups, new.labels.worker_groups)
+        new = replace(new, labels=replace(new.labels, worker_groups=groups))
         return new, Update(len(new.labels) - repeated, left_out, n_held)
     if old.kind == "ticks" and new.kind == "survey":
         old = model_of("survey").from_ticks(old)  # type: ignore[attr-defined]

@@ -227,3 +227,17 @@ def test_a_saved_anonymous_workflow_opens_whole_and_updates(saved, run, contents
     after = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
     assert after.index.equals(before.index) and (after - before).between(0, 10).all()
     assert not any("models/" in name or b"person-" in data for name, data in contents("tasks").items())
+
+
+@pytest.mark.parametrize("anonymous", ["", "--anonymise"])
+def test_groups_outlast_updates_and_pseudonyms(export, run, anonymous):
+    reading = f"early.csv --task T0,T1 --worker user_name {anonymous} --no-report --out out"
+    assert "'person-9', but the workers are" in run(f"fit {reading} --group twins=person-1,person-9", 2)
+    run(f"fit {reading} --group twins=person-1,person-2")
+    run("update out all.csv --no-report")
+    labels = Project.load("out").questions_["T1"].labels
+    sizes = labels.to_frame()["worker"].value_counts()[labels.worker_groups.index]
+    assert sorted(sizes) == sorted(export()["user_name"].value_counts()[["person-1", "person-2"]])
+    assert (b"person-" in Path("out/T1/model.ibcc").read_bytes()) != bool(anonymous)
+    run("update out --forget groups --no-report")
+    assert Project.load("out").questions_["T1"].labels.worker_groups is None
