@@ -79,8 +79,11 @@ class Consensus(Estimator):
     n_regions: int | None = None
     n_jobs: int | None = None
 
-    def fit(self, answers: Any) -> Self:
-        """Fit on a frame with the columns item, worker and label, on a path, or on what `read_answers` gives."""
+    def fit(self, answers: Any, item_weight: pd.Series | None = None) -> Self:
+        """Fit on a frame with the columns item, worker and label, on a path, or on what `read_answers` gives.
+
+        `item_weight` says, by item and from 0 to 1, how much each teaches about the workers.
+        """
         settings = self.settings()
         with collect_notices() as notices:
             self.answers_ = self._read(answers)
@@ -98,7 +101,9 @@ class Consensus(Estimator):
             )
             items = labels.items[answered].rename("item")
             solver = kinds.set_up(self.kind, values, rows, items, self.n_jobs, **settings)
-            reliability, self.n_iter_ = learn_reliability(solver, rows, self.max_iter if self.weighted else 0)
+            weights = 1.0 if item_weight is None else item_weight.reindex(items, fill_value=1.0).to_numpy()
+            rounds = self.max_iter if self.weighted else 0
+            reliability, self.n_iter_ = learn_reliability(solver, rows, rounds, weights)
             self._publish(labels, rows, items, solver, reliability)
         self.notices_ = tuple(notices)
         return self

@@ -21,6 +21,7 @@ from ibcc.median.shapes import graphs
 from ibcc.readers.reading import read_labels
 
 ROLES = ("item", "worker", "label", "time")
+_DRAWN = ("point", "outline")
 _ARRAYS = (".npy", ".npz")
 _IMAGES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _LOSSY = (".jpg", ".jpeg")
@@ -64,7 +65,8 @@ def from_frame(frame: Any, kind: Any) -> Labels | Objects:
         )
     item, worker, label, *time = (frame[name] for name in find_columns(list(frame.columns), ROLES).values())
     if kind not in PLAIN:
-        return Objects.build(item, worker, label.to_list(), *time)
+        repeats = "all" if kind in _DRAWN else "first"
+        return _one_each(Objects.build(item, worker, label.to_list(), *time, repeats=repeats), kind)
     values = as_series(label)
     if kind != "number" or values.dtype.kind != "f" or values.hasnans:
         return Labels.from_arrays(item, worker, values, *time, max_answers=None)
@@ -198,8 +200,31 @@ def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Ob
         return read_files(
             [Path(one) for one in sources], 2 if kind == "segmentation" else 1 + (kind == "outline")
         )
+    if kind in _DRAWN:
+        options.setdefault("repeats", "all")
     labels = read_labels(source, free_text=True, **options)
-    return labels if kind in PLAIN else _decoded(labels, kind)
+    return labels if kind in PLAIN else _one_each(_decoded(labels, kind), kind)
+
+
+def _one_each(answers: Objects, kind: Any) -> Objects:
+    """Drawn answers without exact repeats. Different ones by one worker may be of different objects."""
+    labels = answers.labels
+    if kind not in _DRAWN or labels.repeats != "all":
+        return answers
+    rows = pd.DataFrame({"item": labels.item, "worker": labels.worker})
+    again = rows[rows.duplicated(keep=False)]
+    drawn = again.assign(
+        shape=[repr(np.array(one, object).tolist()) for one in answers.of(again.index.to_numpy())]
+    )
+    several = drawn.drop_duplicates().duplicated(["item", "worker"])
+    if several.any():
+        item = labels.items[rows["item"][several.idxmax()]]
+        raise InputError(
+            f"A worker gives several {kind}s on item {listing([item])}, and this combines one from each. To find "
+            "several objects on an item, use `ibcc fit` on a table of x and y, or ibcc.Marks. If they are second "
+            "tries at one object, keep one a worker, with --repeats first or --repeats last."
+        )
+    return replace(answers, labels=replace(labels, repeats="first").without_repeats())
 
 
 def _decoded(labels: Labels, kind: Any) -> Objects:

@@ -68,22 +68,24 @@ class Kind:
         raise NotImplementedError
 
 
-def learn_reliability(kind: Kind, rows: Rows, max_iter: int) -> tuple[np.ndarray, int]:
+def learn_reliability(
+    kind: Kind, rows: Rows, max_iter: int, item_weight: Any = 1.0
+) -> tuple[np.ndarray, int]:
     """Alternate consensus and reliability. Return each worker's reliability and the rounds of reweighting.
 
     Reliability is the mean distance of all answers on a worker's items, over the worker's own. So 1 is
-    average, 2 is half as far, and hard items count against nobody.
+    average, 2 is half as far, and hard items count against nobody. Each item counts by its weight.
     """
     reliability = np.ones(rows.n_workers)
     # Of two answers that differ, nothing says which is wrong.
-    telling = rows.count[rows.item] > 2
+    telling = ((rows.count > 2) * item_weight)[rows.item]
     with track("Finding the consensus", max_iter + 1) as advance:
         for n_iter in range(max_iter + 1):
             distances = kind.solve(reliability[rows.worker]) * telling
             advance(1)
             if n_iter == max_iter or not distances.any():
                 break
-            prior = PRIOR_ANSWERS * distances[telling].mean()
+            prior = PRIOR_ANSWERS * distances.sum() / telling.sum()
             expected = rows.by_worker(rows.mean(distances)[rows.item])
             updated = kind.discount * (expected + prior) / (rows.by_worker(distances) + prior)
             if np.abs(np.log(updated / reliability))[rows.worker].mean() < _SETTLED:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from benchmarks import median as benchmark
 from ibcc import InputError
-from ibcc.median import Consensus
+from ibcc.median import Consensus, read_answers
 
 
 def table(*items):
@@ -32,7 +32,9 @@ def table(*items):
         (["Привет, мир", "привет, мор", "Привед, мир"], "Привет, мир"),
         (["नमस्ते दुनिया", "नमसते दुनिया", "नमस्ते दुनीया"], "नमस्ते दुनिया"),
         (["Quercvs alba", "Qvercus alba", "Quercus albo", "Quereus alba"], "Quercus alba"),
-        (["Quercvs", "Qvercus", "Quereus"], "Quercus"),
+        (["Fen", "Fen, 2 miles E of Ely.", "Fen,2 miles Eof Ely."], "Fen, 2 miles E of Ely."),
+        (["a mile of Ely", "a mile NE of Ely", "a mile N.E. of Ely", "a mile NE of Ely"], "a mile NE of Ely"),
+        (["-5 degrees", "5 degrees", "−5 degrees", "-5 degrees"], "-5 degrees"),
         (["K7Z-104", "X72-104", "K12-1O4", "K72-184"], "K72-104"),
         (
             ["£3.50 & [unclear]tax[/unclear]", "£3.50 & [unclear]tax[/unclear]", "£3.60 & tax"],
@@ -64,6 +66,71 @@ def test_two_identical_texts_outvote_a_third(cases, unit):
     found = Consensus(unit=unit, weighted=False).fit(table(*([other, text, text] for text, other in cases)))
     assert found.labels_.to_list() == [text.strip() for text, _ in cases]
     assert found.agreement_.between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["Quercvs", "Qvercus", "Quereus"],
+        ["Old Mill Quarry", "not stated."],
+        ["Old Mill Quarry", "not stated.", "by the river bank"],
+        ["41,207", "41, 207"],
+        [
+            "Heron Marsh near Ely, old quarry pit",
+            "Heron Marsh near Ely, not stated",
+            "Heron Marsh near Ely, by a river",
+        ],
+    ],
+)
+def test_answers_that_do_not_line_up_give_a_whole_one(answers):
+    # The other items make some words familiar, which tempts the vote to pick them from different answers.
+    found = Consensus().fit(table(answers, *[["not stated Quarry old river"]] * 3))
+    assert found.labels_[0] in answers
+    assert found.items_.loc[0, "support"] == "no match"
+
+
+def test_a_word_that_two_of_three_have_is_kept_though_they_differ_on_it():
+    found = Consensus().fit_predict(table(["2 miles of Ely", "2 miles N of Ely", "2 miles North of Ely"]))
+    assert found[0] in ("2 miles N of Ely", "2 miles North of Ely")
+
+
+@given(st.lists(st.lists(WRITING, min_size=1, max_size=5), min_size=1, max_size=3))
+def test_every_word_was_typed_and_a_counted_result_is_an_answer(cases):
+    found = Consensus().fit(table(*cases))
+    for item, answers in enumerate(cases):
+        typed = " ".join(answers).lower()
+        assert all(word.lower() in typed for word in found.words_["word"][found.words_["item"] == item])
+        if found.items_.loc[item, "support"] != "word by word":
+            assert found.labels_[item] in [answer.strip() for answer in answers]
+
+
+@pytest.mark.parametrize(
+    ("answers", "support"),
+    [
+        (["Ely", "Ely", "Ely"], "3 of 3"),
+        (["Ely", "Ely", ""], "2 of 3"),
+        (["Ely  Fen", "ely fen", "Wells"], "2 of 3 after case and spacing"),
+        (["Ely, Fen.", "Ely Fen"], "2 of 2 after case, spacing and punctuation"),
+        (["Ely", ""], "one answer"),
+        (["", ""], "2 of 2 blank"),
+        (["-5", "5"], "no match"),
+        ([".5 m", "5 m"], "no match"),
+        (["1 2", "12"], "no match"),
+        (["born in Lewes 1843", "born at Leeds 1843", "born in Leeds 1848"], "word by word"),
+    ],
+)
+def test_support(answers, support):
+    found = Consensus().fit(table(answers)).items_.loc[0]
+    assert found["support"] == support
+    assert found["agreement"] < 1 or support != "no match"
+
+
+def test_every_one_of_many_answers_votes():
+    # The most typical answers, which make the columns, all say Leeds.
+    answers = ["born in Leeds"] * 60 + [f"born in Lewes x{number}" for number in range(90)]
+    found = Consensus(weighted=False).fit(table(answers))
+    assert found.labels_[0] == "born in Lewes"
+    assert found.words_["agreement"].to_list() == pytest.approx([1, 1, 0.6])
 
 
 def test_a_recurring_slip_loses_to_the_far_commoner_word():
@@ -180,6 +247,25 @@ def test_answers_that_are_no_numbers_are_counted():
     assert found.labels_.to_list() == pytest.approx([3, np.nan, 5], nan_ok=True)
     with pytest.raises(InputError, match=r"Most answers are not numbers \('3 cm'"):
         Consensus("number").fit(table(["3 cm", "3 cm", "4"]))
+
+
+@pytest.mark.parametrize("contour", [[0, 10, 20, 50], [0.5, 7.25, 3]])
+def test_identical_contours_give_that_contour(contour):
+    found = Consensus("contour").fit(table([contour] * 3, [[0, 10, 20, 50], [0, 10, 20, 50], [9, 9, 9, 9]]))
+    assert [list(one) for one in found.labels_] == [contour, [0, 10, 20, 50]]
+
+
+def test_several_points_by_one_worker_are_refused(tmp_path):
+    frame = pd.concat([table([[10, 10]] * 3), table([[200, 200]] * 3)])
+    frame.to_csv(tmp_path / "two.csv", index=False)
+    with pytest.raises(InputError, match=r"several points on item 0.*ibcc.Marks"):
+        Consensus("point").fit(frame)
+    for options in ({}, {"repeats": "all"}):
+        with pytest.raises(InputError, match="several points"):
+            read_answers(tmp_path / "two.csv", "point", **options)
+    last = read_answers(tmp_path / "two.csv", "point", repeats="last")
+    assert list(Consensus("point").fit_predict(last).iloc[0]) == [200, 200]
+    assert Consensus("point").fit(pd.concat([frame[:3]] * 2)).items_["n_labels"].to_list() == [3]
 
 
 def test_any_distance_gives_the_set_median():

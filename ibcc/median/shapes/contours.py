@@ -20,15 +20,23 @@ _ANGLES = 2 * np.pi * np.arange(N_ANGLES) / N_ANGLES
 _RAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
-def contour_median(contours: Any, weights: Any = None, *, closed: bool = False, max_step: int = 1) -> Median:
+def contour_median(
+    contours: Any, weights: Any = None, *, closed: bool = False, max_step: int | None = None
+) -> Median:
     """The contiguous contour with the least weighted sum of absolute differences from `contours` (n, rows).
 
     A contour gives a column for each row of an image; a closed one gives a radius for each angle. The result
     has whole columns that change by at most `max_step` from row to row, and from last to first if `closed`.
+    By default it may be as steep as the steepest contour, and identical contours give that contour.
     Among ties it keeps nearest to the mean. `agreement` is the share of the weight within one column, by row.
     """
     weights = weights_for(contours, weights)
     contours = stack(contours, "contours", 1)
+    if max_step is None:
+        if (contours == contours[0]).all() and (contours % 1).any():
+            return Median(contours[0], np.zeros(len(contours)), weights, True, np.ones(contours.shape[1]))
+        steps = np.diff(contours, append=contours[:, :1] if closed else contours[:, -1:])
+        max_step = int(np.ceil(np.abs(steps).max()))
     if not isinstance(max_step, int | np.integer) or max_step < 0:
         raise InputError(f"max_step is {max_step!r}. Give a whole number of columns, 0 or more.")
     low, high = np.floor(contours.min()), np.ceil(contours.max())
@@ -141,8 +149,7 @@ def polar_median(polar: Polar, weights: np.ndarray) -> Median:
     # The grid follows the typical polygon, so that one huge one does not coarsen it.
     step = np.median(radii.max(axis=1)) / N_RADII
     steps = np.minimum(radii / step, 20 * N_RADII)
-    steepest = np.abs(steps - np.roll(steps, 1, axis=1)).max()
-    radius = step * contour_median(steps, fitting, closed=True, max_step=int(steepest) + 1).value
+    radius = step * contour_median(steps, fitting, closed=True).value
     offsets = np.where(polar.fits[:, None], np.abs(polar.radii - radius), radius.mean())
     agreement = weights @ (offsets <= 0.05 * radius.mean()) / weights.sum()
     return Median(polar.centre + radius[:, None] * _RAYS, offsets.mean(axis=1), weights, True, agreement)

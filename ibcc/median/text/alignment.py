@@ -7,6 +7,7 @@ import polars as pl
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
+from ibcc.kernels.blocks import expand_ranges
 from ibcc.kernels.compile import inlined, kernel
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.median.reliability import Rows
@@ -15,10 +16,12 @@ from ibcc.median.text.tokens import letters, starts
 # Against a gap's cost of 1. Unlike words cost more than like ones, so a misspelling finds its word.
 _NEAREST, _FARTHEST = 0.5, 1.5
 _PASSES = 2
+# Only an item's most typical answers make its columns, so that time grows with the answers and not their square.
+_CORE = 50
 # Table cells in one kernel call, which keeps Ctrl-C prompt.
 _CELLS_PER_CALL = 20_000_000
 _MATCH, _SKIP, _INSERT = 0, 1, 2
-# In votes of an item's average answer. docs/medians.md says how each was chosen.
+# In votes of an item's average answer. docs/transcriptions.md says how each was chosen.
 OMISSION = 0.8  # People leave words out more often than they invent them.
 NEAR_MISS = 0.5  # What a like word lends, times the square of the likeness.
 UNFAMILIAR = 0.25  # Taken from a word that the other items do not bear out.
@@ -37,22 +40,25 @@ def align(
 
     Answer a holds `word[token_start[a]:token_start[a + 1]]`, and item i the answers from `answer_start[i]`.
     Answers join the alignment one by one, the most typical first, each at the least sum of costs to those
-    already there. A second pass takes each out and puts it back.
+    already there. A second pass takes each out and puts it back. Those past `_CORE` are then laid beside it.
     """
+    order = _typical_first(word, token_start, answer_start)
+    tokens = expand_ranges(token_start, order)[1]
+    word, token_start = word[tokens], starts(np.diff(token_start)[order])
     column = np.full(len(word), -1, np.int32)
     width = np.zeros(len(answer_start) - 1, np.int64)
-    order = _typical_first(word, token_start, answer_start)
-    tokens = np.diff(token_start[answer_start])
+    n_answers = np.diff(answer_start)
+    n_core = np.minimum(n_answers, _CORE)
     longest = np.maximum.reduceat(np.diff(token_start), answer_start[:-1])
-    cells_per_step = longest**2 + 4 * tokens + 1
-    steps = _PASSES * np.diff(answer_start)
+    cells_per_step = longest**2 + 4 * longest * n_core + 1
+    steps = n_answers + (_PASSES - 1) * n_core
     batch = np.cumsum(cells_per_step * steps) // _CELLS_PER_CALL
     # An item too large for one call forms a batch of its own, and is aligned a few steps at a time.
     large = np.flatnonzero(cells_per_step * steps > _CELLS_PER_CALL)
     edges = np.unique(np.r_[0, np.flatnonzero(np.diff(batch)) + 1, large, large + 1, len(width)])
 
     def run(call: tuple[int, int, int, int]) -> None:
-        _align_items(word, token_start, answer_start, order, signature, column, width, *call)
+        _align_items(word, token_start, answer_start, signature, column, width, *call)
 
     calls = []
     for first, last in itertools.pairwise(edges):
@@ -62,7 +68,13 @@ def align(
     n_threads = thread_count(n_jobs, len(word))
     for turn in range(max(map(len, calls))):
         run_all(run, [batch_calls[turn] for batch_calls in calls if turn < len(batch_calls)], n_threads)
-    return column, width
+
+    # A word for which the core had no column gets one of its own, after the others.
+    strays = np.flatnonzero(column < 0)
+    item = np.searchsorted(token_start[answer_start], strays, side="right") - 1
+    column[strays] = width[item] + np.arange(len(item)) - np.searchsorted(item, item)
+    column[tokens] = column.copy()
+    return column, width + np.bincount(item, minlength=len(width))
 
 
 @kernel
@@ -103,7 +115,6 @@ def _align_items(
     word: np.ndarray,
     token_start: np.ndarray,
     answer_start: np.ndarray,
-    order: np.ndarray,
     signature: np.ndarray,
     column: np.ndarray,
     width: np.ndarray,
@@ -115,33 +126,44 @@ def _align_items(
     """Take these steps for these items. Each step places one answer, or places it anew."""
     for item in range(first_item, last_item):
         first, n_answers = answer_start[item], answer_start[item + 1] - answer_start[item]
-        low, high = token_start[first], token_start[first + n_answers]
-        for step in range(first_step, min(last_step, _PASSES * n_answers)):
-            answer = order[first + step % n_answers]
+        n_core = min(n_answers, _CORE)
+        low, high = token_start[first], token_start[first + n_core]
+        for step in range(first_step, min(last_step, n_answers + (_PASSES - 1) * n_core)):
+            in_core = step < _PASSES * n_core
+            answer = first + (step % n_core if in_core else step - (_PASSES - 1) * n_core)
             n_others = 0
-            for place in range(first, first + min(step, n_answers)):
-                other = order[place]
+            for other in range(first, first + min(step, n_core)):
                 n_others += other != answer and token_start[other + 1] > token_start[other]
-            begin, end = token_start[answer] - low, token_start[answer + 1] - low
+            own = slice(token_start[answer], token_start[answer + 1])
+            column[own] = -1
             width[item] = _place(
-                word[low:high], column[low:high], begin, end, width[item], n_others, signature
+                word[own],
+                column[own],
+                word[low:high],
+                column[low:high],
+                width[item],
+                n_others,
+                signature,
+                in_core,
             )
 
 
 @kernel
 def _place(
+    own_word: np.ndarray,
+    own_column: np.ndarray,
     word: np.ndarray,
     column: np.ndarray,
-    begin: int,
-    end: int,
     width: int,
     n_others: int,
     signature: np.ndarray,
+    may_widen: bool,
 ) -> int:
-    """Align tokens begin..end to the columns of the other tokens, renumber all, and return the new width."""
-    length = end - begin
-    for token in range(begin, end):
-        column[token] = -1
+    """Align an answer's words to the columns of the placed tokens, and return the new width.
+
+    If it `may_widen` them, all are renumbered. Otherwise a word that matches no column stays at -1.
+    """
+    length = len(own_word)
     # Each column's distinct words, as a list linked through the first token of each.
     head, filled = np.full(width, -1, np.int64), np.zeros(width, np.int64)
     following, copies = np.zeros(len(word), np.int64), np.zeros(len(word), np.int64)
@@ -172,8 +194,8 @@ def _place(
         while member >= 0:
             theirs = signature[word[member]]
             for j in range(length):
-                if word[begin + j] != word[member]:
-                    ours = signature[word[begin + j]]
+                if own_word[j] != word[member]:
+                    ours = signature[own_word[j]]
                     shared = _count_bits(ours & theirs) / _count_bits(ours | theirs)
                     match[j] += copies[member] * (_FARTHEST - (_FARTHEST - _NEAREST) * shared)
             member = following[member]
@@ -199,13 +221,14 @@ def _place(
             from_end[at] = n_columns
         if choice != _SKIP:
             j -= 1
-            own[j] = n_columns
-        n_columns += choice != _SKIP or filled[at] > 0
+            own[j] = n_columns if may_widen or choice == _MATCH else -1
+        n_columns += (choice != _SKIP and may_widen) or (choice != _INSERT and filled[at] > 0)
     for token in range(len(word)):
-        if begin <= token < end:
-            column[token] = n_columns - 1 - own[token - begin]
-        elif column[token] >= 0:
+        if column[token] >= 0:
             column[token] = n_columns - 1 - from_end[column[token]]
+    for j in range(length):
+        if own[j] >= 0:
+            own_column[j] = n_columns - 1 - own[j]
     return n_columns
 
 
@@ -257,9 +280,9 @@ class Ballot:
         self.familiar[self.borrower[commoner & (self.likeness > 0.5)]] = False
 
         # A short answer that shares few words with the rest is junk, and its omissions mean little.
-        echoed = self.copies > 1
-        echoed[self.borrower[self.likeness > 0.5]] = True
-        self.echo = self._by_answer(echoed[self.candidate]) / np.maximum(length, 1)
+        self.echoed = self.copies > 1
+        self.echoed[self.borrower[self.likeness > 0.5]] = True
+        self.echo = self.by_answer(self.echoed[self.candidate]) / np.maximum(length, 1)
         coverage = length / np.maximum(np.maximum.reduceat(length, rows.start[:-1]), 1)[rows.item]
         self.credit = np.minimum(np.maximum(2 * self.echo, coverage), 1)
 
@@ -272,21 +295,63 @@ class Ballot:
         self.weights, self.turnout = weights, rows.total(weights * written)
         self.votes = np.bincount(self.candidate, weights[self.answer])
         lent = np.bincount(self.borrower, self.likeness**2 * self.votes[self.lender], len(self.votes))
-        score = self.votes + NEAR_MISS * lent - UNFAMILIAR * ~self.familiar
+        score = self.score = self.votes + NEAR_MISS * lent - UNFAMILIAR * ~self.familiar
         self.winner = winners(self.candidate_column, score)
 
         omitting = weights * self.credit
         omitted = rows.total(omitting)[self.column_item] - np.bincount(self.column, omitting[self.answer])
         # Blanks count as skips, unless they are the majority and nobody confirms anybody's words.
         blank = (rows.total(~written) > rows.count / 2) & (rows.total(self.echo) == 0)
-        self.kept = ((score[self.winner] > OMISSION * omitted) | (omitted < 1e-9)) & ~blank[self.column_item]
+        # Two in three who have a word in a place show that there is one, even if they differ on what it is.
+        attested = 3 * np.bincount(self.column) >= 2 * rows.total(written)[self.column_item]
+        self.kept = ((score[self.winner] > OMISSION * omitted) | attested) & ~blank[self.column_item]
+        return self.distances()
 
+    def distances(self) -> np.ndarray:
+        """The share of each answer's words that differ from the result."""
         in_result = self.kept[self.column]
-        size = np.bincount(self.column_item, self.kept, len(rows.count))[rows.item] + self._by_answer(
-            ~in_result
-        )
-        matching = self._by_answer(in_result & (self.winner[self.column] == self.candidate))
+        size = self._by_item(self.kept)[self.rows.item] + self.by_answer(~in_result)
+        matching = self.by_answer(in_result & (self.winner[self.column] == self.candidate))
         return (size - matching) / np.maximum(size, 1)
+
+    def mend_patchwork(self) -> None:
+        """Take each stretch of words that nobody confirms from one answer, and not a word from each."""
+        confirmed = self.kept & self.echoed[self.winner]
+        stretch = np.cumsum(confirmed | (np.diff(self.column_item, prepend=-1) != 0))
+        loose = self.kept & ~confirmed
+        patchy = ~confirmed & (np.bincount(stretch, loose)[stretch] > 1)
+        tokens = np.flatnonzero(patchy[self.column])
+        column = self.column[tokens]
+        stretches, _, version = tally(stretch[column], self.answer[tokens])
+        merit = np.where(self.kept[column], self.score[self.candidate[tokens]], -OMISSION)
+        self._adopt(patchy, tokens[np.isin(version, winners(stretches, np.bincount(version, merit)))])
+
+    def prefer_whole_answers(self, wording: np.ndarray, style: np.ndarray) -> np.ndarray:
+        """Make one answer an item's result, unless the answers line up and the vote improves on them all.
+
+        Answers with the same words have the same `wording`, and `style` decides among them. Returns each
+        item's answer, or -1 where the vote stands.
+        """
+        rows, written = self.rows, self.length > 0
+        n_written, n_kept = rows.total(written), self._by_item(self.kept)
+        twins = tally(rows.item, wording)[2]
+        is_majority = written & (np.bincount(twins)[twins] > np.maximum(n_written / 2, 1)[rows.item])
+        distance = np.where(is_majority, -1, self.distances())
+        merit = -distance.round(9) + 1e-10 * style / rows.total(style)[rows.item].clip(min=1)
+        # A blank is as far as can be from any words, and must not win a tie with them.
+        nearest = winners(rows.item, 1e6 * merit - (~written & (n_kept > 0)[rows.item]))
+        lined_up = (n_written > 2) & (2 * self._by_item(self.kept & self.echoed[self.winner]) > n_kept)
+        whole = np.where(lined_up & (distance[nearest] > 0), -1, nearest)
+        self._adopt(
+            (whole >= 0)[self.column_item], np.flatnonzero(whole[rows.item[self.answer]] == self.answer)
+        )
+        return whole
+
+    def _adopt(self, columns: np.ndarray, tokens: np.ndarray) -> None:
+        """Let these tokens be the result in the marked columns."""
+        self.kept[columns] = False
+        self.kept[self.column[tokens]] = True
+        self.winner[self.column[tokens]] = self.candidate[tokens]
 
     def shared_mistakes(self) -> float:
         """The chance that a given other answer repeats a word that lost the vote."""
@@ -294,7 +359,11 @@ class Ballot:
         chances = copies @ (self.rows.count[self.column_item[column]] - 1)
         return float(copies @ (copies - 1) / (chances + 100))  # The 100 steadies small data sets.
 
-    def _by_answer(self, per_token: np.ndarray) -> np.ndarray:
+    def _by_item(self, per_column: np.ndarray) -> np.ndarray:
+        return np.bincount(self.column_item, per_column, len(self.rows.count))
+
+    def by_answer(self, per_token: np.ndarray) -> np.ndarray:
+        """The sum of a value over each answer's tokens."""
         return np.bincount(self.answer, per_token, len(self.length))
 
 

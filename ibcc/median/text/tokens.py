@@ -16,12 +16,14 @@ _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 _MARK = r"[\p{M}\u200c\u200d]"
 _RUN = rf"{_LETTER}(?:{_LETTER}|{_MARK})*"
 _MARKUP = r"\[/?[a-z]+\]"  # Zooniverse's [unclear]...[/unclear] and its like.
+# A sign or a leading decimal point is part of its number, but not the dash of 10-12 or the point of "no.5".
+_SIGN = r"\B(?:[-+−–]\.?|\.)"
 _CHARACTER = rf"(?s:.){_MARK}*"
 
 # A word that would fuse with the next one if nothing stood between them.
-SPACED_WORD = rf"(?:\d+(?:[.,:]\d+)+(?:{_RUN})?|{_RUN})(?:['’ʼ]{_RUN})*"
+SPACED_WORD = rf"(?:(?:{_SIGN}\d+(?:[.,:]\d+)*|\d+(?:[.,:]\d+)+)(?:{_RUN})?|{_RUN})(?:['’ʼ]{_RUN})*"
 # For transcriptions. Spaces and punctuation lie between the words.
-LOOSE = {"word": rf"{_MARKUP}|{SPACED_WORD}|[{_UNSPACED}\p{{S}}&%#@§]{_MARK}*", "character": _CHARACTER}
+LOOSE = {"word": rf"{_MARKUP}|{SPACED_WORD}|[{_UNSPACED}\p{{S}}&%#@§′″]{_MARK}*", "character": _CHARACTER}
 # For plain edit distance. Punctuation is part of its word.
 _STRICT = {"word": rf"{_UNSPACED}{_MARK}*|[\S--{_UNSPACED}]+", "character": _CHARACTER}
 
@@ -57,8 +59,8 @@ def join(parts: Sequence[str], unit: str) -> str:
 
 
 def fold(tokens: pl.Series) -> pl.Series:
-    """Tokens without the differences of case, width and apostrophe that are not disagreements."""
-    return tokens.str.normalize("NFKC").str.to_lowercase().str.replace_all("[’ʼ]", "'")
+    """Tokens without the differences of case, width, apostrophe and dash that are not disagreements."""
+    return tokens.str.normalize("NFKC").str.to_lowercase().str.replace_many(list("’ʼ−–"), list("''--"))
 
 
 def letters(words: pl.Series) -> tuple[np.ndarray, np.ndarray]:

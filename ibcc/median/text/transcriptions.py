@@ -1,9 +1,8 @@
-"""Transcriptions across a data set: vote on the words, then on their case, spelling and punctuation."""
+"""Transcriptions across a data set: a vote on each word where the answers line up, or else a whole answer."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from ibcc.errors import InputError
@@ -16,6 +15,8 @@ MAX_TOKENS = 5000
 # Where they never do, two who agree are nearly always right, and reliability does little more than break ties.
 _SHARED_MISTAKES, _LEAST_POWER = 0.05, 0.2
 _JUDGING = 0.5
+# Stands between the halves of a word that another answer has as two.
+_FUSED = "\0"
 
 
 class Texts(Kind):
@@ -24,7 +25,7 @@ class Texts(Kind):
     def __init__(
         self, texts: Any, rows: Rows, items: Any, unit: str = "word", n_jobs: int | None = None
     ) -> None:
-        self.rows, self.unit, self.n_jobs = rows, tokens.check_unit(unit), n_jobs
+        self.rows, self.unit = rows, tokens.check_unit(unit)
         # NUL marks the words' places later on, and a no-break space should not split the vote on a space.
         self.texts = tokens.clean(texts).str.replace_many(["\0", "\xa0"], ["", " "]).str.strip_chars()
         found = self.texts.str.extract_all(tokens.LOOSE[unit])
@@ -34,8 +35,28 @@ class Texts(Kind):
                 f"An answer on item {items[rows.item[length.argmax()]]} has {length.max():,} {unit}s, and the "
                 f"limit is {MAX_TOKENS:,}. Split the texts into pages or lines."
             )
-        self.form, self.forms = _encode(found.filter(length > 0).explode().drop_nulls())
+        between = self.texts.str.replace_all(tokens.LOOSE[unit], "\0").str.split("\0")
+        is_ending = np.zeros(length.sum() + len(length), bool)
+        is_ending[np.cumsum(length + 1) - 1] = True
+        answer = np.repeat(np.arange(len(length)), length)
+        typed = pl.DataFrame(
+            {
+                "answer": answer,
+                "item": rows.item[answer],
+                "form": found.filter(length > 0).explode().drop_nulls(),
+                "before": between.explode().filter(~is_ending),
+            }
+        )
+        if unit == "word":
+            typed = _with_fused_words_split(typed)
+        self.form, self.forms = _encode(typed["form"])
+        self.mark, self.marks = _encode(typed["before"])
+        self.ending, self.endings = _encode(between.list.last())
         word, vocabulary = _encode(tokens.fold(self.forms))
+        length = np.bincount(typed["answer"], minlength=len(length))
+        self.wording = _encode(_join(vocabulary.gather(word[self.form]), typed["answer"], "\0", len(length)))[
+            0
+        ]
         self.ballot = Ballot(word[self.form], length, vocabulary, rows, n_jobs)
         self.ballot.vote(np.ones(len(length)))
         self.power = np.clip(self.ballot.shared_mistakes() / _SHARED_MISTAKES, _LEAST_POWER, 1)
@@ -49,102 +70,149 @@ class Texts(Kind):
         return self.ballot.vote(self.rows.without_dictators(self.reliability**power))
 
     def columns(self) -> dict[str, Any]:
-        ballot, rows = self.ballot, self.rows
-        distances = self._vote(self.power)
-        kept = np.flatnonzero(ballot.kept)
-        item, support = ballot.column_item[kept], ballot.votes[ballot.winner[kept]]
-        # Each token's place among all the results' words, or -1.
-        place = np.where(ballot.kept, np.cumsum(ballot.kept) - 1, -1)[ballot.column]
-        backs = (place >= 0) & (ballot.winner[ballot.column] == ballot.candidate)
-        words = self.forms.gather(self._elect(place, self.form, backs, len(kept)))
-        if self.unit == "word":
-            words = self._respell(words, support, place, kept)
-        before, ending = self._punctuation(words, place, item)
-
-        agreement = (support / ballot.turnout[item]).round(5)
-        position = np.arange(len(item)) - np.searchsorted(item, item)
-        self.words = pl.DataFrame({"item": item, "position": position, "word": words, "agreement": agreement})
-        doubtful = agreement <= 0.5
-        joined = _join(before + words, item, "", len(rows.count)) + ending
+        ballot, rows, n_items = self.ballot, self.rows, len(self.rows.count)
+        self._vote(self.power)
+        ballot.mend_patchwork()
+        whole = ballot.prefer_whole_answers(self.wording, self._style())
+        words, ending = self._compose(whole)
+        label = _join(words["before"] + words["word"], words["item"], "", n_items) + ending
+        position = pl.int_range(pl.len()).over("item").alias("position")
+        self.words = words.select("item", position, "word", "agreement")
+        doubtful = words.filter(pl.col("agreement") <= 0.5)
+        distances = ballot.distances()
+        n_matching, support = self._support(label, distances, whole)
         return {
-            "label": joined.to_pandas().array,
+            "label": label.to_pandas().array,
             "agreement": rows.mean(1 - distances),
-            "doubtful": _join(words.filter(doubtful), item[doubtful], " | ", len(rows.count))
-            .to_pandas()
-            .array,
+            "n_matching": n_matching,
+            "support": support.to_pandas().array,
+            "doubtful": _join(doubtful["word"], doubtful["item"], " | ", n_items).to_pandas().array,
         }
 
-    def _elect(
-        self, seat: np.ndarray, choice: np.ndarray, voice: np.ndarray, n_seats: int, answer: Any = None
-    ) -> np.ndarray:
-        """Each seat's choice with the most weight times `voice`, or -1. Rows are tokens, or else of `answer`."""
-        voting = voice > 0
-        weight = (
-            self.ballot.weights[(self.ballot.answer if answer is None else answer)[voting]] * voice[voting]
-        )
-        seats, choices, pair = tally(seat[voting], choice[voting])
-        best, elected = winners(seats, np.bincount(pair, weight)), np.full(n_seats, -1)
-        elected[seats[best]] = choices[best]
-        return elected
-
-    def _respell(
-        self, words: pl.Series, support: np.ndarray, place: np.ndarray, kept: np.ndarray
-    ) -> pl.Series:
-        """Vote letter by letter where three or more all spell an unfamiliar word differently."""
+    def _style(self) -> np.ndarray:
+        """How much of the weight shares each answer's capitals and punctuation."""
         ballot = self.ballot
-        winner = ballot.winner[kept]
-        unsettled = (
-            (ballot.copies[winner] == 1) & ~ballot.familiar[winner] & (np.bincount(ballot.column)[kept] > 2)
-        )
-        if not unsettled.any():
-            return words
-        voters = np.flatnonzero((place >= 0) & unsettled[place])
-        voters = voters[np.argsort(place[voters], kind="stable")]
-        places, word = np.unique(place[voters], return_inverse=True)
-        spellings = self.forms.gather(self.form[voters]).str.head(MAX_TOKENS)
-        letters = Texts(spellings, Rows(word, word, len(places)), places, "character", self.n_jobs)
-        letters.solve(ballot.weights[ballot.answer[voters]])
-        result = letters.columns()
-        spelt = pl.Series(pd.Series(result["label"]))
-        # Unrelated words would blend into nonsense, so every letter needs a majority.
-        clear = np.asarray(result["doubtful"] == "") & (result["agreement"] > 0.5)
-        clear &= (tokens.fold(spelt) != tokens.fold(words.gather(places))).to_numpy()
-        support[places[clear]] = 0
-        return words.scatter(places[clear], spelt.filter(clear))
 
-    def _punctuation(
-        self, words: pl.Series, place: np.ndarray, item: np.ndarray
-    ) -> tuple[pl.Series, pl.Series]:
-        """What stands before each word of the results, and at the end of each result."""
+        def shared(seat: np.ndarray, choice: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            pair = tally(seat, choice)[2]
+            return np.bincount(pair, weights)[pair]
+
+        weights = ballot.weights[ballot.answer]
+        inside = shared(ballot.column, self.form, weights)
+        inside += shared(ballot.column, self.mark, weights * self._clarity())
+        return ballot.by_answer(inside) + shared(self.rows.item, self.ending, ballot.weights)
+
+    def _clarity(self) -> np.ndarray:
+        """By token, what its spacing counts for. A space is more often lost than added, so it wins a tie."""
+        return np.where((self.marks == _FUSED).to_numpy()[self.mark], 0.999, 1.0)
+
+    def _compose(self, whole: np.ndarray) -> tuple[pl.DataFrame, pl.Series]:
+        """The results' words, with their item, agreement and what stands before them; and each result's ending."""
         ballot, rows = self.ballot, self.rows
-        between = self.texts.str.replace_all(tokens.LOOSE[self.unit], "\0").str.split("\0").explode()
-        mark, marks = _encode(between)
-        marks = marks.append(pl.Series([""]))  # For the seats that nobody votes on, which hold -1.
-        token_start, every_answer = tokens.starts(ballot.length), np.arange(len(ballot.length))
+        kept = np.flatnonzero(ballot.kept)
+        item = ballot.column_item[kept]
+        # Where an answer is taken whole, it alone has a say.
+        say = ballot.weights * ((whole[rows.item] < 0) | (whole[rows.item] == np.arange(len(rows.item))))
+        # Each token's place among all the results' words, or -1.
+        place = np.where(ballot.kept, np.cumsum(ballot.kept) - 1, -1)[ballot.column]
+        voice = say[ballot.answer] * (place >= 0)
+        backs = ballot.winner[ballot.column] == ballot.candidate
+        word = _elect(place, self.form, voice * backs, self.forms, len(kept))
+
         opens_result = np.diff(item, prepend=-1, append=-1) != 0
         opens_answer = np.diff(ballot.answer, prepend=-1) != 0
         # Those who have both neighbours decide. Others who have the word count only if there are none.
-        follows = ~opens_answer & (np.roll(place, 1) == place - 1)
-        voice = np.where(opens_result[place], opens_answer, follows + 1e-6 * ~opens_answer) * (place >= 0)
-        before = marks.gather(
-            self._elect(place, mark[np.arange(len(place)) + ballot.answer], voice, len(item))
+        follows, clarity = ~opens_answer & (np.roll(place, 1) == place - 1), self._clarity()
+        voice *= np.where(
+            opens_result[place], opens_answer, follows * clarity + 1e-6 * (~opens_answer & (clarity == 1))
         )
+        before = _elect(place, self.mark, voice, self.marks, len(kept))
         if self.unit == "word":
-            spaced = self._is_spaced(words)
-            fused = (before == "").to_numpy() & spaced & np.roll(spaced, 1) & ~opens_result[:-1]
-            before = before.scatter(np.flatnonzero(fused), " ")
+            spaced = word.str.contains(f"^{tokens.SPACED_WORD}$").to_numpy()
+            touching = (before == "").to_numpy() & spaced & np.roll(spaced, 1) & ~opens_result[:-1]
+            before = before.scatter(np.flatnonzero(touching & (whole[item] < 0)), " ")
 
-        last = np.append(place, -1)[np.where(ballot.length > 0, token_start[1:] - 1, -1)]
-        wordless = np.bincount(item, minlength=len(rows.count))[rows.item] == 0
-        closes = np.where(wordless, ballot.length == 0, (last >= 0) & opens_result[last + 1])
-        ending = self._elect(
-            rows.item, mark[token_start[1:] + every_answer], closes, len(rows.count), every_answer
+        last = np.append(place, -1)[np.where(ballot.length > 0, np.cumsum(ballot.length) - 1, -1)]
+        closes = (whole[rows.item] >= 0) | ((last >= 0) & opens_result[last + 1])
+        agreement = (ballot.votes[ballot.winner[kept]] / ballot.turnout[item]).round(5)
+        words = pl.DataFrame({"item": item, "before": before, "word": word, "agreement": agreement})
+        if (is_half := before == _FUSED).any():
+            words = words.group_by((~is_half).cum_sum().alias("whole"), maintain_order=True).agg(
+                pl.col("item", "before").first(), pl.col("word").str.join(""), pl.col("agreement").min()
+            )
+        return words, _elect(rows.item, self.ending, say * closes, self.endings, len(rows.count))
+
+    def _support(
+        self, label: pl.Series, distances: np.ndarray, whole: np.ndarray
+    ) -> tuple[np.ndarray, pl.Series]:
+        """How many answers match each result, and that in words."""
+        rows, result = self.rows, label.gather(self.rows.item)
+        # An answer without words, such as "?", matches only itself.
+        exact = (self.texts == result).to_numpy()
+        same_words = (distances == 0) & (self.ballot.length > 0)
+        spaced = exact.copy()
+        alike = same_words & ~exact
+        ours, theirs = (
+            texts.filter(alike).str.to_lowercase().str.replace_all(r"\s+", "")
+            for texts in (result, self.texts)
         )
-        return before, marks.gather(ending)
+        spaced[alike] = ours == theirs
+        counts = {
+            "exact": rows.total(exact),
+            "spaced": rows.total(spaced),
+            "matches": rows.total(exact | same_words),
+            "written": rows.total((self.texts != "").to_numpy()),
+            "n": rows.count,
+        }
+        table = pl.DataFrame(counts).cast(pl.Int64).with_columns(label=label, whole=whole)
+        matches, share = pl.col("matches"), pl.format("{} of {}", "matches", "n")
+        support = (
+            pl.when(pl.col("whole") < 0)
+            .then(pl.lit("word by word"))
+            .when(matches == 1)
+            .then(pl.when(pl.col("written") > 1).then(pl.lit("no match")).otherwise(pl.lit("one answer")))
+            .when(pl.col("label") == "")
+            .then(share + " blank")
+            .when(matches == pl.col("exact"))
+            .then(share)
+            .when(matches == pl.col("spaced"))
+            .then(share + " after case and spacing")
+            .otherwise(share + " after case, spacing and punctuation")
+        )
+        return table["matches"].to_numpy(), table.select(support).to_series()
 
-    @staticmethod
-    def _is_spaced(words: pl.Series) -> np.ndarray:
-        return words.str.contains(f"^{tokens.SPACED_WORD}$").to_numpy()
+
+def _with_fused_words_split(typed: pl.DataFrame) -> pl.DataFrame:
+    """The tokens, with "Eof" as two where another answer on the item has "E of", so that they line up."""
+    form, lower = pl.col("form"), pl.col("lower")
+    typed = typed.with_row_index().with_columns(lower=form.str.to_lowercase())
+    pairs = typed.with_columns(second=lower.shift(-1), cut=form.str.len_chars()).filter(
+        pl.col("answer") == pl.col("answer").shift(-1),
+        pl.col("before").shift(-1) != "",
+        (lower + lower.shift(-1)).is_in(lower.unique().implode()),
+    )
+    # "1 2" is not "12".
+    pairs = pairs.filter(~(lower.str.contains(r"\d$") & pl.col("second").str.contains(r"^\d")))
+    cuts = pairs.group_by("item", lower + pl.col("second")).agg(pl.col("cut").min())
+    fused = typed.join(cuts, on=["item", "lower"], maintain_order="left")
+    rows = np.sort(np.r_[np.arange(len(typed)), fused["index"]], kind="stable")
+    first = fused["index"].to_numpy() + np.arange(len(fused))
+    halves = fused.select(first=form.str.slice(0, "cut"), second=form.str.slice("cut"))
+    typed = typed.select("answer", "form", "before")[rows]
+    return typed.with_columns(
+        typed["form"].scatter(first, halves["first"]).scatter(first + 1, halves["second"]),
+        typed["before"].scatter(first + 1, _FUSED),
+    )
+
+
+def _elect(
+    seat: np.ndarray, choice: np.ndarray, voice: np.ndarray, texts: pl.Series, n_seats: int
+) -> pl.Series:
+    """For each seat, the one of `texts` that is chosen with the most voice. It is empty where nobody has any."""
+    voting = voice > 0
+    seats, choices, pair = tally(seat[voting], choice[voting])
+    best = winners(seats, np.bincount(pair, voice[voting]))
+    return pl.repeat("", n_seats, eager=True).scatter(seats[best], texts.gather(choices[best]))
 
 
 def _encode(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
@@ -155,7 +223,7 @@ def _encode(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return np.argsort(order)[coded.indices.to_numpy()], distinct.gather(order)
 
 
-def _join(pieces: pl.Series, item: np.ndarray, separator: str, n_items: int) -> pl.Series:
+def _join(pieces: pl.Series, item: Any, separator: str, n_items: int) -> pl.Series:
     """Each item's pieces as one text, empty where it has none."""
     table = pl.DataFrame({"item": item, "piece": pieces})
     joined = table.group_by("item").agg(pl.col("piece").str.join(separator))
