@@ -1,0 +1,22 @@
+"""A slider or a measurement: each item's robust mean."""
+
+import pandas as pd
+import polars as pl
+
+from ibcc.data.spelling import parse_numbers
+from ibcc.kinds.text import Typed
+
+
+class Number(Typed):
+    """A result is settled when two give it and nobody differs, or most of three or more are near it."""
+
+    details = ("spread", "agreement")
+
+    def is_settled(self, found: pd.DataFrame) -> pd.Series:
+        n = found["n_labels"]
+        return ((n > 1) & (found["spread"] == 0)) | ((n > 2) & (found["agreement"] > 0.5))
+
+    def as_results(self, known: pd.Series) -> pd.Series:
+        return pd.Series(
+            parse_numbers(pl.Series(known.astype(str).tolist(), dtype=pl.String))[0], known.index
+        )

@@ -1,0 +1,144 @@
+"""A text box: each item's transcriptions reconciled, with the support for the result."""
+
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.ids import match
+from ibcc.data.merging import merge_by_item
+from ibcc.data.question import Question
+from ibcc.kinds.base import STATUS, QuestionModel, Tables, size_phrase
+from ibcc.median.consensus import Consensus
+from ibcc.text import count, percent
+
+# Review shows no more of an item's answers.
+_MOST_SHOWN = 20
+
+
+class Typed(QuestionModel):
+    """What text and numbers share: a `Consensus`, which gives an agreement and no probability."""
+
+    model: Consensus
+    details: tuple[str, ...]
+    """The columns of the consensus that go into subjects.csv."""
+
+    def fit(self) -> Self:
+        model = Consensus(
+            self.question.kind, weighted=self.settings.method != "vote", n_jobs=self.settings.n_jobs
+        )
+        self.model = model.fit(self.labels, item_weight=self.context.applies)
+        return self
+
+    def predict(self, question: Question) -> QuestionModel:
+        return type(self)(question, replace(self.context, gold=(), applies=None)).fit()
+
+    def is_settled(self, found: pd.DataFrame) -> pd.Series:
+        """Whether each row of the consensus needs no second look."""
+        raise NotImplementedError
+
+    def as_results(self, known: pd.Series) -> pd.Series:
+        """Gold in the form that results have."""
+        raise NotImplementedError
+
+    def values(self) -> np.ndarray:
+        """Each row's answer, in that form."""
+        return self.as_results(self.labels.answers.to_series()).to_numpy()[self.labels.answer]
+
+    def items(self) -> pd.DataFrame:
+        return self._items
+
+    @cached_property
+    def _items(self) -> pd.DataFrame:
+        found, labels = self.model.items_, self.labels
+        result, status = (
+            found["label"].copy(),
+            np.where(self.is_settled(found), "settled", "open").astype(object),
+        )
+        gold = reduce(merge_by_item, [source.known for source in self.context.gold], labels.gold)
+        if gold is not None:
+            known = self.as_results(gold).dropna()
+            rows = match(known.index, found.index)
+            result.iloc[rows[rows >= 0]], status[rows[rows >= 0]] = known[rows >= 0].to_numpy(), "gold"
+        n = np.bincount(labels.item)
+        columns = {
+            "result": result,
+            "status": pd.Categorical(status, dtype=STATUS),
+            "p": np.nan,
+            "n": n,
+            "votes": np.bincount(labels.item, self.values() == result.to_numpy()[labels.item]) / n,
+        }
+        return pd.DataFrame(columns).join(found[list(self.details)])
+
+    def workers(self) -> pd.DataFrame:
+        return self.model.workers_
+
+    def review(self) -> pd.DataFrame:
+        """The open items with what people typed, the least agreed first."""
+        items, labels = self.items(), self.labels
+        doubtful = items[items["status"] == "open"].sort_values("agreement", kind="stable")
+        rows = np.flatnonzero(labels.items.isin(doubtful.index)[labels.item])
+        typed = pd.Series(labels.answers.astype(str)[labels.answer[rows]], labels.items[labels.item[rows]])
+        place = typed.groupby(level=0).cumcount()
+        answers = {f"answer_{at + 1}": typed[place == at] for at in np.unique(place)[:_MOST_SHOWN]}
+        return doubtful[["result", *self.details]].rename(columns={"result": "label"}).assign(**answers)
+
+    def tables(self) -> Tables:
+        items = self.items()
+        yield "items", self.model.items_.assign(label=items["result"], status=items["status"])
+        yield "workers", self.workers()
+        yield "review", self.review()
+
+    def findings(self) -> list[str]:
+        status = self.items()["status"]
+        settled, doubtful = (int((status == name).sum()) for name in ("settled", "open"))
+        share = f" ({percent(settled / (settled + doubtful))})" if settled + doubtful else ""
+        return [
+            f"From {size_phrase(self.labels)}, {count(settled, 'result is', 'results are')} agreed{share}, "
+            f"and {count(doubtful, 'goes', 'go')} to review."
+        ]
+
+
+class Text(Typed):
+    """A result is settled when most of those who wrote gave it, or gave each of its words."""
+
+    details = ("support", "agreement")
+
+    def is_settled(self, found: pd.DataFrame) -> pd.Series:
+        written = np.bincount(self.labels.item, self.values() != "")
+        # One person's words against the others' blanks are worth a look.
+        is_blank = (found["label"] == "") & (written > 0)
+        is_majority = found["n_matching"] > np.maximum(written / 2, 1)
+        return ~is_blank & (is_majority | ((found["n_matching"] == 0) & (found["doubtful"] == "")))
+
+    def as_results(self, known: pd.Series) -> pd.Series:
+        return known.astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
+
+    def tables(self) -> Tables:
+        yield from super().tables()
+        yield "words", self.model.words_
+
+    def support(self) -> pd.Series:
+        """How many of the items without gold have each sort of support."""
+        items = self.items()
+        support = items["support"][items["status"] != "gold"]
+        sorts = support.str.replace(r"^(\d+) of \1\b", "all", regex=True)
+        return sorts.str.replace(r"^\d+ of \d+", "some", regex=True).value_counts()
+
+    def findings(self) -> list[str]:
+        support = self.support()
+        doubts = {
+            "no match": "no two answers match on {}",
+            "one answer": "only one person wrote on {}",
+            "word by word": "the result is voted word by word, and is nobody's whole answer, on {}",
+        }
+        parts = [
+            text.format(count(support[sort], "item")) for sort, text in doubts.items() if sort in support
+        ]
+        return [*super().findings(), *[f"{'; '.join(parts).capitalize()}."] * bool(parts)]
+
+    @staticmethod
+    def read_gold(source: Any, **options: Any) -> Any:
+        return QuestionModel.read_gold(source, **options | {"free_text": True, "keep_case": True})
