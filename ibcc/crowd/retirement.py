@@ -9,7 +9,8 @@ import pandas as pd
 
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.data.ids import match
-from ibcc.errors import InputError, listing
+from ibcc.data.labels import Labels
+from ibcc.errors import InputError, listing, notify
 from ibcc.kernels.grouping import repeated_rows, tally
 from ibcc.models.base import best_class
 
@@ -37,8 +38,8 @@ class RetirementRule:
     min_labels
         No item is settled on fewer labels.
     max_labels
-        An item that is not settled after this many needs an expert. By default that is once it has
-        had 5 to 30 labels, from workers good enough to have settled a typical item 2.5 times over.
+        An item that is not settled after this many needs an expert. By default the limit lies between 5
+        and 30, and is lower where the item's workers are good.
     """
 
     error_rate: float | None = None
@@ -66,16 +67,53 @@ class RetirementRule:
         wrong = 1 - np.eye(len(classes))
         return wrong / self.asked_error if self.asked_error else _cost_matrix(self.costs, classes, wrong)
 
-    def decide(self, view: CrowdView, exhausted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's status code and class code. `exhausted` marks those with no one left to ask."""
+    def decide(
+        self, view: CrowdView, exhausted: np.ndarray | bool, chosen: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's status code and class code.
+
+        `exhausted` marks those with no one left to ask. `chosen` holds classes that a cut has decided.
+        """
         losses, n_labels = self.losses(view.classes), np.diff(view.labels.by_item[0])
         expected = view.proba @ losses
         decision = best_class(view.proba if self.asked_error else -expected)
+        if chosen is not None and self.asked_error:
+            decision = chosen
         sure = expected[np.arange(len(expected)), decision] <= 1 + 1e-12
         status = np.where(exhausted | self._is_stuck(view, n_labels), EXPERT, OPEN)
         status[sure & (n_labels >= self.min_labels)] = SETTLED
         status[view.problem.gold >= 0] = GOLD
         return status, decision
+
+    def decide_by_chance(
+        self, chance: np.ndarray, is_settled: np.ndarray, n_labels: np.ndarray
+    ) -> np.ndarray:
+        """Status codes for results that are no single class. `is_settled` stands in where `chance` is missing."""
+        is_rated = ~np.isnan(chance)
+        allowed = self.asked_error or 1 / self.losses(pd.Index(["right", "wrong"])).max()
+        sure = np.where(is_rated, 1 - chance <= allowed + 1e-12, is_settled)
+        # Answers that are merely compared, such as text, gain little from more than a few.
+        limit = self.max_labels or np.maximum(np.where(is_rated, *LABEL_LIMITS[::-1]), self.min_labels)
+        return np.select([sure & (n_labels >= self.min_labels), n_labels >= limit], [SETTLED, EXPERT], OPEN)
+
+    def reasons(self, status: np.ndarray, exhausted: np.ndarray | bool) -> pd.Categorical:
+        """Status codes in words."""
+        settled = "the expected cost of an error is below that of another label"
+        if self.asked_error:
+            settled = f"the chance of an error is at most {100 * self.asked_error:g}%"
+        enough = (
+            f"{self.max_labels} or more labels"
+            if self.max_labels
+            else "more labels than a typical item needs"
+        )
+        reasons = [
+            "needs more labels",
+            f"settled: {settled}",
+            "needs an expert: not settled by " + enough,
+            "gold: the class is known",
+            "needs an expert: not settled, and every worker has answered",
+        ]
+        return pd.Categorical.from_codes(np.where(exhausted & (status == EXPERT), 4, status), reasons)
 
     def _is_stuck(self, view: CrowdView, n_labels: np.ndarray) -> np.ndarray:
         if self.max_labels is not None:
@@ -102,7 +140,14 @@ def item_status(model: Any, rule: RetirementRule | None = None) -> pd.DataFrame:
 
     The other columns are `label`, `error` (the chance that the label is wrong) and `n_labels`.
     """
-    return status_table(probable_view(model), rule or RetirementRule())
+    view = probable_view(model)
+    return status_table(view, rule or RetirementRule(), seen_by_all(view.labels))
+
+
+def seen_by_all(labels: Labels) -> np.ndarray:
+    """For each item, whether every worker has answered it."""
+    repeats = repeated_rows(*labels.by_item, labels.worker, len(labels.workers))
+    return tally(labels.item[~repeats], len(labels.items)) == len(labels.workers)
 
 
 def probable_view(model: Any) -> CrowdView:
@@ -113,34 +158,28 @@ def probable_view(model: Any) -> CrowdView:
     return view
 
 
-def status_table(view: CrowdView, rule: RetirementRule, has_newcomers: bool = False) -> pd.DataFrame:
-    """`item_status`, from a view. With newcomers, there is someone left to ask about every item."""
-    n_labels = np.diff(view.labels.by_item[0])
-    repeats = repeated_rows(*view.labels.by_item, view.labels.worker, len(view.n_labels))
-    n_workers = n_labels - tally(view.labels.item[repeats], len(n_labels))
-    exhausted = (n_workers == len(view.n_labels)) & (not has_newcomers)
-    status, decision = rule.decide(view, exhausted)
-    settled = "the expected cost of an error is below that of another label"
-    if rule.asked_error:
-        settled = f"the chance of an error is at most {100 * rule.asked_error:g}%"
-    enough = (
-        f"{rule.max_labels} or more labels" if rule.max_labels else "more labels than a typical item needs"
-    )
-    reasons = [
-        "needs more labels",
-        f"settled: {settled}",
-        "needs an expert: not settled by " + enough,
-        "gold: the class is known",
-        "needs an expert: not settled, and every worker has answered",
-    ]
+def status_table(
+    view: CrowdView, rule: RetirementRule, exhausted: np.ndarray | bool, chosen: np.ndarray | None = None
+) -> pd.DataFrame:
+    """The table of `item_status`. The last two arguments are those of `RetirementRule.decide`."""
+    status, decision = rule.decide(view, exhausted, chosen)
     columns = {
-        "reason": pd.Categorical.from_codes(np.where(exhausted & (status == EXPERT), 4, status), reasons),
+        "reason": rule.reasons(status, exhausted),
         "status": pd.Categorical.from_codes(status, STATUSES),
         "label": view.classes[decision],
         "error": np.maximum(1 - view.proba[np.arange(len(decision)), decision], 0),
-        "n_labels": n_labels,
+        "n_labels": np.diff(view.labels.by_item[0]),
     }
     return pd.DataFrame(columns, view.labels.items.rename("item"))
+
+
+def warn_if_uncalibrated(model: Any) -> None:
+    """Say so if this method's probabilities are too bold to retire by."""
+    if getattr(model, "method", None) not in ("auto", "dynamic"):
+        notify(
+            "This model's probabilities are not calibrated, so more of the settled items may be wrong than "
+            "was asked for. Fit with the default method to retire items."
+        )
 
 
 def _cost_matrix(costs: Any, classes: pd.Index, wrong: np.ndarray) -> np.ndarray:

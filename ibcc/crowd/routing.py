@@ -1,13 +1,15 @@
 """Whom to ask about which item, by the information that the answer is expected to bring."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ibcc.crowd.retirement import probable_view
+from ibcc.crowd.retirement import probable_view, seen_by_all
 from ibcc.crowd.view import CrowdView, entropy, information, normalised
 from ibcc.data.ids import encode, match
+from ibcc.data.labels import MAX_LABELS, Labels
 from ibcc.errors import InputError, listing, notify
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.routing import pair_gains, take_greedily, unanswered
@@ -69,7 +71,7 @@ def assign(
     """
     view = probable_view(model)
     items = view.labels.items[view.problem.gold < 0] if items is None else distinct_ids(items)
-    return route(view, items, workers, cap, per_item)
+    return Roster(view.labels, workers, cap, per_item).route(items, view)
 
 
 def distinct_ids(ids: Any) -> pd.Index:
@@ -77,48 +79,116 @@ def distinct_ids(ids: Any) -> pd.Index:
     return encode(list(ids) if pd.api.types.is_list_like(ids) else [ids])[1]
 
 
-def route(view: CrowdView, items: pd.Index, workers: Any, cap: int, per_item: int) -> pd.DataFrame:
-    """`assign`, from a view."""
-    if not (cap >= 1 and per_item >= 1):
-        raise InputError(f"cap is {cap} and per_item is {per_item}. Each must be 1 or more.")
-    labels = view.labels
-    items, item_codes = _located(items, labels.items)
-    names, codes = _candidates(view, workers)
-    proba = np.where(item_codes[:, None] >= 0, view.proba[item_codes], view.shares)
-    # The least certain items have the most to gain.
-    waiting = np.argsort(-entropy(proba).round(12), kind="stable")
-    wanted = np.full(len(items), min(per_item, len(names)), np.int64)
-    place = np.full(len(labels.workers), -1, np.int32)
-    found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
-    cap = min(cap, len(items))
-    pools = _pools(view, codes, len(items))
-    # A pool that has answered some of its items still has others to choose from.
-    window = len(items) if len(pools) == 1 else 2 * _POOL * cap
-    with track("Choosing whom to ask", len(pools)) as advance:
-        for pool in pools:
-            matrices, known = _matrices(view, codes[pool]), codes[pool] >= 0
-            capacity = np.full(len(pool), cap, np.int64)
-            place[codes[pool][known]] = np.flatnonzero(known)
-            for piece in pieces(len(waiting), max(1, min(window, PAIRS_AT_ONCE // len(pool)))):
-                batch = waiting[piece]
-                free = unanswered(*labels.by_item, labels.worker, item_codes[batch], place, len(pool))
-                row, column = np.nonzero(free & (capacity > 0))
-                gains = gains_of(proba[batch], matrices, row, column)
-                useful = gains >= _LEAST_GAIN
-                item, column, gains = batch[row[useful]], column[useful], gains[useful]
-                taken = best_pairs(item, column, gains, wanted, capacity)
-                found.append((item[taken], pool[column[taken]], gains[taken]))
-                # Workers who can tell nothing about these items can tell less about surer ones.
-                if not capacity.any() or (len(row) and not useful.any()):
+class Roster:
+    """The workers who can be asked, and the room that each has left. `seen` says who has had which item."""
+
+    def __init__(self, seen: Labels, workers: Any, cap: int, per_item: int) -> None:
+        if not (cap >= 1 and per_item >= 1):
+            raise InputError(f"cap is {cap} and per_item is {per_item}. Each must be 1 or more.")
+        self.seen, self.cap, self.per_item = seen, min(cap, MAX_LABELS), per_item
+        if workers is None:
+            # Our readers' and Zooniverse's own names for a visitor, who cannot be sent anything.
+            self.codes = np.flatnonzero(
+                ~seen.workers.astype(str).str.startswith(("logged-out-", "not-logged-in"))
+            )
+            self.names = seen.workers[self.codes]
+        else:
+            self.names, self.codes = _located(distinct_ids(workers), seen.workers)
+        self.has_newcomers = bool((self.codes < 0).any())
+        if self.has_newcomers:
+            notify(
+                f"The model has no labels by {listing(self.names[self.codes < 0])}. They count as typical workers."
+            )
+        self.room = np.full(len(self.names), self.cap, np.int64)
+
+    def exhausted(self) -> np.ndarray:
+        """For each item of `seen`, whether there is nobody left to ask."""
+        return seen_by_all(self.seen) & (not self.has_newcomers)
+
+    def route(self, items: pd.Index, view: CrowdView) -> pd.DataFrame:
+        """Rows of `item, worker, gain`, by what each answer would tell this model."""
+        items, rows = _located(items, view.labels.items)
+        codes = match(self.names, view.labels.workers) if len(self.names) else self.codes
+
+        def matrices(pool: np.ndarray) -> np.ndarray:
+            found = normalised(view.present_dirichlet(np.maximum(codes[pool], 0)))
+            found[codes[pool] < 0] = view.pooled
+            return found
+
+        def merit() -> np.ndarray:
+            batches = view.batches(np.arange(len(codes)))
+            return np.concatenate([information(view.shares, matrices(batch)) for batch in batches]).round(12)
+
+        proba = np.where(rows[:, None] >= 0, view.proba[rows], view.shares)
+        pools = self._pools(max(len(items), view.agreement.size), merit)
+        return self._fill(items, proba, pools, matrices)
+
+    def share_out(self, items: pd.Index) -> pd.DataFrame:
+        """The same where no model says what an answer would tell. The busiest workers are asked first."""
+        busy = np.append(np.diff(self.seen.by_worker[0]), 0)[self.codes]
+        pools = [
+            pool[np.argsort(-busy[pool], kind="stable")] for pool in self._pools(len(items), lambda: busy)
+        ]
+        coins = np.full((len(items), 2), 0.5)
+        alike = self._fill(items, coins, pools, lambda pool: np.tile(0.25 + np.eye(2) / 2, (len(pool), 1, 1)))
+        return alike.assign(gain=np.nan)
+
+    def _pools(self, cells: int, merit: Callable[[], np.ndarray]) -> list[np.ndarray]:
+        """The workers who have room: all in one pool if that is affordable, and otherwise ranked in small ones."""
+        free = np.flatnonzero(self.room)
+        if len(free) * cells <= PAIRS_AT_ONCE:
+            return [free] if len(free) else []
+        ranked = free[np.argsort(-merit()[free], kind="stable")]
+        return [ranked[piece] for piece in pieces(len(ranked), _POOL)]
+
+    def _fill(
+        self,
+        items: pd.Index,
+        proba: np.ndarray,
+        pools: list[np.ndarray],
+        matrices_of: Callable[[np.ndarray], np.ndarray],
+    ) -> pd.DataFrame:
+        seen = self.seen
+        item_codes = _located(items, seen.items)[1]
+        # The least certain items have the most to gain.
+        waiting = np.argsort(-entropy(proba).round(12), kind="stable")
+        wanted = np.full(len(items), min(self.per_item, len(self.names)), np.int64)
+        place = np.full(len(seen.workers), -1, np.int32)
+        found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+        # A pool that has answered some of its items still has others to choose from.
+        window = len(items) if len(pools) == 1 else 2 * _POOL * self.cap
+        with track("Choosing whom to ask", len(pools)) as advance:
+            for pool in pools:
+                if not len(waiting):
                     break
-            place[codes[pool][known]] = -1
-            waiting = _still_waiting(waiting, piece.stop, wanted)
-            advance(1)
-            if not len(waiting):
-                break
-    item, worker, gains = map(np.concatenate, zip(*found, strict=True))
-    order = np.argsort(-gains.round(8), kind="stable")
-    return pd.DataFrame({"item": items[item[order]], "worker": names[worker[order]], "gain": gains[order]})
+                matrices, codes, capacity = matrices_of(pool), self.codes[pool], self.room[pool]
+                place[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+                for piece in pieces(len(waiting), max(1, min(window, PAIRS_AT_ONCE // len(pool)))):
+                    batch = waiting[piece]
+                    free = unanswered(*seen.by_item, seen.worker, item_codes[batch], place, len(pool))
+                    row, column = np.nonzero(free & (capacity > 0))
+                    gains = gains_of(proba[batch], matrices, row, column)
+                    useful = gains >= _LEAST_GAIN
+                    item, column, gains = batch[row[useful]], column[useful], gains[useful]
+                    taken = best_pairs(item, column, gains, wanted, capacity)
+                    found.append((item[taken], pool[column[taken]], gains[taken]))
+                    # Workers who can tell nothing about these items can tell less about surer ones.
+                    if not capacity.any() or (len(row) and not useful.any()):
+                        break
+                place[codes[codes >= 0]], self.room[pool] = -1, capacity
+                waiting = _still_waiting(waiting, piece.stop, wanted)
+                advance(1)
+        item, worker, gains = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-gains.round(8), kind="stable")
+        return pd.DataFrame(
+            {"item": items[item[order]], "worker": self.names[worker[order]], "gain": gains[order]}
+        )
+
+
+def unseen(ids: Any, known: pd.Index) -> pd.Index:
+    """Those of the ids, if any were given, that are not among `known`."""
+    ids, codes = _located(distinct_ids([] if ids is None else ids), known)
+    return ids[codes < 0] if (codes < 0).any() else known[:0]
 
 
 def _still_waiting(waiting: np.ndarray, offered: int, wanted: np.ndarray) -> np.ndarray:
@@ -133,36 +203,6 @@ def _located(ids: pd.Index, known: pd.Index) -> tuple[pd.Index, np.ndarray]:
     codes = match(ids, known) if len(ids) else np.empty(0, np.intp)
     fresh = (codes < 0) | ~pd.Index(codes).duplicated()
     return ids[fresh], codes[fresh]
-
-
-def _candidates(view: CrowdView, workers: Any) -> tuple[pd.Index, np.ndarray]:
-    known = view.labels.workers
-    if workers is None:
-        # Our readers' and Zooniverse's own names for a visitor, who cannot be sent anything.
-        codes = np.flatnonzero(~known.astype(str).str.startswith(("logged-out-", "not-logged-in")))
-        return known[codes], codes
-    names, codes = _located(distinct_ids(workers), known)
-    if (codes < 0).any():
-        notify(f"The model has no labels by {listing(names[codes < 0])}. They count as typical workers.")
-    return names, codes
-
-
-def _matrices(view: CrowdView, codes: np.ndarray) -> np.ndarray:
-    matrices = normalised(view.present_dirichlet(np.maximum(codes, 0)))
-    matrices[codes < 0] = view.pooled
-    return matrices
-
-
-def _pools(view: CrowdView, codes: np.ndarray, n_items: int) -> list[np.ndarray]:
-    """Positions in `codes`: all in one pool if that is affordable, and otherwise ranked in small ones."""
-    everyone = np.arange(len(codes))
-    if not len(codes) or not n_items:
-        return []
-    if len(codes) * max(n_items, view.agreement.size) <= PAIRS_AT_ONCE:
-        return [everyone]
-    bits = [information(view.shares, _matrices(view, codes[batch])) for batch in view.batches(everyone)]
-    ranked = np.argsort(-np.concatenate(bits).round(12), kind="stable")
-    return [ranked[piece] for piece in pieces(len(ranked), _POOL)]
 
 
 def gold_for(model: Any, worker: Any, n: int = 10, purpose: Purpose = "test") -> pd.DataFrame:

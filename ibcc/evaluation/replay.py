@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibcc.crowd.retirement import EXPERT, OPEN, SETTLED, STATUSES, RetirementRule, probable_view
+from ibcc.crowd.retirement import OPEN, SETTLED, STATUSES, RetirementRule, probable_view
 from ibcc.crowd.routing import best_pairs, gains_of
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.data.problem import Problem, UndefinedClasses
@@ -108,19 +108,44 @@ def replay(
             advance(1)
 
     simple, by_vote = _simple_rules(problem, truth, rng)
-    curve = pd.DataFrame(rounds + simple, columns=["policy", "setting", "labels_used", "accuracy"])
-    total, settled = len(problem.labels), project.status == SETTLED
-    wrong = (project.decision != truth)[scored[settled[scored]]]
+    total, is_wrong = len(problem.labels), np.where(truth >= 0, project.decision != truth, np.nan)
+    curve = [*rounds, *simple, (ALL_BY_VOTE, None, total, by_vote), (ALL_BY_MODEL, None, total, whole)]
+    return summarised(
+        curve, project.table(), is_wrong, rule, np.flatnonzero(project.asked), problem.labels.simulated
+    )
+
+
+def summarised(
+    points: list[tuple[str, Any, Any, float]],
+    items: pd.DataFrame,
+    is_wrong: np.ndarray,
+    rule: RetirementRule,
+    asked: np.ndarray,
+    simulated: bool,
+) -> Replay:
+    """A replay from its points of policy, setting, labels used and accuracy. `is_wrong` is NaN without gold."""
+    table = pd.DataFrame(points, columns=["policy", "setting", "labels_used", "accuracy"]).astype(
+        {"setting": "Int64"}
+    )
+    by_policy = dict(list(table.groupby("policy", sort=False)))
+    spent = by_policy[POLICY]["labels_used"].iloc[-1]
+    # Each other policy is shown at its first setting that spends as much.
+    shown = [
+        own.index[min(own["labels_used"].searchsorted(spent), len(own) - 1)] for own in by_policy.values()
+    ]
+    metrics = table.loc[shown].set_index("policy")[["labels_used", "accuracy", "setting"]]
+    metrics.insert(2, "share_used", metrics["labels_used"] / table["labels_used"].max())
+    metrics.loc[POLICY, "setting"] = pd.NA
+    counts = items["status"].value_counts()
     own = {
-        "settled": pd.array([settled.sum()], "Int64"),
-        "expert": pd.array([(project.status == EXPERT).sum()], "Int64"),
-        "reopened": pd.array([project.reopened.sum()], "Int64"),
+        "settled": pd.array([counts["settled"]], "Int64"),
+        "expert": pd.array([counts["expert"]], "Int64"),
+        "reopened": pd.array([items["reopened"].sum()], "Int64"),
         "error_asked": rule.asked_error or np.nan,
-        "error_among_settled": wrong.mean() if len(wrong) else np.nan,
+        "error_among_settled": pd.Series(is_wrong[items["status"] == "settled"]).mean(),
     }
-    metrics = _at_equal_cost(curve, rounds[-1][2:], [(total, by_vote), (total, whole)])
-    metrics = metrics.join(pd.DataFrame(own, [POLICY]))
-    return Replay(metrics, curve, project.table(), np.flatnonzero(project.asked), problem.labels.simulated)
+    curve = table.dropna(subset="setting").astype({"setting": int})
+    return Replay(metrics.join(pd.DataFrame(own, [POLICY])), curve, items, asked, simulated)
 
 
 def _blind(labels: Any, gold: Any, model: Aggregator) -> tuple[Problem, np.ndarray]:
@@ -244,21 +269,3 @@ def _simple_rules(
         cells + problem.answer_class[labels.answer[counted]], minlength=n_scored * len(problem.classes)
     )
     return rows, accuracy(ballots.reshape(n_scored, -1), truth[truth >= 0])
-
-
-def _at_equal_cost(
-    curve: pd.DataFrame, own: tuple[Any, ...], everything: list[tuple[int, float]]
-) -> pd.DataFrame:
-    rows = {POLICY: (*own, None)}
-    for name in (FIXED, MARGIN):
-        points = curve[curve["policy"] == name]
-        point = points.iloc[min(points["labels_used"].searchsorted(own[0]), len(points) - 1)]
-        rows[name] = (point["labels_used"], point["accuracy"], point["setting"])
-    rows |= {
-        name: (*point, None) for name, point in zip((ALL_BY_VOTE, ALL_BY_MODEL), everything, strict=True)
-    }
-    table = pd.DataFrame(
-        list(rows.values()), pd.Index(rows, name="policy"), ["labels_used", "accuracy", "setting"]
-    )
-    table.insert(2, "share_used", table["labels_used"] / everything[0][0])
-    return table.astype({"setting": "Int64"})
