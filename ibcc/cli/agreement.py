@@ -7,7 +7,17 @@ from cyclopts import Parameter
 
 import ibcc
 from ibcc.cli.console import list_files, tell
-from ibcc.cli.options import OUTPUT, LabelFiles, OutputFlags, ReaderFlags, Seed, Several, given, split_list
+from ibcc.cli.options import (
+    OUTPUT,
+    LabelFiles,
+    OutputFlags,
+    ReaderFlags,
+    Seed,
+    Several,
+    WorkerFlags,
+    given,
+    split_list,
+)
 
 
 def agreement(
@@ -17,6 +27,7 @@ def agreement(
     out: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     order: Several = None,
     seed: Seed = 0,
+    workers: WorkerFlags | None = None,
     output: OutputFlags | None = None,
     reader: ReaderFlags | None = None,
 ) -> None:
@@ -33,7 +44,7 @@ def agreement(
     seed
         Seed of the resampling.
     """
-    project = ibcc.Project(seed=seed, **given(output, reader)).read(labels)
+    project = ibcc.Project(seed=seed, **given(workers, output, reader)).read(labels)
     result = project.agreement(order=split_list(order))
     tell(result.summary)
     if out is not None:
