@@ -3,16 +3,21 @@
 Most cells of an export recur, so each distinct one is decoded once, and a row keeps only its pattern's number.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import polars as pl
 
+from ibcc.data.sightings import sightings_label
 from ibcc.readers.json_text import JSON_ERRORS, as_text, describe
+from ibcc.readers.marks import from_zooniverse
 
-Shape = Literal["null", "empty", "text", "number", "list", "indexes", "survey", "menu", "marks", "odd"]
+Shape = Literal[
+    "null", "empty", "text", "typed", "number", "index", "list", "indexes", "survey", "menu", "marks", "odd"
+]
 UNKNOWN = "unknown answer label"
+GRID = "subjectGroupComparison"
 
 _NULL = msgspec.Raw(b"null")
 _MOST_REMEMBERED_BYTES = 2**25
@@ -25,14 +30,18 @@ class Entry(NamedTuple):
     prompt: str
     shape: Shape
     value: Any = None
-    """Text for text, numbers, menus and counts of marks; a tuple of text for lists and surveys."""
+    """Text for text, numbers, menus and counts of marks; a tuple of text for lists and a survey's choices."""
+    whole: str | None = None
+    """The JSON of the sightings or the marks."""
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class _Annotation(msgspec.Struct, gc=False, omit_defaults=True):
     task: str
-    value: msgspec.Raw = _NULL
     task_label: Any = None
+    value: msgspec.Raw = _NULL
+    taskType: Any = None
     markIndex: Any = None
+    cellIndex: Any = None
 
 
 class _Part(msgspec.Struct, gc=False):
@@ -40,10 +49,19 @@ class _Part(msgspec.Struct, gc=False):
 
     task: Any = None
     choice: Any = None
+    answers: Any = None
     select_label: Any = msgspec.UNSET
+    selection: Any = msgspec.UNSET
     option: Any = None
     label: Any = None
     value: msgspec.Raw = _NULL
+    width: Any = None
+    labelInformation: Any = None
+
+
+class _Cell(msgspec.Struct):
+    index: int
+    subject: str | int
 
 
 _Single = str | int | float | bool | None | _Part
@@ -52,12 +70,13 @@ _decode_value = msgspec.json.Decoder(_Single | list[_Single]).decode
 
 
 class Patterns:
-    """Numbers the distinct sets of answers."""
+    """Numbers the distinct sets of answers. Marks are kept only for the `wanted` tasks, if any are named."""
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: Collection[str] = ()) -> None:
         self.entries: list[tuple[Entry, ...]] = []
         self.faults: dict[int, str] = {}
         """Why a pattern's cell could not be read."""
+        self._wanted = {task.casefold() for task in wanted} - {"all"}
         self._numbers: dict[tuple[Entry, ...] | str, int] = {}
         self._cells: dict[str, int] = {}
         self._cell_bytes = 0
@@ -74,7 +93,7 @@ class Patterns:
     def _add(self, cell: str) -> int:
         pattern: tuple[Entry, ...] | str
         try:
-            pattern = tuple(dict.fromkeys(_entries(cell)))
+            pattern = self._pattern(cell)
         except JSON_ERRORS as error:
             pattern = f"the annotations are not a JSON list of tasks ({describe(error)})"
         number = self._cells[cell] = self._numbers.setdefault(pattern, len(self.entries))
@@ -85,63 +104,150 @@ class Patterns:
                 self.faults[number] = pattern
         return number
 
+    def _pattern(self, cell: str) -> tuple[Entry, ...]:
+        annotations = _decode_cell(cell)
+        found = list(_entries(annotations, cell))
+        passes: dict[str, dict[bytes, int]] = {}
+        for entry, raw in found:
+            if entry.shape == "marks":
+                passes.setdefault(entry.task, {})[bytes(raw)] = entry.value
+        drawings = {task: self._drawing(task, counts, annotations) for task, counts in passes.items()}
+        entries = (
+            Entry(entry.task, entry.prompt, *drawings[entry.task]) if entry.task in drawings else entry
+            for entry, _ in found
+        )
+        return tuple(dict.fromkeys(entries))
 
-def _entries(cell: Any) -> Iterator[Entry]:
-    for annotation in _decode_cell(cell):
+    def _drawing(
+        self, task: str, counts: dict[bytes, int], annotations: list[_Annotation]
+    ) -> tuple[Shape, str, str | None]:
+        """The marks of every pass through a task add up, since a workflow may loop."""
+        count = str(sum(counts.values()))
+        if self._wanted and task.casefold() not in self._wanted:
+            return "marks", count, None
+        subtasks = [
+            (one.task, one.markIndex, one.value)
+            for one in annotations
+            if one.markIndex is not None and one.task.startswith(f"{task}.")
+        ]
+        try:
+            return "marks", count, from_zooniverse(counts, subtasks)
+        except msgspec.ValidationError:
+            return "marks", count, None
+
+
+def _entries(annotations: list[_Annotation], cell: str) -> Iterator[tuple[Entry, msgspec.Raw]]:
+    """Each answer, with the JSON that it came from."""
+    for annotation in annotations:
         if annotation.markIndex is not None:
             continue  # A sub-question about one drawn mark.
-        task, prompt = (
-            annotation.task,
-            annotation.task_label if isinstance(annotation.task_label, str) else "",
-        )
+        task, prompt = annotation.task, annotation.task_label
         try:
             value = _decode_value(annotation.value)
         except msgspec.ValidationError:
-            yield Entry(task, prompt, "odd")
+            value = False  # As odd as lists inside lists.
+        if isinstance(value, list) and value and all(isinstance(part, _Part) and part.task for part in value):
+            yield from _entries(_decode_cell(annotation.value), cell)  # A combo holds whole annotations.
             continue
-        if isinstance(value, _Part):
-            is_known = value.choice is not None or _is_menu(value)
-            yield from _objects(task, prompt, [value]) if is_known else [Entry(task, prompt, "odd")]
-        elif not isinstance(value, list):
-            yield Entry(task, prompt, _SHAPES.get(type(value), "odd"), as_text(value))
-        elif not value:
-            yield Entry(task, prompt, "empty")
-        elif len(kinds := set(map(type, value))) > 1 and kinds != {str, int}:
-            yield Entry(task, prompt, "odd")
-        elif kinds != {_Part}:
-            shape: Shape = "list" if kinds == {str} else "indexes" if kinds == {int} else "odd"
-            yield Entry(task, prompt, shape, tuple(map(as_text, value)))
-        elif all(isinstance(part.task, str) for part in value):
-            yield from _entries(annotation.value)  # A combo holds whole annotations.
-        else:
-            yield from _objects(task, prompt, value)
+        for entry in _shaped(task, prompt if isinstance(prompt, str) else "", value):
+            if entry.shape == "number" and annotation.taskType == "single":
+                entry = entry._replace(shape="index")
+            elif entry.shape == "text" and _is_text_box(annotation, cell):
+                entry = entry._replace(shape="typed")
+            yield entry, annotation.value
+
+
+def _is_text_box(annotation: _Annotation, cell: str) -> bool:
+    """Exports name no task's type, but only a text box has its value before its `task_label`."""
+    task = annotation.task
+    is_value_first = f'"{task}","value"' in cell or f'"{task}", "value"' in cell
+    return annotation.taskType in ("text", "textFromSubject") or (
+        is_value_first and bool(annotation.task_label)
+    )
+
+
+def _shaped(task: str, prompt: str, value: Any) -> Iterator[Entry]:
+    if isinstance(value, _Part):
+        is_known = value.choice is not None or value.width is not None or _is_menu(value)
+        yield from _objects(task, prompt, [value]) if is_known else [Entry(task, prompt, "odd")]
+    elif not isinstance(value, list):
+        yield Entry(task, prompt, _SHAPES.get(type(value), "odd"), as_text(value))
+    elif not value:
+        yield Entry(task, prompt, "empty")
+    elif len(kinds := set(map(type, value))) > 1 and kinds != {str, int}:
+        yield Entry(task, prompt, "odd")
+    elif kinds == {_Part}:
+        yield from _objects(task, prompt, value)
+    else:
+        shape: Shape = "list" if kinds == {str} else "indexes" if kinds == {int} else "odd"
+        yield Entry(task, prompt, shape, tuple(map(as_text, value)))
 
 
 _SHAPES: dict[type, Shape] = {type(None): "null", str: "text", int: "number", float: "number"}
 
 
 def _is_menu(part: _Part) -> bool:
-    return part.select_label is not msgspec.UNSET or isinstance(part.option, bool)
+    named = part.select_label is not msgspec.UNSET or part.selection is not msgspec.UNSET
+    return named or isinstance(part.option, bool)
 
 
 def _objects(task: str, prompt: str, parts: list[_Part]) -> Iterator[Entry]:
-    if any(part.choice is not None for part in parts):
-        choices = {part.choice for part in parts if isinstance(part.choice, str)}
-        is_whole = all(isinstance(part.choice, str) for part in parts)
-        yield Entry(task, prompt, "survey" if is_whole else "odd", tuple(sorted(choices)))
+    if all(isinstance(part.choice, str) for part in parts):
+        sightings = {part.choice: _follow_ups(part.answers) for part in parts}
+        yield Entry(task, prompt, "survey", tuple(sorted(sightings)), sightings_label(sightings))
+    elif any(part.choice is not None or part.labelInformation for part in parts):
+        yield Entry(task, prompt, "odd")  # A broken survey, or highlighted text.
     elif any(map(_is_menu, parts)):
         for number, menu in enumerate(parts, 1):
-            name = task if len(parts) == 1 else f"{task}.{number}"
             title = menu.select_label if isinstance(menu.select_label, str) else prompt
-            value = msgspec.json.decode(menu.value)
-            # A listed option has an id for its value, which is no answer. Typed text has no label.
-            text = (
-                menu.label
-                if menu.label is not None
-                else UNKNOWN
-                if menu.option and value is not None
-                else value
-            )
-            yield Entry(name, title, "null" if text is None else "menu", as_text(text))
+            yield Entry(task if len(parts) == 1 else f"{task}.{number}", title, *_menu_answer(menu))
     else:
-        yield Entry(task, prompt, "marks", str(len(parts)))
+        yield Entry(task, prompt, "marks", len(parts))
+
+
+def _follow_ups(answers: Any) -> dict[str, str | list[str]]:
+    """Several ticks come in the order of the clicks, and one that was undone leaves an empty list."""
+    return {
+        key: sorted(map(str, answer)) if isinstance(answer, list) else str(answer)
+        for key, answer in (answers.items() if isinstance(answers, dict) else ())
+        if answer not in (None, "", [])
+    }
+
+
+def _menu_answer(menu: _Part) -> tuple[Shape, str | None]:
+    if menu.label is not None:
+        return "menu", as_text(menu.label)
+    value = msgspec.json.decode(menu.value) if menu.selection is msgspec.UNSET else menu.selection
+    if value is None:
+        return "null", None
+    if menu.option and isinstance(menu.selection, int):
+        return "index", str(value)
+    # A listed option has an id for its value, which is no answer. Typed text has no label.
+    return "menu", UNKNOWN if menu.option and menu.selection is msgspec.UNSET else as_text(value)
+
+
+def split_grid(cell: str, subjects: list[str]) -> dict[str, str]:
+    """A grid's annotations by subject: whether its cell was picked, and the answers about that cell.
+
+    Answers about the whole grid are under the key "".
+    """
+    annotations = _decode_cell(cell)
+    shares: dict[str, list[_Annotation]] = {subject: [] for subject in subjects}
+    for grid in (one for one in annotations if one.taskType == GRID):
+        cells = msgspec.json.decode(grid.value, type=list[_Cell] | None) or []
+        picked = {str(one.subject): one.index for one in cells}
+        for subject, own in shares.items():
+            own.append(
+                _Annotation(
+                    grid.task, grid.task_label, msgspec.Raw(b'"yes"' if subject in picked else b'"no"')
+                )
+            )
+            own += [
+                one
+                for one in annotations
+                if subject in picked
+                and one.cellIndex == picked[subject]
+                and one.task.startswith(f"{grid.task}.")
+            ]
+    shares[""] = [one for one in annotations if one.taskType != GRID and one.cellIndex is None]
+    return {subject: msgspec.json.encode(own).decode() for subject, own in shares.items() if own}

@@ -2,31 +2,44 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 import polars as pl
 
 from ibcc.data.export_writer import SIMULATED
+from ibcc.data.sightings import sightings_label
+from ibcc.data.ticks import options_in
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.assemble import DUPLICATE, filter_dates
 from ibcc.readers.containers import open_table
-from ibcc.readers.options import Options, texts
+from ibcc.readers.json_text import JSON_ERRORS
+from ibcc.readers.marks import known_marks, picture_names
+from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import ITEM, MAJOR, WITH_OPTIONS, Answers, Dump, LazyQuestion
 from ibcc.readers.table import BROKEN, LINE, Faults, Table
 from ibcc.readers.zooniverse.annotations import Entry, Patterns
-from ibcc.readers.zooniverse.rows import Subjects, read_rows
-from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, Task, Use
-from ibcc.readers.zooniverse.workflows import parse_version, plain_text, read_workflows, show, version_test
+from ibcc.readers.zooniverse.rows import Subjects, field_text, has_drawings, natural, read_rows
+from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, Task, Use, attach_shortcuts
+from ibcc.readers.zooniverse.workflows import (
+    Links,
+    links,
+    parse_version,
+    read_workflows,
+    show,
+    version_test,
+    version_used,
+)
 
 _OTHER_WORKFLOW = "other workflow"
+_PLACE = ("version", "pattern", "file", LINE)
 _FOUND = {
-    "text": "text",
-    "number": "a bare index or number",
-    "indexes": "a list of indexes",
-    "menu": "a menu",
+    **{"text": "text", "typed": "text", "number": "a bare index or number", "indexes": "a list of indexes"},
+    **{"menu": "a menu", "list": "a list", "empty": "an empty list", "survey": "a survey's choices"},
+    "marks": "a drawing that cannot be read",
 }
-_FOUND |= {"list": "a list", "empty": "an empty list", "survey": "a survey's choices", "marks": "a drawing"}
 
 
 def read_exports(tables: Sequence[Table], options: Options) -> Dump:
@@ -39,16 +52,18 @@ class _Export:
     """The rows that pass the user's filters, and the tasks that they answer."""
 
     def __init__(self, tables: Sequence[Table], options: Options) -> None:
-        self.tables, self.options, self.patterns = tables, options, Patterns()
+        self.tables, self.options, self.patterns = tables, options, Patterns(texts(options.task))
         is_wanted = None if options.versions is None else version_test(options.versions)
         self.histories = (
             {} if options.workflows is None else read_workflows(open_table(options.workflows, Options()))
         )
         self.item_field = None if options.item in ("subject_ids", "subject_id") else options.item
         fields = [*texts(options.gold_field), *texts(options.item_fields), *texts(self.item_field)]
-        subjects = Subjects(fields) if fields or options.before_retirement else None
+        self.subjects = Subjects(fields, any(map(has_drawings, tables)))
         parts = [
-            read_rows(table, self.patterns, subjects, options).with_columns(file=pl.lit(number, pl.UInt16))
+            read_rows(table, self.patterns, self.subjects, options).with_columns(
+                file=pl.lit(number, pl.UInt16)
+            )
             for number, table in enumerate(tables)
         ]
         # The fullest export goes first, so that it names the logged-out volunteers of the rows that are shared.
@@ -62,11 +77,7 @@ class _Export:
         if self.all.rows.is_empty():
             raise InputError(f"{tables[0].name} holds no classifications that can be read.")
         self.versions = _versions_table(self.all.rows)
-        self.subjects = (
-            None
-            if subjects is None
-            else subjects.table().cast({"workflow": pl.Categorical, "item": pl.Categorical})
-        )
+        self._require_fields()
         self._choose_workflow()
         if is_wanted is not None:
             present = self.all.rows["version"].unique()
@@ -80,6 +91,18 @@ class _Export:
             self._reject(
                 self.all, pl.lit(is_broken), self.patterns.faults[patterns.filter(is_broken)[0]], BROKEN
             )
+
+    def _require_fields(self) -> None:
+        names, gold = self.subjects.names, self.options.gold_field or ""
+        # Known positions are in several fields: "X,Y", or all those that start with #feedback.
+        is_positions = self.subjects.has_drawings and all(
+            any(name.startswith(part) for name in names) for part in texts(gold.split(","))
+        )
+        absent = [
+            name for name in self.subjects.wanted if name not in names and not (is_positions and name == gold)
+        ]
+        if absent:
+            raise InputError(f"No subject has the field {listing(absent)}. They have {listing(names, 30)}.")
 
     def _choose_workflow(self) -> None:
         if (wanted := self.options.workflow) is None:
@@ -99,16 +122,17 @@ class _Export:
             answers.leave_out("project not live", ~pl.col("is_live"))
         if options.logged_out == "drop":
             answers.leave_out("logged out", pl.col("is_logged_out"))
-        if self.subjects is not None:
-            answers.rows = answers.rows.join(
-                self.subjects, ["workflow", "item"], "left", maintain_order="left"
-            )
         if options.before_retirement:
-            spelt = pl.col("retired_at").str.slice(0, 19).str.replace("T", " ")
-            retired_at = spelt.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
-            answers.leave_out("after retirement", pl.col("time") > retired_at)
+            answers.leave_out("after retirement", pl.col("time") > pl.col("retired_at"))
+        self.fields = self.subjects.table().with_columns(subject="item")
+        """A row for each subject that has a field of interest."""
         if self.item_field is not None:
-            answers.rows = answers.rows.with_columns(item=answers.rows[f"field {self.item_field}"])
+            keys, name = ["workflow", "item"], f"field {self.item_field}"
+            names = self.fields.select(pl.col(keys).cast(pl.Categorical), name)
+            answers.rows = answers.rows.join(names, keys, "left", maintain_order="left").with_columns(
+                item=name
+            )
+            self.fields = self.fields.with_columns(item=name).drop_nulls("item")
         if answers.rows.is_empty():
             reasons = ", ".join(f"{count:,} for {reason}" for reason, count in answers.left_out.items())
             raise InputError(f"The filters leave no rows. Left out: {reasons}.")
@@ -129,7 +153,7 @@ class _Export:
         subjects, table = Subjects([]), self.tables[0]
         if column := table.find("subject_data"):
             cells = table.sample({"subject_data": column})
-            subjects.gather(cells.with_columns(workflow=pl.lit(""), item="subject_data"))
+            subjects.gather(cells.with_columns(workflow=pl.lit(""), item="subject_data"), every=True)
         return [name for name in subjects.names if name != "retired"]
 
     def questions(self) -> list[LazyQuestion]:
@@ -159,45 +183,86 @@ class _Export:
         ):
             raise InputError(f"{self.options.workflows} does not describe workflow {listing(list(tasks))}.")
         questions = []
-        for workflow in sorted(tasks, key=_natural):
-            shortcuts = _find_shortcuts(list(tasks[workflow].values()))
-            for key, task in sorted(tasks[workflow].items(), key=lambda entry: _natural(entry[0])):
-                if task.answers or f"{key}.1" not in tasks[workflow]:
-                    given = task.answers
-                    ticks_several = task.kind in ("multiple", "survey") and any(value for _, value in given)
-                    questions.append(
-                        LazyQuestion(
-                            partial(self._load, workflow, task, shortcuts),
-                            key,
-                            kind=task.kind,
-                            prompt=task.prompt,
-                            workflow=workflow,
-                            n_answered=given.total(),
-                            is_varied=len(given) > 1 or (ticks_several and task.kind == "survey"),
-                        )
-                    )
+        for workflow in sorted(tasks, key=natural):
+            own = tasks[workflow]
+            attach_shortcuts(own, self.patterns.entries)
+            asked_after = self._links(workflow, own)
+            retired = self.all.rows.lazy().filter("is_retired", workflow=workflow).select("item").unique()
+            items = pd.Index(retired.collect()["item"].drop_nulls().cast(pl.String).sort().to_pandas())
+            questions += [
+                self._question(workflow, own[key], asked_after.get(key), items)
+                for key in sorted(own, key=lambda key: list(map(natural, key.split("."))))
+                if own[key].answers or f"{key}.1" not in own
+            ]
         return questions
 
-    def _load(self, workflow: str, task: Task, shortcuts: dict[int, str]) -> Answers:
+    def _question(
+        self, workflow: str, task: Task, asked_after: Links | None, retired: pd.Index
+    ) -> LazyQuestion:
+        given, load = task.answers, partial(self._load, workflow, task)
+        return LazyQuestion(
+            load,
+            task.key,
+            kind=task.kind,
+            prompt=task.prompt,
+            workflow=workflow,
+            n_answered=given.total(),
+            is_varied=len(given) + bool(task.shortcuts) > 1
+            or (task.kind == "survey" and any(value for _, value in given)),
+            load_whole=partial(load, whole=True) if task.kind in ("survey", "drawing") else None,
+            asked_after=asked_after,
+            form=task.form(self.options),
+            retired=retired,
+        )
+
+    def _links(self, workflow: str, tasks: dict[str, Task]) -> dict[str, Links]:
+        """What leads to each task in the newest version that was answered, in the words of the labels."""
+        histories = {key: history for (owner, key), history in self.histories.items() if owner == workflow}
+        if not histories:
+            return {}
+        stored = {version: None for history in histories.values() for version in history}
+        newest = version_used(
+            sorted(stored), max(use.version for task in tasks.values() for use in task.uses)
+        )
+        designs = {key: history[newest] for key, history in histories.items() if newest in history}
+        found = links(designs)
+        found |= {
+            one.spec["unlinkedTask"]: found[key]
+            for key, one in designs.items()
+            if key in found and one.spec.get("unlinkedTask")
+        }
+        # Each menu of a dropdown is a question.
+        found |= {key: found[parent] for key in tasks if (parent := key.partition(".")[0]) in found}
+        return {
+            key: {
+                parent: answers and tuple(tasks[parent].as_labels(answers, self.options))
+                for parent, answers in parents.items()
+            }
+            for key, parents in found.items()
+            if all(parent in tasks and tasks[parent].design is designs.get(parent) for parent in parents)
+        }
+
+    def _load(self, workflow: str, task: Task, whole: bool = False) -> Answers:
+        """A task's rows. A survey's label is its choices and a drawing's its count, unless they come `whole`."""
         if task.kind == "other":
             raise InputError(f"Task {task.key} has no answers of a kind that can be read as labels.")
-        if task.kind == "drawing" and not self.options.free_text:
+        if task.kind == "drawing" and not (whole or self.options.free_text):
             notify(f"Task {task.key} is a drawing, so each label is a count of marks.")
         answers = Answers(self.all.rows, self.all.left_out.copy(), is_verbatim=True)
         answers.leave_out(_OTHER_WORKFLOW, pl.col("workflow") != workflow)
         answers.simulated = answers.rows["workflow_name"][0] == SIMULATED
-        self._add_subject_fields(answers)
-        outcomes, names = task.outcomes(self.options)
-        schema = {"version": pl.Categorical(), "pattern": pl.UInt32()}
-        schema |= {"label": pl.String(), "reason": pl.Categorical(), "instead": pl.Categorical()}
+        outcomes, names = (task.whole_outcomes if whole else task.outcomes)(self.options)
+        schema = {"version": pl.Categorical(), "pattern": pl.UInt32(), "label": pl.String()}
+        schema |= {"reason": pl.Categorical(), "instead": pl.Categorical(), MAJOR: pl.Int32()}
         lookup = [
-            (show(use.version), use.pattern, *outcome, shortcuts.get(use.pattern))
+            (show(use.version), use.pattern, *outcome[:2], task.shortcuts.get(use.pattern), use.version[0])
             for use, outcome in zip(task.uses, outcomes, strict=True)
         ]
         table = pl.DataFrame(lookup, schema, orient="row")
-        majors = pl.Series(MAJOR, [use.version[0] for use in task.uses], pl.Int32)
-        if task.kind in WITH_OPTIONS and majors.n_unique() > 1:
-            table = table.with_columns(majors)
+        if task.kind not in WITH_OPTIONS or table[MAJOR].n_unique() == 1:
+            table = table.drop(MAJOR)
+        if whole:
+            table = table.cast({"label": pl.Categorical})
         rows = answers.rows.select("item", "worker", "time", "row_key", "account", "is_gold", *_PLACE)
         answers.rows = rows.join(table, ["version", "pattern"], "left", maintain_order="left")
         self._reject_wrong_shapes(answers, task, [outcome.reason == WRONG_SHAPE for outcome in outcomes])
@@ -207,10 +272,13 @@ class _Export:
         answers.rows = answers.rows.drop("reason", *_PLACE)
         if answers.rows["time"].null_count() == len(answers.rows):
             answers.rows = answers.rows.drop("time")
-        if answers.gold is not None:
-            wording = task.gold_wording(answers.gold["label"].unique().to_list(), names, self.options)
-            labels = pl.col("label").replace_strict(wording, default=None, return_dtype=pl.String)
-            answers.gold = answers.gold.with_columns(labels).drop_nulls()
+        fields = self.fields.filter(workflow=workflow)
+        is_drawn = whole and task.kind == "drawing"
+        answers.item_fields = self._item_fields(fields, is_drawn)
+        answers.gold = self._known_marks(fields) if is_drawn else self._known(fields, task, names)
+        if whole and not is_drawn and answers.gold is not None:
+            sets = {label: sightings_label(options_in(label)) for label in answers.gold["label"].unique()}
+            answers.gold = answers.gold.with_columns(pl.col("label").replace(sets))
         return answers
 
     def _reject_wrong_shapes(self, answers: Answers, task: Task, is_wrong: list[bool]) -> None:
@@ -223,41 +291,57 @@ class _Export:
         fault = f"task {task.key} is of the kind {task.kind!r}, but this answer is {found}"
         self._reject(answers, is_bad, fault, WRONG_SHAPE)
 
-    def _add_subject_fields(self, answers: Answers) -> None:
-        if self.subjects is None:
-            return
-        firsts = answers.rows.drop_nulls("item")
-        if self.item_field is None:
-            firsts = firsts.unique("item", keep="first").cast({"item": pl.String})
-        if name := self.options.gold_field:
-            answers.gold = pl.DataFrame({"item": firsts["item"], "label": firsts[f"field {name.strip()}"]})
-            answers.gold = answers.gold.drop_nulls().unique()
-        if names := texts(self.options.item_fields):
-            answers.item_fields = pl.DataFrame(
-                {ITEM: firsts["item"], **{n: firsts[f"field {n}"] for n in names}}
+    def _whole_fields(self, fields: pl.DataFrame) -> list[dict[str, Any]]:
+        return [self.subjects.whole.get(key, {}) for key in fields.select("workflow", "subject").iter_rows()]
+
+    def _item_fields(self, fields: pl.DataFrame, is_drawn: bool) -> pl.DataFrame | None:
+        columns = {name: fields[f"field {name}"] for name in texts(self.options.item_fields)}
+        if fields["is_training"].any():
+            columns["is_training"] = fields["is_training"]
+        if is_drawn:
+            image = pl.Series("image", map(picture_names, self._whole_fields(fields)), pl.String)
+            about = (image, fields["image_width"], fields["image_height"])
+            columns = {one.name: one for one in about if one.count()} | columns
+        return pl.DataFrame({ITEM: fields["item"], **columns}) if columns else None
+
+    def _known(self, fields: pl.DataFrame, task: Task, names: dict[str, str]) -> pl.DataFrame | None:
+        """The answers in the gold field or, if none is named, those that feedback subjects give for this task."""
+        options = self.options
+        if options.gold_field:
+            given = fields[f"field {options.gold_field.strip()}"]
+        elif task.kind == "single" and fields["is_training"].any():
+            options = replace(options, gold_field="#feedback_1_answer")
+            given = pl.Series(
+                [_feedback_answer(one, task) for one in self._whole_fields(fields)], dtype=pl.String
             )
+            if task.design is None and any(name.endswith("_answer") for name in self.subjects.names):
+                notify(f"To use the known answers of the feedback subjects, pass {flag('workflows')}.")
+        else:
+            return None
+        wording = task.gold_wording(given.drop_nulls().unique().to_list(), names, options)
+        labels = given.replace_strict(wording, default=None, return_dtype=pl.String)
+        return pl.DataFrame({"item": fields["item"], "label": labels}).drop_nulls().unique()
+
+    def _known_marks(self, fields: pl.DataFrame) -> pl.DataFrame | None:
+        name = self.options.gold_field or "#feedback"
+        try:
+            labels = pl.Series(
+                [known_marks(one, name) for one in self._whole_fields(fields)], dtype=pl.String
+            )
+        except (InputError, *JSON_ERRORS):
+            notify(f"The field {name!r} holds no positions, and is not used for the drawing.")
+            return None
+        return pl.DataFrame({"item": fields["item"], "label": labels}).drop_nulls().unique()
 
 
-_PLACE = ("version", "pattern", "file", LINE)
-
-
-def _natural(key: str) -> tuple[int, str]:
-    return len(key), key
-
-
-def _find_shortcuts(tasks: list[Task]) -> dict[int, str]:
-    """Mark the tasks that stand in for a survey's answer ("Nothing here"). Returns their text by pattern."""
-    surveys = [use for task in tasks if task.kind == "survey" for use in task.uses]
-    unfilled = {use.pattern for use in surveys if use.entries[0].shape == "empty"}
-    wording: dict[int, str] = {}
-    for task in tasks:
-        pressed = [use for use in task.uses if use.entries[0].shape == "list"]
-        n_alone = sum(use.n_rows for use in pressed if use.pattern in unfilled)
-        if task.kind == "multiple" and n_alone >= 0.95 * sum(use.n_rows for use in pressed) > 0:
-            task.kind = "shortcut"
-        if task.kind == "shortcut":
-            wording |= {use.pattern: plain_text(", ".join(use.entries[0].value)) for use in pressed}
-    return wording
+def _feedback_answer(fields: dict[str, Any], task: Task) -> str | None:
+    """The index of the right answer, from the subject's feedback whose id is that of one of the task's rules."""
+    feedback = (task.design.spec.get("feedback") if task.design else None) or {}
+    rules = {str(rule.get("id")): rule for rule in feedback.get("rules") or ()}
+    for name in fields:
+        if name.startswith("#feedback_") and name.endswith("_id") and field_text(fields, name) in rules:
+            return field_text(fields, name.removesuffix("id") + "answer")
+    return None
 
 
 def _versions_table(rows: pl.DataFrame) -> pd.DataFrame:
@@ -269,6 +353,6 @@ def _versions_table(rows: pl.DataFrame) -> pd.DataFrame:
     )
     ordered = sorted(
         summary.collect(engine="streaming").rows(named=True),
-        key=lambda row: (_natural(row["workflow"]), parse_version(row["version"])),
+        key=lambda row: (natural(row["workflow"]), parse_version(row["version"])),
     )
     return pd.DataFrame(ordered, columns=["workflow", "name", "version", "rows", "first", "last"])

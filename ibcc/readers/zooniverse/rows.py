@@ -3,6 +3,7 @@
 Addresses, sessions and browser details go no further than this file.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,13 +12,13 @@ import msgspec
 import polars as pl
 
 from ibcc.data.spelling import tidy_ids
-from ibcc.errors import InputError, listing, notify
+from ibcc.errors import InputError, notify
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options, flag
 from ibcc.readers.questions import stable_keys
 from ibcc.readers.table import LINE, Table
-from ibcc.readers.zooniverse.annotations import Patterns
+from ibcc.readers.zooniverse.annotations import GRID, Patterns, split_grid
 from ibcc.readers.zooniverse.workflows import parse_version, show, with_lost_zeros
 
 _decode = msgspec.json.Decoder(dict[str, dict[str, Any] | None]).decode
@@ -36,60 +37,88 @@ _HEADERS = {
 _JSON = ("annotations", "metadata", "subject_data")
 _RECURRING = ("workflow", "workflow_name", "version", "user", "account", "item")
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
+_FEEDBACK = re.compile(r"#feedback_\w+_(id|answer)")
 _MAY_BE_NA = ("id", "user", "workflow", "version", "time", "item")
 
 
 class Subjects:
-    """Keeps the wanted fields from the first row of each subject in each workflow."""
+    """Keeps what is needed of the first row of each subject in each workflow."""
 
-    def __init__(self, wanted: Sequence[str]) -> None:
-        self.wanted = list(dict.fromkeys(wanted))
+    def __init__(self, wanted: Sequence[str], has_drawings: bool = False) -> None:
+        self.wanted, self.has_drawings = list(dict.fromkeys(wanted)), has_drawings
         self.names: dict[str, None] = {}
         """Every field that was seen."""
-        self._rows: dict[tuple[str, str], tuple[str | None, ...]] = {}
+        self.whole: dict[tuple[str, str], dict[str, Any]] = {}
+        """All the fields of training subjects and of those that may be drawn on, by workflow and subject."""
+        self._rows: dict[tuple[str, str], tuple[Any, ...]] = {}
 
-    def gather(self, rows: pl.DataFrame) -> pl.Series:
-        """Take in a batch, and mark its rows whose cell is broken."""
-        keys = list(zip(rows["workflow"].to_list(), rows["item"].to_list(), strict=True))
-        fresh = [at for at, key in enumerate(keys) if key not in self._rows]
+    def gather(self, rows: pl.DataFrame, every: bool = False) -> pl.Series:
+        """Take in a batch, and mark its rows whose cell is broken. Only cells that matter are decoded."""
+        firsts = rows.with_row_index("at")
+        if not (every or self.wanted or self.has_drawings):
+            firsts = firsts.filter(pl.col("subject_data").str.contains("#training_subject|#feedback_"))
+        sizes = [
+            _in_metadata(f"natural{side}").cast(pl.Float64, strict=False)
+            if self.has_drawings
+            else pl.lit(None)
+            for side in ("Width", "Height")
+        ]
+        firsts = firsts.select("at", "workflow", "item", "subject_data", width=sizes[0], height=sizes[1])
         broken = []
-        for at, cell in zip(fresh, rows["subject_data"].gather(fresh).to_list(), strict=True):
-            if keys[at] not in self._rows:
+        for at, workflow, item, cell, *size in firsts.iter_rows():
+            if (workflow, item) not in self._rows:
                 try:
-                    self._rows[keys[at]] = self._values(cell or "{}")
+                    self._add((workflow, item), cell or "{}", size)
                 except JSON_ERRORS:
                     broken.append(at)
         return pl.int_range(len(rows), eager=True).is_in(broken)
 
-    def _values(self, cell: str) -> tuple[str | None, ...]:
-        subjects = reversed(_decode(cell).values())
-        fields = {name.strip(): value for subject in subjects for name, value in (subject or {}).items()}
+    def _add(self, key: tuple[str, str], cell: str, size: list[float | None]) -> None:
+        # Of several subjects, the one with the lowest id speaks for the group.
+        subjects = sorted(_decode(cell).items(), key=lambda entry: natural(entry[0]), reverse=True)
+        fields = {name.strip(): value for _, subject in subjects for name, value in (subject or {}).items()}
         self.names.update(dict.fromkeys(fields))
-        retired = fields.get("retired")
-        # An uploaded field of that name overwrites the record of retirement.
-        retired_at = retired.get("retired_at") if isinstance(retired, dict) else None
-        values = (retired_at, *map(fields.get, self.wanted))
-        return tuple((as_text(value) or "").strip() or None for value in values)
+        is_training = ("#training_subject" in cell or "#feedback_" in cell) and _is_training(fields)
+        if is_training or self.has_drawings:
+            self.whole[key] = fields
+        self._rows[key] = (is_training, *size, *(field_text(fields, name) for name in self.wanted))
 
     def table(self) -> pl.DataFrame:
-        """`workflow, item, retired_at`, and `field NAME` for each wanted field."""
-        if absent := [name for name in self.wanted if name not in self.names]:
-            raise InputError(
-                f"No subject has the field {listing(absent)}. They have {listing(self.names, 30)}."
-            )
-        names = ["workflow", "item", "retired_at", *(f"field {name}" for name in self.wanted)]
-        rows = [(*key, *values) for key, values in self._rows.items()]
-        return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
+        """`workflow, item, is_training, image_width, image_height`, and `field NAME` for each wanted field."""
+        schema = {"workflow": pl.String, "item": pl.String, "is_training": pl.Boolean}
+        schema |= {"image_width": pl.Float64, "image_height": pl.Float64}
+        schema |= {f"field {name}": pl.String for name in self.wanted}
+        return pl.DataFrame([(*key, *values) for key, values in self._rows.items()], schema, orient="row")
 
 
-def read_rows(table: Table, patterns: Patterns, subjects: Subjects | None, options: Options) -> pl.DataFrame:
+def field_text(fields: dict[str, Any], name: str) -> str | None:
+    """A subject's field, or None where it is blank."""
+    return (as_text(fields.get(name)) or "").strip() or None
+
+
+def natural(key: str) -> tuple[int, str]:
+    """Sorts 9 before 10, and T9 before T10."""
+    return len(key), key
+
+
+def _is_training(fields: dict[str, Any]) -> bool:
+    if declared := field_text(fields, "#training_subject"):
+        return declared.casefold() in ("true", "1", "yes")
+    return any(_FEEDBACK.fullmatch(name) and field_text(fields, name) for name in fields)
+
+
+def has_drawings(table: Table) -> bool:
+    """Whether any of the first rows has a mark. Only then are pictures' names and sizes worth reading."""
+    cells = table.sample({"annotations": table.require("annotations")})["annotations"]
+    return bool(cells.str.contains(r'"tool(Index)?"\s*:').any())
+
+
+def read_rows(table: Table, patterns: Patterns, subjects: Subjects, options: Options) -> pl.DataFrame:
     """The rows, in order of classification."""
-    wanted = _wanted_columns(table, subjects is not None, options)
     batches = []
-    for batch in table.batches(wanted, raw=_JSON):
-        batch = _with_usual_columns(batch, options)
-        if subjects is not None:
-            batch = table.reject(batch, subjects.gather(batch), LINE, "the subject_data is not a JSON object")
+    for batch in table.batches(_wanted_columns(table, subjects, options), raw=_JSON):
+        batch = _with_usual_columns(_with_grids_split(batch), options)
+        batch = table.reject(batch, subjects.gather(batch), LINE, "the subject_data is not a JSON object")
         batch = batch.with_columns(pattern=patterns.number(batch["annotations"]))
         batches.append(batch.drop(*_JSON, "address", strict=False))
     rows = pl.concat(batches, rechunk=False)
@@ -100,8 +129,8 @@ def read_rows(table: Table, patterns: Patterns, subjects: Subjects | None, optio
     return _with_workers(_with_clean_versions(rows, table.short_name, is_resaved), options)
 
 
-def _wanted_columns(table: Table, with_subjects: bool, options: Options) -> dict[str, str]:
-    """The columns to parse. The two largest are skipped unless an option or an old export needs them."""
+def _wanted_columns(table: Table, subjects: Subjects, options: Options) -> dict[str, str]:
+    """The columns to parse. The largest, `metadata`, is skipped unless an option or the export needs it."""
     if options.worker not in (None, "user_id", "user_name"):
         raise InputError(f"In a Zooniverse export, {flag('worker')} is user_id or user_name.")
     wanted = {name: found for name, header in _HEADERS.items() if (found := table.find(header))}
@@ -109,9 +138,11 @@ def _wanted_columns(table: Table, with_subjects: bool, options: Options) -> dict
         table.require("user_name")
     if options.live_only or options.logged_out == "by-session":
         wanted["metadata"] = table.require("metadata")
-    if not {"id", "version"} <= wanted.keys() and (found := table.find("metadata")):
+    if (subjects.has_drawings or not {"id", "version"} <= wanted.keys()) and (
+        found := table.find("metadata")
+    ):
         wanted["metadata"] = found
-    if with_subjects or "item" not in wanted:
+    if subjects.wanted or options.before_retirement or table.find("subject_data"):
         wanted["subject_data"] = table.require("subject_data")
     if "account" not in wanted and (found := table.find("user_ip")):
         wanted["address"] = found
@@ -122,12 +153,31 @@ def _in_metadata(key: str) -> pl.Expr:
     return pl.col("metadata").str.extract(rf'"{key}"\s*:\s*"?([^",}}]*)')
 
 
+def _with_grids_split(batch: pl.DataFrame) -> pl.DataFrame:
+    """Give each subject of a grid a row of its own, with the answers about its cell."""
+    is_grid = batch["annotations"].cast(pl.String).str.contains(GRID, literal=True).fill_null(False)
+    if not is_grid.any() or not {"id", "item"} <= set(batch.columns):
+        return batch
+    batch, split = batch.with_columns(pl.exclude(LINE).cast(pl.String)), []
+    for row in batch.filter(is_grid).iter_rows(named=True):
+        try:
+            shares = split_grid(row["annotations"], (row["item"] or "").split(";"))
+            fields = _decode(row.get("subject_data") or "{}")
+        except JSON_ERRORS:
+            split.append(row)  # It is reported as any broken row is.
+            continue
+        for subject, cell in shares.items():
+            own = {"item": subject, "subject_data": as_text({subject: fields.get(subject)})}
+            split.append(row | {"annotations": cell} | (own if subject else {}))
+    return pl.concat([batch.filter(~is_grid), pl.DataFrame(split, batch.schema)]).sort(
+        LINE, maintain_order=True
+    )
+
+
 def _with_usual_columns(batch: pl.DataFrame, options: Options) -> pl.DataFrame:
     """Give a batch of any vintage the same columns."""
     given = set(batch.columns)
-    blank = {
-        name: pl.lit(None, pl.String) for name in (*_HEADERS, "metadata", "address") if name not in given
-    }
+    blank = {name: pl.lit(None, pl.String) for name in (*_HEADERS, *_JSON, "address") if name not in given}
     plan = batch.lazy().with_columns(pl.exclude(LINE).cast(pl.String), **blank)
     plan = plan.with_columns(pl.when(pl.col(name) != "NA").then(name) for name in _MAY_BE_NA)
     plan = plan.with_columns(pl.col("id", "user", "workflow", "item").str.strip_suffix(".0"))
@@ -143,6 +193,17 @@ def _with_usual_columns(batch: pl.DataFrame, options: Options) -> pl.DataFrame:
     }
     if "item" not in given:
         derived["item"] = pl.col("subject_data").str.extract(r'^\s*\{\s*"([^"]+)"')
+    elif batch["item"].cast(pl.String).str.contains(";", literal=True).any():
+        # A group of subjects is the same item in whatever order they were shown.
+        ids = (
+            pl.col("item")
+            .str.split(";")
+            .list.eval(pl.element().sort_by(pl.element().str.len_bytes(), pl.element()))
+        )
+        derived["item"] = ids.list.join(";")
+    if options.before_retirement:
+        spelt = pl.col("subject_data").str.extract(r'"retired_at"\s*:\s*"([^"]{19})').str.replace("T", " ")
+        derived["retired_at"] = spelt.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
     if "version" not in given:
         derived["version"] = _in_metadata("workflow_version")
     derived["version"] = derived.get("version", pl.col("version")).fill_null("")
@@ -154,6 +215,7 @@ def _with_usual_columns(batch: pl.DataFrame, options: Options) -> pl.DataFrame:
         derived["is_live"] = _in_metadata("live_project").ne_missing("false")
     derived |= {
         "is_gold": pl.col("is_gold").is_in(["true", "TRUE", "True", "1", "1.0"]).fill_null(False),
+        "is_retired": pl.col("subject_data").str.contains(r'"retired_at"\s*:\s*"').fill_null(False),
         "is_retyped": pl.col("is_gold").is_in(["NA", "TRUE", "True"]),
         "row_key": pl.col("id").cast(pl.UInt64, strict=False),
         "parsed": pl.col("time").str.to_datetime(_TIME, time_unit="us", strict=False, cache=False),

@@ -3,17 +3,21 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ibcc.data.spelling import fold
+from ibcc.data.sightings import means_empty, sightings_in, sightings_label
+from ibcc.data.spelling import fold, respell
 from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError, listing, notify
+from ibcc.readers.marks import NOTHING, says_nothing_here, with_tools
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed
 from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry
 from ibcc.readers.zooniverse.workflows import (
+    Design,
     History,
     Version,
     newest_wording,
@@ -21,16 +25,19 @@ from ibcc.readers.zooniverse.workflows import (
     note_rewording,
     plain_text,
     span,
+    survey_form,
     version_used,
     with_vowels_back,
     without_markdown,
 )
 
 WRONG_SHAPE = "answer of the wrong shape"
+NOT_PRESSED = "(not pressed)"
 
 _KIND_OF_SHAPE: dict[str, Kind] = {
     **{"text": "single", "number": "number", "list": "multiple", "indexes": "multiple"},
     **{"survey": "survey", "menu": "dropdown", "marks": "drawing", "odd": "other"},
+    **{"typed": "text", "index": "single"},
 }
 _KIND_OF_TYPE: dict[str, Kind] = {
     "single": "single",
@@ -38,11 +45,14 @@ _KIND_OF_TYPE: dict[str, Kind] = {
     "slider": "number",
     "shortcut": "shortcut",
 }
+_KIND_OF_EMPTY: dict[str, Kind] = {"survey": "survey", "drawing": "drawing", "multiple": "multiple"}
 _SHAPES_OF_KIND = {
-    **{"single": ("text",), "text": ("text",), "number": ("number",), "dropdown": ("menu",), "other": ()},
+    **dict.fromkeys(["single", "text", "dropdown"], ("text", "typed", "menu")),
+    **{"number": ("number",), "other": ()},
     **{"multiple": ("list", "empty"), "shortcut": ("list", "empty")},
     **{"survey": ("survey", "empty"), "drawing": ("marks", "empty")},
 }
+_NUMBER = re.compile(r"-?[\d.]+")
 _WORDED = ("single", "multiple", "shortcut", "dropdown")
 
 
@@ -60,6 +70,8 @@ class Outcome(NamedTuple):
 
     label: str | None = None
     reason: str | None = None
+    whole: str | None = None
+    """The JSON of the sightings or the marks."""
 
 
 @dataclass
@@ -71,6 +83,14 @@ class Task:
     has_indexes: bool
     """Whether the export is so old that answers are indexes."""
     uses: list[Use] = field(default_factory=list)
+    shortcuts: dict[int, str] = field(default_factory=dict)
+    """By pattern, the wording of a shortcut that was pressed in place of answering."""
+
+    @cached_property
+    def design(self) -> Design | None:
+        """The task in the newest version that was answered, if there is a workflows export."""
+        newest = max(use.version for use in self.uses)
+        return self.history[version_used(self.history, newest)] if self.history else None
 
     @cached_property
     def answers(self) -> Counter[tuple[str, object]]:
@@ -78,7 +98,7 @@ class Task:
         given: Counter[tuple[str, object]] = Counter()
         for use in self.uses:
             if use.entries[0].shape != "null":
-                given[use.entries[0][2:]] += use.n_rows
+                given[use.entries[0][2:4]] += use.n_rows
         return given
 
     @cached_property
@@ -89,10 +109,16 @@ class Task:
             if shape != "empty":
                 kinds[_KIND_OF_SHAPE[shape]] += count
         kind: Kind = max(kinds, key=lambda one: (kinds[one], one == "single", one), default="other")
-        if kind in ("single", "number", "multiple") and self.history:
-            declared = self.history[version_used(self.history, max(use.version for use in self.uses))].type
+        if kind == "other" and self.design and not kinds:
+            return _KIND_OF_EMPTY.get(self.design.type, kind)
+        if kind in ("single", "text", "number", "multiple") and self.design:
+            declared = self.design.type
             if (kind == "multiple") == (declared == "shortcut") and declared in _KIND_OF_TYPE:
                 return _KIND_OF_TYPE[declared]
+        # A slider that was not moved gives its default as text. Unlike a question, it has no `task_label`.
+        is_slider = kind == "single" and kinds["number"] and not self.prompts
+        if is_slider and all(_NUMBER.fullmatch(str(value)) for _, value in self.answers):
+            kind = "number"
         if kind == "single" and looks_typed(len(self.answers), self.answers.total()):
             return "text"
         return "single" if kind == "number" and self.has_indexes else kind
@@ -109,8 +135,32 @@ class Task:
     @property
     def prompt(self) -> str:
         """The first line of the newest question."""
-        newest = max(self.prompts, key=lambda prompt: max(self.prompts[prompt]), default="")
+        spec = self.design.spec if self.design else {}
+        declared = str(spec.get("question") or spec.get("instruction") or "")
+        newest = max(self.prompts, key=lambda prompt: max(self.prompts[prompt]), default=declared)
         return plain_text(newest.strip().partition("\n")[0])
+
+    def form(self, options: Options) -> dict[str, Any]:
+        """What the workflow says of the task, for `Question.form`."""
+        if self.design is None:
+            return {}
+        if self.kind == "survey":
+            return survey_form(self.design.spec)
+        if self.kind == "drawing":
+            return {"tools": self.design.spec.get("tools", [])}
+        return {"options": self.as_labels(self.design.answers, options)} if self.design.answers else {}
+
+    def as_labels(self, answers: Iterable[str], options: Options) -> list[str]:
+        """The labels that these answers of `design` are read as."""
+        assert self.design is not None
+        newest = newest_wording(self.history)[
+            version_used(self.history, max(use.version for use in self.uses))
+        ]
+        plain = without_markdown(newest.values())
+        renamed = texts(options.map)
+        names = [newest[one] if newest[one] in renamed else plain[newest[one]] for one in answers]
+        spelt = respell(dict.fromkeys(names, 1), options, keep_case=True)
+        return list(dict.fromkeys(filter(None, spelt.values())))
 
     def outcomes(self, options: Options) -> tuple[list[Outcome], dict[str, str]]:
         """An outcome for each of `uses`, and the name that each answer's own wording was given."""
@@ -154,29 +204,78 @@ class Task:
             for use, outcome in pairs
         ]
 
+    def whole_outcomes(self, options: Options) -> tuple[list[Outcome], dict[str, str]]:
+        """As `outcomes`, with the sightings or the marks as the label."""
+        found, names = self.outcomes(replace(options, free_text=False))
+        if self.kind == "survey":
+            spelt = respell(dict.fromkeys(names.values(), 1), options, keep_case=True)
+            names = {choice: spelt[name] or "" for choice, name in names.items()}
+        is_renamed = any(choice != name for choice, name in names.items())
+
+        def whole(use: Use, outcome: Outcome) -> Outcome:
+            if outcome.label is None or outcome.whole is None:
+                return Outcome(reason=outcome.reason or WRONG_SHAPE)
+            if self.kind == "drawing" and self.history:
+                tools = self.history[version_used(self.history, use.version)].spec.get("tools", [])
+                return Outcome(with_tools(outcome.whole, tools))
+            if is_renamed:
+                given = sightings_in(outcome.whole).items()
+                return Outcome(
+                    sightings_label({new: one for old, one in given if (new := names.get(old, old))})
+                )
+            return Outcome(outcome.whole)
+
+        return [whole(use, outcome) for use, outcome in zip(self.uses, found, strict=True)], names
+
+    def is_blank(self, use: Use) -> bool:
+        """Whether the task was left as it was shown."""
+        blank = ("null", "empty", "text") if self.kind == "number" else ("null", "empty")
+        return all(entry.shape in blank or entry.value == "" for entry in use.entries)
+
+    def _by_shortcut(self, wording: str) -> Outcome:
+        """A shortcut is one more answer to a question or a survey. Elsewhere only "nothing here" is evidence."""
+        if self.kind in ("single", "dropdown"):
+            return Outcome(wording)
+        if self.kind == "survey":
+            is_empty = means_empty(wording) or says_nothing_here(wording)
+            return Outcome(ticked([]), whole=sightings_label([] if is_empty else [wording]))
+        if self.kind in ("drawing", "multiple") and says_nothing_here(wording):
+            return Outcome("0", whole=NOTHING) if self.kind == "drawing" else Outcome(ticked([]))
+        return Outcome(reason=f"shortcut {wording!r}")
+
     def _outcome(self, use: Use, options: Options) -> Outcome:
+        kind = self.kind
+        if use.pattern in self.shortcuts and self.is_blank(use):
+            return self._by_shortcut(self.shortcuts[use.pattern])
         given = {entry[2:] for entry in use.entries if entry.shape != "null"}
+        if len(given) > 1 and kind == "survey" and {shape for shape, *_ in given} <= {"survey", "empty"}:
+            # Each pass of a loop may name another animal.
+            seen = dict(pair for entry in use.entries for pair in sightings_in(entry.whole or "{}").items())
+            given = {("survey", tuple(seen), sightings_label(seen))}
         if len(given) != 1:
             return Outcome(reason="task answered twice, differently" if given else SKIPPED)
-        ((shape, value),) = given
-        kind = self.kind
-        if (kind, shape) in (("single", "number"), ("multiple", "indexes"), ("shortcut", "indexes")):
+        ((shape, value, whole),) = given
+        if shape == "index" and kind in _WORDED:
+            shape, value = "text", self._wording(value, use.version, options) or value
+        elif (kind, shape) in (("single", "number"), ("multiple", "indexes"), ("shortcut", "indexes")):
             worded = [self._wording(index, use.version, options) for index in texts(value)]
             if None not in worded:
                 shape, value = ("text", worded[0]) if kind == "single" else ("list", tuple(worded))
-        elif (kind, shape) == ("number", "text") and re.fullmatch(r"-?[\d.]+", value):
+        elif kind == "number" and shape in ("text", "typed") and _NUMBER.fullmatch(value):
             shape = "number"
+        elif shape == "empty":
+            whole = NOTHING if kind == "drawing" else sightings_label([])
         elif (kind, shape) == ("text", "number"):
             shape = "text"
         if shape not in _SHAPES_OF_KIND[kind]:
             return Outcome(reason=WRONG_SHAPE)
         if kind in WITH_OPTIONS:
             chosen = [" ".join(option.split()) for option in value or () if option.strip()]
-            return Outcome(reason=UNKNOWN) if UNKNOWN in chosen else Outcome(ticked(chosen))
+            return Outcome(reason=UNKNOWN) if UNKNOWN in chosen else Outcome(ticked(chosen), whole=whole)
         text = "0" if shape == "empty" else value.strip() if kind == "text" else " ".join(value.split())
-        if text == UNKNOWN or not (text or options.free_text):
+        if text == UNKNOWN or not (text or options.free_text or kind == "text"):
             return Outcome(reason=UNKNOWN if text else "empty answer")
-        return Outcome(text)
+        return Outcome(text, whole=whole)
 
     def _wording(self, index: str, version: Version, options: Options) -> str | None:
         """The answer at an index, or the index itself where that is all there is to go by."""
@@ -190,7 +289,7 @@ class Task:
         if outcome.label is None:
             return outcome
         answers = [names.get(answer, answer) for answer in options_in(outcome.label)]
-        return Outcome(ticked(answers) if self.kind in WITH_OPTIONS else " ".join(answers))
+        return outcome._replace(label=ticked(answers) if self.kind in WITH_OPTIONS else " ".join(answers))
 
     def _in_newest_wording(self, found: list[Outcome]) -> list[Outcome]:
         newest = newest_wording(self.history)
@@ -215,7 +314,7 @@ class Task:
             "-1",
             *texts(options.missing),
         }
-        are_words = not all(re.fullmatch(r"-?[\d.]+", name) for name in names.values())
+        are_words = not all(_NUMBER.fullmatch(name) for name in names.values())
         are_indexes = all(value.isascii() and value.isdigit() for value in unmapped) and (
             bool(is_feedback) or (are_words and not unmapped <= exact.keys())
         )
@@ -251,6 +350,57 @@ class Task:
         shown = ", ".join(f"{index} as {name!r}" for index, name in meaning.items())
         notify(f"The field {options.gold_field!r} was read as answers' indexes: {shown}.")
         return meaning
+
+
+def attach_shortcuts(tasks: dict[str, Task], entries: list[tuple[Entry, ...]]) -> None:
+    """Find the tasks that stand in for another's answer ("Nothing here"), and tell that host of them."""
+    for task in tasks.values():
+        pressed = (
+            [use for use in task.uses if use.entries[0].shape == "list"] if task.kind in WITH_OPTIONS else []
+        )
+        if not pressed or not (hosts := _hosts(task, pressed, tasks, entries)):
+            continue
+        wording = {use.pattern: plain_text(", ".join(use.entries[0].value)) for use in pressed}
+        for host in hosts:
+            host.shortcuts |= wording
+        task.kind = "shortcut"
+        if not any(host.kind in ("single", "dropdown", "survey") for host in hosts):
+            # No host can give the shortcut as its result, so it is a question of its own.
+            task.kind, prompt = "single", pressed[0].entries[0].prompt
+            task.uses = [
+                use._replace(entries=[Entry(task.key, prompt, "text", wording.get(use.pattern, NOT_PRESSED))])
+                for use in {(use.version, use.pattern): use for host in hosts for use in host.uses}.values()
+            ]
+            del task.answers
+
+
+def _hosts(
+    task: Task, pressed: list[Use], tasks: dict[str, Task], entries: list[tuple[Entry, ...]]
+) -> list[Task]:
+    """The tasks beside which `task` is a shortcut: as the workflow says, or else as the rows show."""
+    declared = [
+        one for one in tasks.values() if one.design and one.design.spec.get("unlinkedTask") == task.key
+    ]
+    if declared or (task.design and task.design.type != "shortcut"):
+        return declared
+    # A shortcut's annotation follows its host's, which is blank. Where the host is answered, it is absent.
+    before: Counter[str] = Counter()
+    for use in pressed:
+        keys = [entry.task for entry in entries[use.pattern]]
+        at = keys.index(task.key)
+        before[keys[at - 1]] += use.n_rows
+    patterns = {use.pattern for use in pressed}
+    hosts = []
+    for host in (tasks[key] for key in before if key != task.key):
+        rows = Counter[tuple[bool, bool]]()
+        for use in host.uses:
+            rows[use.pattern in patterns, host.is_blank(use)] += use.n_rows
+        is_wordless = not task.prompts and task.answers["empty", None] == 0
+        takes_its_place = rows[True, True] >= (1 if is_wordless else 19) * rows[True, False]
+        is_rare_otherwise = rows[False, False] > rows[True, False] or is_wordless or host.kind == "survey"
+        if takes_its_place and is_rare_otherwise:
+            hosts.append(host)
+    return hosts
 
 
 def _with_case_changes_merged(

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
@@ -93,38 +93,123 @@ class Design(NamedTuple):
 
     type: str
     answers: list[str]
+    spec: dict[str, Any]
+    """The task as the workflow describes it, with its wording filled in."""
+    is_first: bool
 
 
 History = dict[Version, Design]
+Links = dict[str, tuple[str, ...] | None]
+
+
+def read_workflows(table: Table) -> dict[tuple[str, str], History]:
+    """The history of each (workflow, task), oldest version first."""
+    histories: dict[tuple[str, str], History] = defaultdict(dict)
+    columns = {name: table.require(name) for name in _COLUMNS}
+    rows = table.read_text(columns | {"first": table.find("first_task") or columns["tasks"]}).fill_null("")
+    for workflow, major, minor, tasks, strings, first, line in rows.iter_rows():
+        try:
+            wording = msgspec.json.decode(strings, type=dict[str, Any])
+            specs = _worded(msgspec.json.decode(tasks, type=dict[str, dict[str, Any]]), wording)
+            designs = {
+                task: Design(spec.get("type", ""), _answers_of(spec), spec, task == first)
+                for task, spec in specs.items()
+            }
+        except JSON_ERRORS:
+            table.faults.add(f"{table.unit} {line}", "its tasks or strings are not a workflow's JSON")
+            continue
+        for task, design in designs.items():
+            histories[workflow, task][parse_version(f"{major}.{minor}")] = design
+    return {key: dict(sorted(history.items())) for key, history in histories.items()}
+
+
+def _worded(part: Any, wording: Mapping[str, Any]) -> Any:
+    """Put each text in place of the dotted path that stands for it."""
+    if isinstance(part, dict):
+        return {key: _worded(value, wording) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_worded(value, wording) for value in part]
+    text = wording.get(part) if isinstance(part, str) else None
+    return text if text and isinstance(text, str) else part
 
 
 class _Answer(msgspec.Struct):
     label: str = ""
 
 
-class _Task(msgspec.Struct):
-    type: str = ""
-    answers: list[_Answer] = []
+class _Menu(msgspec.Struct):
+    options: dict[str, list[_Answer]] = {}
 
 
-def read_workflows(table: Table) -> dict[tuple[str, str], History]:
-    """The history of each (workflow, task), oldest version first."""
-    histories: dict[tuple[str, str], History] = defaultdict(dict)
-    rows = table.read_text({name: table.require(name) for name in _COLUMNS}).fill_null("")
-    for workflow, major, minor, tasks, strings, line in rows.iter_rows():
-        try:
-            designs = msgspec.json.decode(tasks, type=dict[str, _Task])
-            wording = msgspec.json.decode(strings, type=dict[str, str | None])
-        except JSON_ERRORS:
-            table.faults.add(f"{table.unit} {line}", "its tasks or strings are not a workflow's JSON")
-            continue
-        for task, design in designs.items():
-            answers = [" ".join((wording.get(one.label) or one.label).split()) for one in design.answers]
-            histories[workflow, task][parse_version(f"{major}.{minor}")] = Design(design.type, answers)
-    return {key: dict(sorted(history.items())) for key, history in histories.items()}
+def _answers_of(spec: dict[str, Any]) -> list[str]:
+    """The answers that an index may stand for."""
+    listed = msgspec.convert(spec.get("answers") or spec.get("options") or [], list[_Answer | str])
+    if len(menus := msgspec.convert(spec.get("selects") or [], list[_Menu])) == 1:
+        listed = [*menus[0].options.get("*", [])]
+    return [" ".join((one if isinstance(one, str) else one.label).split()) for one in listed]
 
 
-def version_used(history: History, version: Version) -> Version:
+def links(designs: Mapping[str, Design]) -> dict[str, Links]:
+    """For each task, those that lead straight to it, each with the answers that do or None for any.
+
+    A link back to an earlier task is a loop, and is left out. So is a task that cannot be reached from the
+    first: the newer front end orders tasks by steps, which are not exported.
+    """
+
+    def onward(task: str) -> Iterator[tuple[str, str | None, Any]]:
+        """The question that is answered last in this task, each of its answers, and where that leads."""
+        spec = designs[task].spec
+        if designs[task].type == "single":
+            for text, answer in zip(designs[task].answers, spec.get("answers", ()), strict=False):
+                yield task, text, answer.get("next")
+        else:
+            yield next(iter(spec.get("tasks") or ()), task), None, spec.get("next")
+
+    found: dict[str, dict[str, list[str | None]]] = {task: {} for task in designs if designs[task].is_first}
+
+    def follow(task: str, path: set[str]) -> None:
+        for parent, answer, after in onward(task):
+            if after in designs and after not in path:
+                is_new = after not in found
+                found.setdefault(after, {}).setdefault(parent, []).append(answer)
+                if is_new:
+                    follow(after, path | {after})
+
+    for first in list(found):
+        follow(first, {first})
+    if any(after and after not in designs for task in found for *_, after in onward(task)):
+        return {}  # It names a step, so the other links may be stale.
+    for task in list(found):
+        found |= dict.fromkeys(designs[task].spec.get("tasks") or (), found[task])
+    return {
+        task: {
+            parent: None if None in answers else tuple(map(str, answers))
+            for parent, answers in parents.items()
+        }
+        for task, parents in found.items()
+    }
+
+
+def survey_form(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A survey's choices and follow-ups, in order, as dicts from id to wording."""
+
+    def in_order(parent: Mapping[str, Any], name: str) -> dict[str, Any]:
+        parts = parent.get(name) or {}
+        return {key: parts[key] for key in (*parent.get(f"{name}Order", ()), *parts) if key in parts}
+
+    def wording(parts: Mapping[str, Any]) -> dict[str, str]:
+        return {key: plain_text(str(part.get("label") or key)) for key, part in parts.items()}
+
+    questions = in_order(spec, "questions")
+    follow_ups = {
+        key: {"wording": text, "answers": wording(in_order(questions[key], "answers"))}
+        for key, text in wording(questions).items()
+    }
+    choices = wording(in_order(spec, "choices"))
+    return {"options": list(choices), "wording": choices, "follow_ups": follow_ups}
+
+
+def version_used(history: Collection[Version], version: Version) -> Version:
     """The stored version whose wording an export gives to a row: its own, or the next, or the newest."""
     return next((stored for stored in history if stored >= version), max(history))
 
