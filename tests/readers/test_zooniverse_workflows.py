@@ -175,7 +175,7 @@ def test_links_follow_answers_through_combos_and_leave_out_loops(kit):
     questions = read(path, workflows=workflows(kit, tasks), map={"Ring": "Loop"})
     after_first = {"T0": ("Disc", "Loop")}
     assert [one.asked_after for one in questions.values()] == [{}, after_first, after_first, {"T2": None}]
-    assert questions["T0"].form == {"options": ["Disc", "Loop", "Star"]}
+    assert questions["T0"].form["options"] == ["Disc", "Loop", "Star"]
     assert read(path)["T2"].asked_after is None
     tasks["T4"] = choices(Again="S1", Done=None)
     assert read(path, workflows=workflows(kit, tasks))["T2"].asked_after is None
@@ -183,7 +183,10 @@ def test_links_follow_answers_through_combos_and_leave_out_loops(kit):
 
 def test_retired_and_training_subjects_are_known_without_options(kit):
     fields = [
-        {"retired": {"retired_at": "2021-04-01T00:00:00.000Z"}, "#feedback_1_id": ""},
+        {
+            "retired": {"retired_at": "2021-04-01T00:00:00.000Z", "retirement_reason": "human"},
+            "#feedback_1_id": "",
+        },
         {
             "#feedback_1_id": "other",
             "#feedback_1_answer": "0",
@@ -195,7 +198,8 @@ def test_retired_and_training_subjects_are_known_without_options(kit):
     ]
     path = kit.export(*((at, 1, "No" if at else "Yes", {"fields": own}) for at, own in enumerate(fields)))
     question = read(path)["T0"]
-    assert list(question.retired) == ["0"]
+    assert list(question.retired) == question.form["withdrawn"] == ["0"]
+    assert question.labels.worker_names.to_dict() == {"1": "name1"}
     assert question.labels.item_fields["is_training"].tolist() == [False, True, True, False]
     design = choices(No=None, Yes=None) | {"feedback": {"rules": [{"id": "lens"}]}}
     assert read(path, workflows=workflows(kit, {"T0": design}))["T0"].labels.gold.to_dict() == {"1": "Yes"}

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -187,17 +187,22 @@ class _Export:
             own = tasks[workflow]
             attach_shortcuts(own, self.patterns.entries)
             asked_after = self._links(workflow, own)
-            retired = self.all.rows.lazy().filter("is_retired", workflow=workflow).select("item").unique()
-            items = pd.Index(retired.collect()["item"].drop_nulls().cast(pl.String).sort().to_pandas())
+            retired, withdrawn = (self._items(workflow, mark) for mark in ("is_retired", "is_withdrawn"))
+            about = {} if self.item_field else {"subject_ids": True, "withdrawn": withdrawn.to_list()}
             questions += [
-                self._question(workflow, own[key], asked_after.get(key), items)
+                self._question(workflow, own[key], asked_after.get(key), pd.Index(retired.to_pandas()), about)
                 for key in sorted(own, key=lambda key: list(map(natural, key.split("."))))
                 if own[key].answers or f"{key}.1" not in own
             ]
         return questions
 
+    def _items(self, workflow: str, mark: str) -> pl.Series:
+        """The items of a workflow's rows that have this mark."""
+        marked = self.all.rows.lazy().filter(mark, workflow=workflow).select("item").unique()
+        return marked.collect()["item"].drop_nulls().cast(pl.String).sort()
+
     def _question(
-        self, workflow: str, task: Task, asked_after: Links | None, retired: pd.Index
+        self, workflow: str, task: Task, asked_after: Links | None, retired: pd.Index, about: dict[str, Any]
     ) -> LazyQuestion:
         given, load = task.answers, partial(self._load, workflow, task)
         return LazyQuestion(
@@ -211,7 +216,7 @@ class _Export:
             or (task.kind == "survey" and any(value for _, value in given)),
             load_whole=partial(load, whole=True) if task.kind in ("survey", "drawing") else None,
             asked_after=asked_after,
-            form=task.form(self.options),
+            form=task.form(self.options) | about,
             retired=retired,
         )
 
@@ -272,6 +277,7 @@ class _Export:
         answers.rows = answers.rows.drop("reason", *_PLACE)
         if answers.rows["time"].null_count() == len(answers.rows):
             answers.rows = answers.rows.drop("time")
+        answers.details = self._details(task)
         fields = self.fields.filter(workflow=workflow)
         is_drawn = whole and task.kind == "drawing"
         answers.item_fields = self._item_fields(fields, is_drawn)
@@ -290,6 +296,19 @@ class _Export:
         found = _FOUND.get(shape, "something else")
         fault = f"task {task.key} is of the kind {task.kind!r}, but this answer is {found}"
         self._reject(answers, is_bad, fault, WRONG_SHAPE)
+
+    def _details(self, task: Task) -> dict[str, Any]:
+        by_name = self.options.worker == "user_name" or not self.tables[0].find("user_id")
+        worker = "user_name" if by_name else "user_id"
+        columns = {"item": self.item_field or "subject_ids", "worker": worker, "label": f"task {task.key}"}
+        return {"columns": columns, "worker_names": None if by_name else self._worker_names}
+
+    @cached_property
+    def _worker_names(self) -> pd.Series | None:
+        """Each account's latest name."""
+        named = self.all.rows.lazy().drop_nulls("account").group_by("worker").agg(pl.col("account").last())
+        names = named.cast(pl.String).sort("worker").collect().to_pandas()
+        return names.set_index("worker")["account"].rename("name") if len(names) else None
 
     def _whole_fields(self, fields: pl.DataFrame) -> list[dict[str, Any]]:
         return [self.subjects.whole.get(key, {}) for key in fields.select("workflow", "subject").iter_rows()]

@@ -159,7 +159,7 @@ class Task:
         plain = without_markdown(newest.values())
         renamed = texts(options.map)
         names = [newest[one] if newest[one] in renamed else plain[newest[one]] for one in answers]
-        spelt = respell(dict.fromkeys(names, 1), options, keep_case=True)
+        spelt = _mapped(names, options)
         return list(dict.fromkeys(filter(None, spelt.values())))
 
     def outcomes(self, options: Options) -> tuple[list[Outcome], dict[str, str]]:
@@ -208,7 +208,7 @@ class Task:
         """As `outcomes`, with the sightings or the marks as the label."""
         found, names = self.outcomes(replace(options, free_text=False))
         if self.kind == "survey":
-            spelt = respell(dict.fromkeys(names.values(), 1), options, keep_case=True)
+            spelt = _mapped(names.values(), options)
             names = {choice: spelt[name] or "" for choice, name in names.items()}
         is_renamed = any(choice != name for choice, name in names.items())
 
@@ -350,6 +350,13 @@ class Task:
         shown = ", ".join(f"{index} as {name!r}" for index, name in meaning.items())
         notify(f"The field {options.gold_field!r} was read as answers' indexes: {shown}.")
         return meaning
+
+
+def _mapped(answers: Iterable[str], options: Options) -> dict[str, str | None]:
+    """What `map` and `missing` make of each answer."""
+    return respell(
+        dict.fromkeys(answers, 1), renames=options.map, missing=texts(options.missing), keep_case=True
+    )
 
 
 def attach_shortcuts(tasks: dict[str, Task], entries: list[tuple[Entry, ...]]) -> None:
