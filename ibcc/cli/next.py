@@ -10,6 +10,7 @@ import ibcc
 from ibcc.cli.console import list_files, tell
 from ibcc.cli.options import Positive
 from ibcc.errors import InputError, listing
+from ibcc.project.folder import Folder
 
 
 @Parameter(name="*", group=Group("Retirement", sort_key=1))
@@ -54,7 +55,8 @@ def next(
     model: Path,
     /,
     *,
-    out: Path,
+    out: Path | None = None,
+    send: bool = False,
     rule: RetirementOptions | None = None,
     cap: Positive = None,
     per_item: Positive = None,
@@ -71,7 +73,9 @@ def next(
     model
         A model.ibcc, or the folder that `ibcc fit` or `ibcc update` wrote.
     out
-        The folder for the results.
+        The folder for the results. By default, that of the model.
+    send
+        Retire and reopen the subjects on Zooniverse, as PANOPTES_USERNAME with PANOPTES_PASSWORD.
     cap
         The most items for one worker. By default 20.
     per_item
@@ -87,28 +91,19 @@ def next(
     format
         The format of the tables. Parquet keeps exact values.
     """
-    import pandas as pd
-
     project = ibcc.Project.load(model, **({"format": format} if format else {}))
-    routing: dict[str, Any] = {
-        "cap": cap,
-        "per_item": per_item,
-        "workers": _ids(workers, "worker"),
-        "new_items": _ids(new_items, "item"),
-    }
+    routing = {"cap": cap, "per_item": per_item, "gold_for": gold_for, "gold_count": gold_count}
+    routing |= {"workers": _ids(workers, "worker"), "new_items": _ids(new_items, "item")}
     given = {name: value for name, value in routing.items() if value is not None}
     plan = project.next(**(rule or RetirementOptions()).keywords(), **given)
-    tables = {"retire": plan.retire, "assignments": plan.assignments}
-    if gold_for:
-        chosen = {
-            (worker, purpose): ibcc.crowd.gold_for(project.one_model(), worker, gold_count, purpose)
-            for worker in gold_for
-            for purpose in ("test", "train")
-        }
-        tables["gold_tasks"] = pd.concat(chosen, names=["worker", "purpose", None]).droplevel(2).reset_index()
-    written = project.write(out, "next", tables, [workers, new_items])
+    if send:
+        plan.require_sendable()
+    out = out or Folder.of(model).path
+    written = project.write(out, "next", plan.files(), [workers, new_items])
     tell(plan.summary())
     list_files(out, written)
+    if send:
+        tell(plan.send())
 
 
 def _ids(path: Path | None, role: str) -> list[Any] | None:

@@ -14,9 +14,10 @@ from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.files import PathLike
-from ibcc.kinds.base import QuestionModel, model_of
+from ibcc.kinds.base import Context, QuestionModel, model_of
 from ibcc.kinds.choice import Choice
 from ibcc.kinds.settings import OWN_SETTINGS, Settings
+from ibcc.kinds.tree import Tree, narrowed
 from ibcc.models.base import NotFittedError
 from ibcc.models.methods import METHODS
 from ibcc.project import updating
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from ibcc.crowd.plan import Plan
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
+    from ibcc.kinds.scoring import WholeComparison
     from ibcc.report.blocks import Run
 
 
@@ -60,6 +62,10 @@ class Project:
         Each task's estimator, such as an `IBCC`. The only question of a plain table has the key None.
     results_ : dict
         Each task's `QuestionModel`, with its tables and findings.
+    tree_ : Tree
+        Which answers lead to which questions.
+    paths_ : DataFrame
+        A row per subject, with each answer's probability if its question applies, and along the whole path.
     failures_ : dict
         Why each of the other tasks has no results.
 
@@ -111,6 +117,14 @@ class Project:
     @property
     def subjects_(self) -> pd.DataFrame:
         return self._results.subjects
+
+    @property
+    def tree_(self) -> Tree:
+        return self._results.tree
+
+    @property
+    def paths_(self) -> pd.DataFrame:
+        return self._results.paths
 
     def summary(self) -> str:
         """The findings in plain sentences, as `ibcc fit` prints them."""
@@ -188,10 +202,13 @@ class Project:
             raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(self.results_)}.")
         new = updating.to_predict(tasks, labels, given, same_question)
         settings = replace(self.settings, **among(given, OUTPUT))
-        predicted = Results({}, {}, settings, [*updating.paths_in(labels), *self._seen])
+        tree = self.tree_.with_labels(list(new.values()))
+        predicted = Results({}, {}, settings, tree, [*updating.paths_in(labels), *self._seen])
         with collect_notices(quiet=settings.anonymise) as notices:
-            for key, question in new.items():
+            for key, question in among(new, tree.questions).items():
                 try:
+                    context = Context(earlier=predicted.by_task)
+                    question = narrowed(question, context, tree.applies(question, context))[0]
                     predicted.by_task[key] = self.results_[key].predict(question)
                 except InputError as error:
                     predicted.failures[key] = str(error)
@@ -220,10 +237,15 @@ class Project:
         models = [getattr(result, "options", [result])[0] for result in self.results_.values()]
         return next(result.model for result in models if isinstance(result, Choice))
 
-    def compare(self, methods: Any = None, **options: Any) -> "Comparison":
-        """Score methods on the gold. The arguments are those of `ibcc.compare`."""
+    def compare(self, methods: Any = None, **options: Any) -> "Comparison | WholeComparison":
+        """Score methods on the gold. The arguments are those of `ibcc.compare`. A survey or tree is scored whole."""
         from ibcc.evaluation.compare import compare
+        from ibcc.kinds.scoring import compare_whole
 
+        if tasks := self._whole():
+            if given := [name for name, value in options.items() if value is not None and value is not False]:
+                raise InputError(f"--{given[0]} is for one question. Choose one with --task or --option.")
+            return compare_whole(tasks, methods)
         labels, settings = self.one_question(), self.settings
         shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
         return compare(labels, None, methods, **(shared | options))
@@ -241,23 +263,18 @@ class Project:
     def replay(self, **options: Any) -> "Replay":
         """How many of the labels the policy of `next` would have needed. The options are those of `ibcc.replay`."""
         from ibcc.evaluation.replay import replay
+        from ibcc.kinds.scoring import replay_whole
 
+        if tasks := self._whole():
+            return replay_whole(tasks, seed=self.settings.seed, **options)
         labels = self.one_question()
         return replay(labels, model=self.settings.estimator(labels), seed=self.settings.seed, **options)
 
     def next(self, **options: Any) -> "Plan":
-        """What to retire, and whom to ask about the rest. The options are those of `ibcc.plan_next`."""
-        from ibcc.crowd.plan import plan_next
+        """What to retire, and whom to ask about the rest. The options are those of `ibcc next`."""
+        from ibcc.kinds.retirement import plan_project
 
-        plan = plan_next(self.one_model(), **options)
-        if cuts := [
-            result.cut for result in self.results_.values() if isinstance(result, Choice) and result.cut
-        ]:
-            differs = plan.items["label"] != cuts[0].labels
-            items = plan.items.assign(
-                label=cuts[0].labels, error=plan.items["error"].mask(differs, 1 - plan.items["error"])
-            )
-            plan = replace(plan, items=items)
+        plan = plan_project(self.tree_, self.results_, **options)
         if self.settings.anonymise:
             notify(
                 "The model was fitted with --anonymise, so the assignments name pseudonyms and no accounts."
@@ -332,7 +349,8 @@ class Project:
         with target.writing("fit", self.settings.anonymise, self._inputs, self._seen) as scratch:
             results.write_tables(scratch)
             for key, name in results.folders.items():
-                state = results.by_task[key].state() if key in results.by_task else {}
+                result = results.by_task.get(key)
+                state = {} if result is None else {**result.state(), "applies": result.context.applies}
                 self._tasks[key].save(scratch / name / MODEL, state)
             if self.settings.report:
                 results.write_pages(scratch, self._run(target, command))
@@ -396,6 +414,15 @@ class Project:
             raise NotFittedError("The project has no labels yet. Call fit(labels) first.")
         return self._tasks
 
+    def _whole(self) -> list[tuple[Question, Context]]:
+        """Every task, or none if the project's choices come down to one question with one answer."""
+        tasks = [(task.asked, task.context) for task in self._held().values()]
+        listed = [question for question, _ in tasks if question.kind in ("choice", "ticks", "survey")]
+        is_one = len(listed) == 1 and (
+            listed[0].kind == "choice" or len(listed[0].form.get("chosen", ())) == 1
+        )
+        return [] if is_one else tasks
+
     def _choices(self) -> dict[Key, list[Labels]]:
         """The one-answer questions within each task that has any."""
         found = {
@@ -417,10 +444,11 @@ class Project:
     ) -> Results:
         """Fit or restore each task, and only then take them on. One that fails stops the rest if it is `required`."""
         tasks = {key: task.with_options(among(options, [*OUTPUT, "task"])) for key, task in tasks.items()}
-        results = Results({}, {}, Settings(**among(options, FITTING)))
-        for key, task in tasks.items():
+        tree = Tree([task.question for task in tasks.values()])
+        results = Results({}, {}, Settings(**among(options, FITTING)), tree)
+        for key in tree.questions:
             try:
-                results.by_task[key] = task.fitted(dict(results.by_task))
+                results.by_task[key] = tasks[key].fitted(tree, dict(results.by_task))
             except InputError as error:
                 if key in required:
                     raise InputError(f"Task {key}: " * (len(tasks) > 1) + str(error)) from error

@@ -17,6 +17,7 @@ from ibcc.errors import InputError, notify
 from ibcc.files import PathLike
 from ibcc.kinds.base import QuestionModel
 from ibcc.kinds.settings import Settings
+from ibcc.kinds.tree import Tree
 from ibcc.project.folder import Folder, safe_names
 from ibcc.project.task import Key
 from ibcc.text import shorten
@@ -34,14 +35,16 @@ class Results:
     by_task: dict[Key, QuestionModel]
     failures: dict[Key, str]
     settings: Settings
+    tree: Tree
     inputs: Sequence[PathLike] = ()
 
     @cached_property
     def subjects(self) -> pd.DataFrame:
         """A row per subject: `n_classifications`, the item fields, and each task's columns."""
-        questions = [result.labels for result in self.by_task.values()]
+        questions = [self.tree.questions[key].labels for key in self.by_task]
         parts = {key: result.items() for key, result in self.by_task.items()}
         first, *others = (part.index for part in parts.values())
+        others += [self.tree.questions[key].labels.items for key in parts if self.tree.is_conditional(key)]
         items = encode(first.append(others))[1] if others else first
         columns = {"n_classifications": pd.Series(_classifications(questions, items), items)}
         for key, part in parts.items():
@@ -54,6 +57,7 @@ class Results:
                     }
                 )
                 part = part.reindex(items).fillna({"n": 0, "status": "open"})
+            part = self.tree.restrict(key, part, self.by_task)
             name = "label" if key is None else key
             columns |= {name + f"_{suffix}" * (suffix != "result"): own for suffix, own in part.items()}
         fields = None
@@ -71,6 +75,11 @@ class Results:
         return table
 
     @property
+    def paths(self) -> pd.DataFrame:
+        """A row per subject, with each answer's probability if its question applies, and along the whole path."""
+        return self.tree.probabilities(self.subjects.index, self.by_task)
+
+    @property
     def folders(self) -> dict[Key, str]:
         """The subfolder of each task. A lone task has none."""
         keys = [*self.by_task, *self.failures]
@@ -78,7 +87,7 @@ class Results:
 
     def summary(self) -> str:
         """The findings, task by task, with a sentence on each line."""
-        lines = []
+        lines = [*self.tree.lines(), ""]
         for key, result in self.by_task.items():
             if len(self.folders) > 1:
                 lines.append(f"Task {key}: {shorten(result.question.wording, 80)}".rstrip(": "))
@@ -94,6 +103,8 @@ class Results:
     def write_tables(self, folder: Path) -> None:
         """Fill a folder that exists with subjects.csv, and each task's subfolder with its tables."""
         write_files([("subjects", self.subjects)], folder, self.settings.format)
+        if self.tree.branches:
+            write_files([("paths", self.paths)], folder, self.settings.format)
         for key, name in self.folders.items():
             (folder / name).mkdir(exist_ok=True)
             if key in self.by_task:
@@ -107,7 +118,7 @@ class Results:
         for name, result in by_folder.items():
             write_question(result, folder / name, replace(run, in_project=bool(name)))
         if len(self.folders) > 1:
-            write_index(by_folder, folder, run, failures=self.failures)
+            write_index(by_folder, folder, run, self.failures, self.tree)
 
     def require_some(self) -> Self:
         """Raise if every task failed, and otherwise give notice of any that did."""

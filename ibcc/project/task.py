@@ -20,6 +20,7 @@ from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
 from ibcc.kinds.settings import ModelSettings, Settings
+from ibcc.kinds.tree import Tree, narrowed
 from ibcc.models import storage
 from ibcc.project.anonymise import NAMING, is_anonymous, pseudonyms, renamed
 from ibcc.readers.options import Options
@@ -149,13 +150,17 @@ class Task:
     def with_options(self, options: Mapping[str, Any]) -> "Task":
         return replace(self, options={**self.options, **options})
 
-    def fitted(self, earlier: Mapping[Key, QuestionModel]) -> QuestionModel:
+    def fitted(self, tree: Tree, earlier: Mapping[Key, QuestionModel]) -> QuestionModel:
         """The task's model, restored if it has a `state`."""
         if self.failure is not None and self.state is not None:
             raise InputError(self.failure)
-        model = model_of(self.question.kind)(self.asked, replace(self.context, earlier=earlier))
+        context = replace(self.context, earlier=earlier)
+        # A saved model keeps the items that it was fitted on, even when it is opened without its parents.
+        applies = tree.applies(self.asked, context) if self.state is None else self.state.get("applies")
+        state = {name: value for name, value in (self.state or {}).items() if name != "applies"}
+        model = model_of(self.question.kind)(*narrowed(self.asked, context, applies))
         with collect_notices() as notices:
-            model = model.fit() if self.state is None else model.restore(self.state)
+            model = model.fit() if self.state is None else model.restore(state)
         model.notices, model.update = list(dict.fromkeys([*model.notices, *notices])), self.update
         return model
 

@@ -330,6 +330,7 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
     )
     if is_choice and len(added := merged.answers[match(merged.answers, known.answers) < 0]):
         notify(f"The answer {listing(added)} is new. If it is an old one reworded, use --map.")
+    withdrawn = list(dict.fromkeys([*old.form.get("withdrawn", ()), *new.form.get("withdrawn", ())]))
     retired = old.retired if new.retired is None else new.retired
     if old.retired is not None and new.retired is not None:
         retired = old.retired[~old.retired.isin(new.labels.items)].union(new.retired)
@@ -338,7 +339,7 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
         labels=merged,
         wording=new.wording or old.wording,
         workflow=new.workflow or old.workflow,
-        form={**old.form, **new.form},
+        form={**old.form, **new.form} | ({"withdrawn": withdrawn} if withdrawn else {}),
         retired=retired,
     )
     return question, Update(rows_read - sum(merged.left_out.values()), merged.left_out, n_held)

@@ -23,6 +23,7 @@ from ibcc.files import PathLike, replacing
 from ibcc.kinds.base import QuestionModel, rows_sentence
 from ibcc.kinds.choice import Choice
 from ibcc.kinds.choice import items_to_review as items_to_review
+from ibcc.kinds.tree import Tree
 from ibcc.models.base import Aggregator, Estimator
 from ibcc.progress import track
 from ibcc.report.blocks import (
@@ -43,6 +44,7 @@ from ibcc.report.blocks import (
 )
 from ibcc.report.plots.style import off_screen, save_figure
 from ibcc.report.sections import methods
+from ibcc.report.sections.tree import tree_section
 from ibcc.text import percent, shorten
 
 if TYPE_CHECKING:
@@ -100,7 +102,7 @@ def write_index(
     folder: Path,
     run: Run,
     failures: Mapping[Any, str],
-    tree: Any = None,
+    tree: Tree,
 ) -> None:
     """The page of a whole project, from each task's result by its subfolder and the reason for each that failed."""
     first, *others = results.values()
@@ -114,6 +116,7 @@ def write_index(
     overview = [_task_table(results), note, Warnings([*unfitted, *shared])]
     sections = [
         Section("tasks", "Tasks", overview),
+        tree_section(tree, {result.question.key: result for result in results.values()}),
         Section("findings", "Findings", [*by_task, *_next_steps(list(results.values()), run)]),
         _record(first.labels, None, run),
     ]
