@@ -10,8 +10,9 @@ from ibcc.errors import InputError, listing
 _SYNONYMS = {
     "item": [
         "item",
-        "itemid task taskid subject subjectid subjectids object objectid question questionid "
+        "itemid taskid subject subjectid subjectids object objectid questionid datapoint datapoints "
         "image imageid example exampleid sample sampleid instance instanceid document documentid docid unitid",
+        "task question",
         "file filename imagename photo clip record recordid",
         "id",
     ],
@@ -19,15 +20,16 @@ _SYNONYMS = {
         "worker",
         "workerid annotator annotatorid user userid volunteer volunteerid rater raterid labeler labelerid "
         "labeller labellerid coder coderid judge judgeid observer observerid performer performerid "
-        "contributor contributorid participant participantid reviewer reviewerid",
-        "username workername annotatorname volunteername ratername classifier",
+        "contributor contributorid participant participantid reviewer reviewerid completedby",
+        "username workername annotatorname volunteername ratername classifier agent agents",
     ],
     "label": [
         "label",
         "answer response annotation classification vote choice rating judgment judgement",
-        "class category score value output result text transcription",
+        "class category score scores value output result text transcription",
     ],
     "time": ["time", "timestamp createdat datetime submittime submittedat", "date"],
+    "group": ["group workergroup annotatorgroup ratergroup"],
     "truth": [
         "truth gold goldlabel truelabel trueclass groundtruth goldstandard expert expertlabel",
         "label",
@@ -47,6 +49,11 @@ def candidates(names: Iterable[Hashable], role: str) -> list[Hashable]:
     plain = [(name, plain_header(name)) for name in names]
     tiers = ([name for name, header in plain if header in tier.split()] for tier in _SYNONYMS[role])
     return next(filter(None, tiers), [])
+
+
+def is_weak(name: Hashable, role: str) -> bool:
+    """Whether a header that fits `role`, such as "id" or "text", as often means something else."""
+    return plain_header(name) in _SYNONYMS[role][-1].split()
 
 
 def find_columns(

@@ -185,6 +185,16 @@ class Labels:
         return len(self) + sum(self.left_out.values())
 
     @property
+    def columns_taken(self) -> str:
+        """A sentence on what was read as the item, the worker and the label. Empty if that is not known."""
+        roles = [
+            f"{role}s from {self.columns[role]}"
+            for role in ("item", "worker", "label")
+            if role in self.columns
+        ]
+        return f"Read {'; '.join(roles)}." if roles else ""
+
+    @property
     def by_item(self) -> tuple[np.ndarray, np.ndarray]:
         """`(start, order)`: item i's rows are `order[start[i]:start[i + 1]]`, in input order."""
         return self._group("item", len(self.items))

@@ -121,7 +121,7 @@ def _whole_numbers(spelt: list[str], ids: pd.Index) -> dict[str, str]:
         # "12,345" beside "12,7" or "a,7" is a pair, and "1234" shows that nothing was grouped.
         is_grouped = len(spelt) + ids.str.fullmatch("[0-9]{1,3}").sum() == len(ids)
         return {text: re.sub(r"\D", "", text) for text in spelt if is_grouped}
-    if all(re.fullmatch(r"-?\d+[.,]0{1,2}", text) for text in spelt):
+    if all(re.fullmatch(r"-?\d+[.,](0{1,2}|0{4,})", text) for text in spelt):
         return {text: text.rstrip("0")[:-1] for text in spelt if not re.match(r"-?0\d", text)}
     # Beside 1.1, the id 1.0 is a section or a version. And 1.2E+11 is an id that has lost its digits.
     if not all(re.match(r"-?\d\.\d{1,30}[eE]", text) for text in spelt):
@@ -151,6 +151,8 @@ def respell(
     kept = {text for text in trimmed.values() if text not in blanks and text.removesuffix(".0") not in blanks}
     # A median reads each number beside the others on its item, and needs it as it was typed.
     numbers = {} if free_text else _number_spellings(kept, decimal)
+    if numbers and all(text in numbers or text.lower() == "nan" for text in kept):
+        kept = set(numbers)  # NumPy writes its blanks out.
     spelt = {text: numbers.get(plain, plain) for text, plain in trimmed.items() if plain in kept}
     if not (keep_case or free_text):
         spelt = _merge_case(spelt, counts)
@@ -185,7 +187,9 @@ def _number_spellings(answers: set[str], decimal: str) -> dict[str, str]:
     """Equal numbers share their shortest spelling, and a column of whole numbers loses its decimals."""
     short = (text for text in answers if len(text) <= 60 and not _CODE.search(text.translate(_NARROW)))
     numerals = {text: numeral for text in short if (numeral := read_numeral(text))}
-    has_lists = any(re.search(r"\d,\d", text) for text in answers - numerals.keys())
+    words = answers - numerals.keys()
+    # Among lists, or in what is mostly words, a comma is only a comma.
+    has_lists = len(words) > 2 * len(numerals) or any(re.search(r"\d,\d", text) for text in words)
     numerals = {text: one for text, one in numerals.items() if not (has_lists and "," in text)}
     mark = {"comma": ",", "point": "."}.get(decimal) or _decimal_mark(numerals)
     spellings: dict[Decimal, dict[str, str]] = defaultdict(dict)

@@ -16,23 +16,33 @@ from ibcc.data.spelling import fold, note_blank_looking, respell
 from ibcc.data.ticks import TICK, options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import bound
+from ibcc.readers.frames import with_repeats_rule
 from ibcc.readers.offered import Offers
-from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion
+from ibcc.readers.options import BY_FILE, Options, flag, texts
+from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion, stable_keys
 
 NOTHING = "(nothing)"
 DUPLICATE = "same row read twice"
 
 
-def join(parts: Sequence[Answers]) -> Answers:
-    """The same question's rows from several files. A row that two files share counts once."""
-    if len(parts) == 1:
+def join(parts: Sequence[Answers], names: Sequence[str], options: Options) -> Answers:
+    """The same question's rows from several files, which have these `names`. A row that two share counts once."""
+    if options.worker != BY_FILE and len(parts) == 1:
         return parts[0]
+    frames = [part.rows for part in parts]
+    details = _joined_details(parts)
+    if options.worker == BY_FILE or (options.repeats is None and _workers_clash(frames)):
+        if options.worker != BY_FILE:
+            notify("The files use the same ids for different workers, so each file's workers bear its name.")
+        frames = [_with_workers_of(name, rows, options) for name, rows in zip(names, frames, strict=True)]
+        details = {"columns": {**details.get("columns", {}), "worker": "the files"}}
     answers = Answers(
-        _stack([part.rows for part in parts]),
+        _stack(frames),
         sum((part.left_out for part in parts), Counter()),
         is_verbatim=all(part.is_verbatim for part in parts),
         id_types={role: kind for part in parts for role, kind in part.id_types.items()},
+        finer_items=parts[0].finer_items,
+        details=details,
     )
     for name in ("gold", "item_fields"):
         if found := [frame for part in parts if (frame := getattr(part, name)) is not None]:
@@ -40,8 +50,43 @@ def join(parts: Sequence[Answers]) -> Answers:
     if "row_key" in answers.rows.columns and answers.rows["row_key"].has_nulls():
         answers.rows = answers.rows.drop("row_key")
     if "row_key" in answers.rows.columns:
-        answers.leave_out(DUPLICATE, ~pl.struct("row_key", "item", "worker").is_first_distinct())
+        answers.leave_out(DUPLICATE, ~pl.struct("row_key", "item", "worker", "label").is_first_distinct())
+    if len(parts) > 1 and answers.rows["item"].is_unique().all():
+        notify(
+            f"The files share no item. If their ids differ, join them by another column with {flag('item')}."
+        )
     return answers
+
+
+def _joined_details(parts: Sequence[Answers]) -> dict[str, Any]:
+    details = {name: value for part in reversed(parts) for name, value in part.details.items()}
+    for name in details.keys() & {"worker_groups", "worker_names"}:
+        by_worker = pd.concat([part.details[name] for part in parts if part.details.get(name) is not None])
+        details[name] = by_worker[~by_worker.index.duplicated()]
+    return details
+
+
+def _workers_clash(frames: Sequence[pl.DataFrame]) -> bool:
+    """Whether one id is different people in different files, as when each ran a tool on their own machine."""
+    has_keys = all({"row_key", "time"} <= set(rows.columns) for rows in frames)
+    if has_keys:
+        known = _stack([rows.select("row_key", "worker", "time") for rows in frames]).unique()
+        if 2 * known.select("row_key", "worker").is_duplicated().sum() > len(known):
+            return True
+    if any(rows["worker"].n_unique() > 1 for rows in frames):
+        return False
+    given = _stack([rows.select("item", "worker", "label").unique(["item", "worker"]) for rows in frames])
+    return given.n_unique() > given.n_unique(["item", "worker"])
+
+
+def _with_workers_of(name: str, rows: pl.DataFrame, options: Options) -> pl.DataFrame:
+    is_one = options.worker == BY_FILE or rows["worker"].n_unique() == 1
+    rows = rows.with_columns(worker=pl.lit(name) if is_one else name + " " + pl.col("worker").cast(pl.String))
+    return (
+        rows.with_columns(row_key=stable_keys(rows["row_key"], rows["worker"]))
+        if "row_key" in rows.columns
+        else rows
+    )
 
 
 def _stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -111,7 +156,7 @@ def _coded(
         *(rows[name] for name in ("item", "worker", "label", "time") if name in rows.columns),
         row_key=rows.get_column("row_key", default=None),
         version=rows[MAJOR].to_numpy() if by_option and MAJOR in rows.columns else None,
-        repeats=options.repeats,
+        repeats="all",
         left_out=answers.left_out,
         max_answers=None if options.free_text or by_option else MAX_ANSWERS,
         clean=False,
@@ -119,6 +164,11 @@ def _coded(
         option=question.option,
         simulated=answers.simulated,
         **answers.details,
+    )
+    # A Zooniverse subject is certainly the item.
+    is_certain = question.workflow is not None and options.item is None
+    labels = with_repeats_rule(
+        labels, options.repeats or ("first" if is_certain else None), answers.finer_items
     )
     widened: dict[str, Any] = {
         name: index.astype(kind)
@@ -231,7 +281,7 @@ def _take_gold_rows(answers: Answers, options: Options) -> pl.DataFrame | None:
     if "time" in gold.columns:
         gold = gold.sort("time", maintain_order=True, nulls_last=True)
     if options.repeats != "all":
-        gold = gold.unique(["item", "worker"], keep=options.repeats, maintain_order=True)
+        gold = gold.unique(["item", "worker"], keep=options.repeats or "first", maintain_order=True)
     return gold.select("item", "label", cs.by_name(MAJOR, require_all=False)).cast(
         {cs.categorical(): pl.String}
     )

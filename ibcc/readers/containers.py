@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from ibcc.data.columns import candidates
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, listing
 from ibcc.progress import track
@@ -28,7 +29,9 @@ def is_frame(given: Any) -> bool:
 def open_table(given: Any, options: Options) -> Table:
     """The table in a frame, a file or standard input."""
     if isinstance(given, np.ndarray) and given.ndim == 2:
-        given = pd.DataFrame(given)
+        table = _frame_table(pd.DataFrame(given), options)
+        table.is_matrix = options.layout == "auto" and not options.columns
+        return table
     if is_frame(given):
         return _frame_table(given, options)
     source = Source(given, options.encoding)
@@ -49,10 +52,18 @@ def open_table(given: Any, options: Options) -> Table:
 
 
 def _frame_table(given: Any, options: Options) -> Table:
+    if isinstance(given, pd.DataFrame) and _has_row_names(given):
+        given = given.rename_axis("item")
     frame = given.collect() if isinstance(given, pl.LazyFrame) else to_polars(given)
     table = FrameTable("the frame", frame.columns, frame.get_columns(), counting(1, len(frame)), options)
     table.is_typed = True
     return table
+
+
+def _has_row_names(frame: pd.DataFrame) -> bool:
+    """Whether an unnamed index is all that names the items, as in a pivoted frame."""
+    has_own = candidates(frame.columns, "item") or candidates(frame.columns, "worker")
+    return frame.index.names == [None] and not has_own and not frame.index.equals(pd.RangeIndex(len(frame)))
 
 
 class ParquetTable(Table):
@@ -131,5 +142,6 @@ def _sheet_table(source: Source, options: Options) -> Table:
     body = cells[start.row + start.is_header :]
     lines = counting(len(cells) - len(body) + 1, len(body))
     table = FrameTable(source.name, header, body.get_columns(), lines, options)
+    table.header_line = start.row + 1
     table.format, table.has_header = f"workbook, sheet {name!r}", start.is_header
     return table

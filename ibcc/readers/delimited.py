@@ -45,6 +45,8 @@ class DelimitedTable(Table):
         header, body = rows[start.row], rows[start.row + 1 :]
         begins = ends[start.row - 1] if start.row else 0
         self._skipped = ends[start.row] if start.is_header else begins
+        self.header_line = begins + 1
+        self.n_title_lines = begins if any(map(any, rows[: start.row])) else 0
         self._is_from_r = start.is_header and _is_from_r(lines[begins], lines[self._skipped : ends[-1]])
         if self._is_from_r and body and all(len(row) == len(header) + 1 and row[-1] for row in body):
             header = ["", *header]  # R's write.table gives the row names no header.
@@ -121,13 +123,11 @@ class DelimitedTable(Table):
         lines, is_damaged = _lines(text), bool(_UNDECODED.search(text))
         width, needed = len(self.columns), 0 if ragged else max(positions) + 1
         rows, numbers, done = [], [], 0
-        for row, end in _records(
-            lines, self.separator, may_continue=not is_last and len(block) <= MAX_ROW_BYTES
-        ):
+        for row, end in _records(lines, self.separator, not is_last and len(block) <= MAX_ROW_BYTES, width):
             begin, done = done, end
             fault = None
             if row is None:
-                fault = "a quotation mark opens a cell and nothing closes it"
+                fault = "a quotation mark opens a cell and nothing in its row closes it"
             elif len(row) != width:
                 if not any(map(str.strip, row)):
                     continue
@@ -163,16 +163,33 @@ def _lines(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
 
 
-def _records(lines: list[str], separator: str, may_continue: bool) -> Iterator[tuple[list[str] | None, int]]:
-    """Each row, or None for a line with a stray quote, and the number of lines used so far."""
+def _records(
+    lines: list[str], separator: str, may_continue: bool, width: int = 0
+) -> Iterator[tuple[list[str] | None, int]]:
+    """Each row, or None for a line with a stray quote, and the number of lines used so far.
+
+    Tab-separated text is often written without quoting, so there a line of `width` cells is a row as it stands.
+    """
+
+    def are_rows(first: int, stop: int) -> bool:
+        return width > 1 and all(lines[at].count(separator) == width - 1 for at in range(first, stop))
+
+    def as_it_stands(at: int) -> list[str] | None:
+        return lines[at].rstrip("\n").split("\t") if separator == "\t" and are_rows(at, at + 1) else None
+
     done = 0
     while done < len(lines):
         resumed, remaining = done, map(lines.__getitem__, range(done, len(lines)))
         reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for row in reader:
-                done = resumed + reader.line_num
-                yield row, done
+                begin, done = done, resumed + reader.line_num
+                has_swallowed = done - begin > 1 and (separator == "\t" or done - begin > 2 or width > 3)
+                if has_swallowed and are_rows(begin, done):
+                    done = begin + 1
+                    yield as_it_stands(begin), done
+                    break
+                yield (len(row) != width and as_it_stands(begin)) or row, done
         except csv.Error as error:
             ran_out = "end of data" in str(error)
             if ran_out and may_continue:
@@ -180,10 +197,8 @@ def _records(lines: list[str], separator: str, may_continue: bool) -> Iterator[t
             line, done = lines[done], done + 1
             # Text after a closing quote is harmless within one line.
             is_closed = not ran_out and line.count('"') % 2 == 0 and len(line) < MAX_ROW_BYTES
-            yield (
-                next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if is_closed else None,
-                done,
-            )
+            leniently = csv.reader([line], delimiter=separator, skipinitialspace=True)
+            yield as_it_stands(done - 1) or (next(leniently) if is_closed else None), done
 
 
 def _best_reading(

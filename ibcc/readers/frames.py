@@ -4,16 +4,19 @@ A plain frame is coded without polars, which takes long to load and does not sur
 """
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ibcc.data.columns import find_columns, splitting_columns
-from ibcc.data.labels import Labels, Repeats, reasons
+from ibcc.data.columns import candidates, find_columns, is_weak, splitting_columns
+from ibcc.data.labels import REPEAT, Labels, Repeats, reasons
 from ibcc.data.spelling import id_spellings, note_blank_looking, respell
-from ibcc.errors import InputError, listing, notify, require
+from ibcc.errors import InputError, collect_notices, listing, notify, require
 from ibcc.readers.options import Options, flag, texts
 
 _ROLES = ("item", "worker", "label", "time")
@@ -24,7 +27,7 @@ def is_partitioned(source: Any) -> bool:
     return hasattr(type(source), "npartitions")
 
 
-def as_labels(source: Any, repeats: Repeats = "first") -> Labels:
+def as_labels(source: Any, repeats: Repeats | None = None) -> Labels:
     """`Labels` from anything that `read_labels` takes. Labels stay as they are."""
     if isinstance(source, Labels):
         return source
@@ -46,14 +49,62 @@ def as_labels(source: Any, repeats: Repeats = "first") -> Labels:
     return labels
 
 
-def _from_plain_frame(source: Any, repeats: Repeats) -> Labels | None:
-    """The labels of a frame with a row per label and one question, or None for anything else."""
+def _from_plain_frame(source: Any, repeats: Repeats | None) -> Labels | None:
+    """The labels of a frame if nothing in it needs the full reader: its headers are plain, and borne out."""
     names = list(getattr(source, "columns", ()))
     try:
         found = find_columns(names, _ROLES)
+        spare = [name for name in names if name not in found.values()]
+        if splitting_columns(names, found) or candidates(spare, "group") or candidates(spare, "worker"):
+            return None
+        with collect_notices(quiet=True) as notices:
+            labels = Labels.from_frame(source, repeats="all")
     except InputError:
         return None
-    return None if splitting_columns(names, found) else Labels.from_frame(source, repeats=repeats)
+    has_lists = any(isinstance(one, str) and re.search(r"^[\[{]|\n", one) for one in labels.answers)
+    is_doubtful = bool(spare) or is_weak(found["label"], "label")
+    if has_lists or (is_doubtful and _is_unanimous(labels)):
+        return None
+    kept = with_repeats_rule(labels, repeats or "first")
+    if repeats is None and _many_repeats(kept):
+        return None
+    for notice in notices:
+        notify(notice)
+    return replace(kept, columns={role: f"column {found[role]!r}" for role in _ROLES[:3]})
+
+
+def _is_unanimous(labels: Labels) -> bool:
+    last = np.empty(len(labels.items), np.int32)
+    last[labels.item] = labels.answer
+    return bool((last[labels.item] == labels.answer).all())
+
+
+def _many_repeats(kept: Labels) -> bool:
+    return 2 * kept.left_out.get(REPEAT, 0) >= max(len(kept), 5)
+
+
+def with_repeats_rule(
+    labels: Labels, repeats: Repeats | None, finer_items: Callable[[], list[str]] = list
+) -> Labels:
+    """Apply a rule to labels that have all their repeats. Without one, so many that the item must be wrong stop it.
+
+    That is half of the rows, or a third if another column would tell them apart. Mere copies of rows pass.
+    """
+    kept = replace(labels, repeats=repeats or "first").without_repeats()
+    if repeats is not None or not _many_repeats(kept):
+        return kept
+    n_repeats = len(labels) - len(kept)
+    triples = pd.DataFrame({"item": labels.item, "worker": labels.worker, "answer": labels.answer})
+    if 10 * (len(triples.drop_duplicates()) - len(kept)) < n_repeats:
+        return kept
+    if not (others := finer_items()) and n_repeats < len(kept):
+        return kept
+    advice = f"Try --item {' or --item '.join(others[:3])}" if others else f"Name it with {flag('item')}"
+    raise InputError(
+        f"{n_repeats:,} of {len(labels):,} rows answer an item that their worker had already answered, often "
+        f"differently, so the item ({labels.columns.get('item', 'its column')}) is probably wrong. {advice}. "
+        f"If workers really did answer again, say which answers count with {flag('repeats', 'first')}, last or all."
+    )
 
 
 def load_gold(gold: Any) -> Any:

@@ -1,12 +1,15 @@
 """The options that every reader takes. `some_name` is `--some-name` in a command, and its docstring the help."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from ibcc.errors import InputError, listing
+
+BY_FILE = "file"
+"""As the `worker` option, this makes each file one worker."""
 
 Names = str | Iterable[str] | None
 
@@ -55,8 +58,8 @@ class GoldOptions:
 class RowOptions:
     """Reading: rows to leave out"""
 
-    repeats: Literal["first", "last", "all"] = "first"
-    "Which of a worker's answers on one item count."
+    repeats: Literal["first", "last", "all"] | None = None
+    "Which of a worker's answers on one item count. By default the first, unless very many repeat."
     since: str | date | None = None
     "The first day or moment to use, in UTC, such as 2024-03-31."
     until: str | date | None = None
@@ -75,16 +78,20 @@ class RowOptions:
 class TableOptions:
     """Reading: tables"""
 
-    item: str | None = None
-    "The item column."
+    item: str | Sequence[str] | None = None
+    "The item column, or several with commas between them."
     worker: str | None = None
-    "The worker column. In a Zooniverse export, user_name shows names in place of ids."
-    label: str | None = None
-    "The label column."
+    "The worker column, or `file` for a worker per file. In a Zooniverse export, user_name shows names in place of ids."
+    label: str | Sequence[str] | None = None
+    "The label column, or a column for each answer or question, with commas between them."
+    raters: Names = None
+    "In a wide table, the columns that hold answers, with commas between them or as `label_*`."
     time: str | None = None
     "The time column, or `none` to use row order."
     layout: Literal["auto", "long", "wide", "pyibcc-list", "pyibcc-table"] = "auto"
     "long has a row per label, and wide a column per worker."
+    pairing: bool = True
+    "Take a Mechanical Turk HIT's numbered inputs and answers as separate items."
     header: bool | None = None
     "Whether the first row names the columns. Without one they are 1, 2, 3 and so on."
     sheet: str | None = None
@@ -103,7 +110,7 @@ class Options(TableOptions, RowOptions, GoldOptions, TaskOptions):
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
-            if getattr(self, name) not in allowed:
+            if getattr(self, name) not in (*allowed, getattr(Options, name)):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Choose one of {listing(allowed)}.")
 
     @property
@@ -133,7 +140,10 @@ FOR_GOLD = ("map", "missing", "keep_case", "decimal", "skip_bad_rows")
 """The options of the labels that also apply to their gold file."""
 
 _CHOICES = {
-    name: get_args(hint) for name, hint in get_type_hints(Options).items() if get_origin(hint) is Literal
+    name: get_args(part)
+    for name, hint in get_type_hints(Options).items()
+    for part in (hint, *get_args(hint))
+    if get_origin(part) is Literal
 }
 
 

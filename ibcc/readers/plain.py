@@ -1,63 +1,181 @@
 """Tables with a row per label, and gold files."""
 
+import itertools
+import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 import polars as pl
 
-from ibcc.data.columns import candidates, find_columns, plain_header, splitting_columns
+from ibcc.data.columns import candidates, find_columns, plain_header
 from ibcc.data.ids import as_series, plain_index
 from ibcc.data.spelling import note_blank_looking, respell, tidy_ids
-from ibcc.data.ticks import ticked
+from ibcc.data.ticks import TICK
 from ibcc.errors import InputError, listing, notify
+from ibcc.readers.cells import (
+    NOT_ASKED,
+    Columns,
+    as_boxes,
+    as_one_choice,
+    is_typed_text,
+    joined,
+    ticked_boxes,
+    with_ticks,
+)
 from ibcc.readers.dates import with_times
+from ibcc.readers.marks import from_table, holds_marks
 from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import ITEM, Answers, Dump, LazyQuestion
-from ibcc.readers.table import LINE, Table
+from ibcc.readers.questions import ITEM, Answers, Dump, Kind, LazyQuestion
+from ibcc.readers.roles import Roles, find_roles, finer_items
+from ibcc.readers.table import LINE, Table, text_of
 
 _INDEX_OF = {"item": "items", "worker": "workers", "label": "answers"}
 _MOST_TASKS = 1000
+_MOST_GRADES = 30
+_TYPED = re.compile(r"column '(text|transcription)'", re.IGNORECASE)
 _SAMPLING = ("gold_sample", "audit_key")
 
 
-def read_long(table: Table, options: Options, columns: Mapping[str, str] | None = None) -> Dump:
-    """Read a table of item, worker, label and perhaps time, task and option."""
-    if columns is None:
-        try:
-            roles = ["item", "worker", "label", *["time"] * (options.time != "none")]
-            found = find_columns(table.columns, roles, **options.columns)
-        except InputError as error:
-            raise InputError(f"{table.name}: {error}") from None
-        columns = {role: str(name) for role, name in found.items()}
-    parts = splitting_columns(table.columns, columns)
-    wanted = dict(columns) | parts | extra_columns(table, options)
+def read_long(table: Table, options: Options, roles: Roles | None = None) -> Dump:
+    """Read a table with a row per label: a question for each task, and for each column of answers."""
+    roles = roles or find_roles(table, options)
+    items = {f"item {at}": name for at, name in enumerate(roles.items)}
+    labels = {f"label {name}": name for name in roles.labels}
+    wanted = items | labels | roles.others | roles.geometry | extra_columns(table, options)
     rows, id_types = _read_typed(table, wanted) if table.is_typed else (table.read(wanted), {})
-    are_dates = (
-        re.search("date|created|submit", plain_header(columns.get("time"))) or "workbook" in table.format
+    time = plain_header(roles.others.get("time"))
+    rows = with_times(
+        table, rows, options, bool(re.search("date|created|submit", time)) or "workbook" in table.format
     )
-    rows = with_times(table, rows, options, bool(are_dates))
-    rows = rows.with_columns(tidy_ids(rows["item"]), tidy_ids(rows["worker"]))
-    rows, has_lists = _with_lists_ticked(table, rows, options)
-    if options.free_text and rows["label"].dtype == pl.String and not table.is_typed:
-        rows = rows.with_columns(pl.col("label").fill_null(""))
+    # Someone who was not logged in has a name and no id.
+    is_partly_named = "account" in rows.columns and rows["worker"].has_nulls()
+    workers = (
+        text_of(rows["worker"]).fill_null(text_of(rows["account"])) if is_partly_named else rows["worker"]
+    )
+    rows = rows.with_columns(item=joined(tidy_ids(rows[name]) for name in items), worker=tidy_ids(workers))
+    taken = {"item": roles.items, "worker": [roles.others["worker"]]}
+    about = {role: _in_words(names) for role, names in taken.items()} | table.origins
+    questions = []
+    for (task, option), part in _by_task(rows.drop(items), roles.others.keys() & {"task", "option"}).items():
+        for name, columns, own in _with_labels(part, roles):
+            words = {"label": _in_words(columns)} | about
+            question = question_from(
+                own, table, options, words, ".".join(filter(None, (task, name))) or None, name is not None
+            )
+            answers = question.load()
+            answers.id_types, answers.finer_items = id_types, partial(finer_items, table, roles)
+            answers.left_out += Counter(
+                {"other task": len(rows) - len(part), "not asked": len(part) - len(own)}
+            )
+            questions.append(replace(question, option=option))
+    return Dump(table.format, _options_gathered(questions))
 
-    def load(part: pl.DataFrame) -> Answers:
-        answers = answers_from(part, table, options)
-        answers.id_types = id_types
-        if len(part) < len(rows):
-            answers.left_out["other task"] = len(rows) - len(part)
-        return answers
 
-    groups = _by_task(rows, list(parts))
-    questions = [
-        LazyQuestion(
-            partial(load, part), task, option, "multiple" if has_lists else "single", n_answered=len(part)
+def _in_words(columns: list[str]) -> str:
+    return f"{'column' if len(columns) == 1 else 'the columns'} {listing(columns)}"
+
+
+def _with_labels(rows: pl.DataFrame, roles: Roles) -> Iterator[tuple[str | None, list[str], pl.DataFrame]]:
+    """For each question in these rows: its name if there are several, its columns, and its rows with a `label`."""
+    cells = {name: rows[f"label {name}"] for name in roles.labels}
+    rows = rows.drop(f"label {name}" for name in roles.labels)
+    if roles.geometry:
+        yield None, list(roles.geometry.values()), rows
+    elif roles.are_boxes:
+        yield None, roles.labels, rows.with_columns(label=_from_boxes(cells))
+    elif len(cells) == 1:
+        yield None, roles.labels, rows.with_columns(label=cells[roles.labels[0]])
+    else:
+        for name, column in cells.items():
+            text = text_of(column)
+            is_asked = text.is_not_null() & ((text != NOT_ASKED) | (text == "+").any())
+            yield name, [name], rows.with_columns(label=column).filter(is_asked)
+
+
+def _from_boxes(cells: Columns) -> pl.Series:
+    """Ticked labels from a column for each answer, or plain ones if no row ticks two."""
+    shared = re.sub(r"[^._:/ \[]*$", "", os.path.commonprefix(list(cells)))  # noqa: RUF071
+    boxes = {name.removeprefix(shared): as_boxes(text_of(column)) for name, column in cells.items()}
+    if shared == "data.":
+        boxes.pop("None", None)  # panoptes-aggregation's column for no answer
+    ticks = pl.DataFrame({name: box for name, box in boxes.items() if box is not None})
+    labels = ticked_boxes(ticks.to_dict())
+    is_blank = ticks.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    has_zeros = not all(box.all() for box in ticks)
+    is_choice = not labels.str.contains(f"{TICK}.").any()
+    return labels.set(is_blank, None) if has_zeros or is_choice else labels
+
+
+def question_from(
+    rows: pl.DataFrame,
+    table: Table,
+    options: Options,
+    taken: dict[str, str],
+    task: str | None = None,
+    is_one_of_several: bool = False,
+) -> LazyQuestion:
+    """The question in rows of `item`, `worker` and a `label` or a mark's geometry. `taken` says whence they came."""
+    kind: Kind = "single"
+    if "label" in rows.columns and rows["label"].dtype.is_nested():
+        rows = rows.with_columns(text_of(rows["label"]))
+    is_text = "label" in rows.columns and rows["label"].dtype == pl.String
+    if "label" not in rows.columns or (
+        is_text and not options.free_text and holds_marks(rows["label"].head(5000))
+    ):
+        rows, kind = from_table(rows), "drawing"
+    elif is_text and options.free_text:
+        rows = (
+            rows if table.is_typed or is_one_of_several else rows.with_columns(pl.col("label").fill_null(""))
         )
-        for (task, option), part in groups.items()
-    ]
-    return Dump(table.format, questions)
+    elif is_text:
+        labels = with_ticks(rows["label"])
+        rows = rows.with_columns(
+            ticks=labels if options.option or options.one_choice else as_one_choice(labels)
+        )
+        is_bad = labels.is_null() & rows["label"].is_not_null()
+        fault = "the label {} is neither one answer nor a list of options (`ibcc median` takes others)"
+        rows = table.reject(rows, is_bad, "label", fault).with_columns(label="ticks")
+        if rows["label"].str.ends_with(TICK).any():
+            kind = "multiple"
+        elif is_one_of_several or _TYPED.search(taken["label"]):
+            kind = _kind_of(rows["label"].drop_nulls())
+    answers = answers_from(rows, table, options)
+    answers.details["columns"] = taken
+    if kind == "multiple" and answers.gold is not None:
+        answers.gold = answers.gold.with_columns(with_ticks(text_of(answers.gold["label"]))).drop_nulls()
+    question = LazyQuestion(lambda: answers, task, kind=kind, n_answered=len(rows))
+    return replace(question, load_whole=question.load) if kind == "drawing" else question
+
+
+def _kind_of(labels: pl.Series) -> Kind:
+    """Whether answers were chosen from a list, or typed as numbers or text."""
+    numbers = labels.cast(pl.Float64, strict=False).drop_nulls()
+    if 2 * len(numbers) > len(labels) and numbers.n_unique() > _MOST_GRADES:
+        return "number"
+    return "text" if is_typed_text(labels) else "single"
+
+
+def _options_gathered(questions: list[LazyQuestion]) -> list[LazyQuestion]:
+    """The yes/no questions that `convert_labels` wrote for a task's options as one again, where nothing is lost."""
+    gathered = []
+    for _, group in itertools.groupby(questions, lambda question: question.task):
+        first, *others = parts = list(group)
+        answers, rows = first.load(), [one.load().rows for one in parts]
+        is_alike = all(
+            one.drop("label").equals(rows[0].drop("label"))
+            and text_of(one["label"]).is_in(["yes", "no"]).sum() == len(one)
+            for one in rows
+        )
+        if others and is_alike and answers.gold is None and all(one.option for one in parts):
+            boxes = {str(one.option): own["label"] == "yes" for one, own in zip(parts, rows, strict=True)}
+            answers.rows = answers.rows.with_columns(label=ticked_boxes(boxes))
+            parts = [replace(first, option=None, kind="multiple")]
+        gathered += parts
+    return gathered
 
 
 def extra_columns(table: Table, options: Options) -> dict[str, str]:
@@ -68,10 +186,20 @@ def extra_columns(table: Table, options: Options) -> dict[str, str]:
 
 def answers_from(rows: pl.DataFrame, table: Table, options: Options) -> Answers:
     """`Answers` from a table's rows, with their gold and item fields set apart."""
-    core = [name for name in ("item", "worker", "label", "time", "row_key") if name in rows.columns]
+    core = [
+        name for name in ("item", "worker", "label", "time", "row_key", "account") if name in rows.columns
+    ]
     answers = Answers(rows.select(core), table.faults.left_out.copy())
     if "gold" in rows.columns:
         answers.gold = rows.select("item", label="gold").drop_nulls().unique()
+    if "group" in rows.columns:
+        groups = rows.select("worker", "group").drop_nulls().unique(maintain_order=True)
+        # Otherwise these are groups of items.
+        if len(groups) and groups["worker"].is_unique().all():
+            workers = plain_index(as_series(groups["worker"])).rename("worker")
+            answers.details["worker_groups"] = pd.Series(
+                text_of(groups["group"]).to_list(), workers, name="group"
+            )
     if names := texts(options.item_fields):
         answers.item_fields = pl.DataFrame(
             {ITEM: rows["item"], **{name: rows[f"field {name}"] for name in names}}
@@ -83,9 +211,10 @@ def _read_typed(table: Table, wanted: Mapping[str, str]) -> tuple[pl.DataFrame, 
     """Read with integers narrowed batch by batch, which halves the memory that a large file needs."""
     batches, id_types = [], {}
     for batch in table.batches(wanted):
-        for role, index in _INDEX_OF.items():
-            values = batch[role]
-            if values.dtype.is_nested() and (role != "label" or values.dtype != pl.List):
+        for values in batch:
+            if (index := _INDEX_OF.get(role := values.name.partition(" ")[0])) is None:
+                continue
+            if values.dtype.is_nested() and role != "label":
                 raise InputError(f"{table.name}: the {role} column holds {values.dtype}, not single values.")
             if values.dtype == pl.Int64:
                 id_types[index] = "int64"
@@ -95,40 +224,11 @@ def _read_typed(table: Table, wanted: Mapping[str, str]) -> tuple[pl.DataFrame, 
                 batch = batch.with_columns(values.cast(pl.String))
         if "time" in wanted and isinstance(kind := batch["time"].dtype, pl.Datetime) and kind.time_zone:
             batch = batch.with_columns(pl.col("time").dt.convert_time_zone("UTC").dt.replace_time_zone(None))
-        batches.append(batch if batch.schema.get("time") == pl.String else batch.drop(LINE))
+        batches.append(batch)
     return pl.concat(batches, how="vertical_relaxed", rechunk=True), id_types
 
 
-def _with_lists_ticked(table: Table, rows: pl.DataFrame, options: Options) -> tuple[pl.DataFrame, bool]:
-    """Labels that are lists answer a multiple-answer question."""
-    labels = rows["label"]
-    if labels.dtype == pl.List and not options.free_text:
-        lists = [None if cell is None else ticked(map(str, cell)) for cell in labels.to_list()]
-        return rows.with_columns(label=pl.Series(lists, dtype=pl.String)), True
-    if not table.holds_json or options.free_text or not labels.str.contains(r"^[\[{]").any():
-        return rows, False
-    is_list = 2 * labels.str.starts_with("[").sum() > labels.count()
-    cleaned = ticked_lists(labels) if is_list else labels
-    bad = (
-        labels.is_not_null() & cleaned.is_null()
-        if is_list
-        else labels.str.contains(r'^(\[["\d\]\[{]|\{["}])')
-    )
-    fault = f"the label {{}} is not {'a list of options' if is_list else 'one answer'} (`ibcc median` takes others)"
-    rows = table.reject(rows.with_columns(cleaned=cleaned), bad, "label", fault)
-    return rows.with_columns(label="cleaned").drop("cleaned"), is_list
-
-
-def ticked_lists(cells: pl.Series) -> pl.Series:
-    """JSON lists of options as ticked labels, and anything else as null."""
-    from ibcc.readers.json_text import decode_list
-
-    lists = {text: decode_list(text) for text in cells.drop_nulls().unique()}
-    new = {text: ticked(found) for text, found in lists.items() if found is not None}
-    return cells.replace_strict(new, default=None, return_dtype=pl.String)
-
-
-def _by_task(rows: pl.DataFrame, parts: list[str]) -> dict[tuple[str | None, str | None], pl.DataFrame]:
+def _by_task(rows: pl.DataFrame, parts: Collection[str]) -> dict[tuple[str | None, str | None], pl.DataFrame]:
     """Split the rows if a task or option column asks several things about the same item."""
     if not parts or rows.select("item", *parts).n_unique() == rows["item"].n_unique():
         return {(None, None): rows}
@@ -149,6 +249,12 @@ def gold_in(table: Table, options: Options) -> pd.DataFrame:
     """By item, the `truth` and the columns that say how it was sampled. Rows that lack either are left out."""
     if len(table.columns) == 1:
         rows = _one_class_a_line(table)
+    elif (
+        len(table.columns) == 3
+        and all(map(str.isdigit, table.columns))
+        and not (options.columns or table.is_typed)
+    ):
+        rows = _in_pyibcc_order(table)
     else:
         sampling = {name: column for name in _SAMPLING if (column := table.find(name))}
         names = [name for name in table.columns if name not in sampling.values()]
@@ -159,7 +265,8 @@ def gold_in(table: Table, options: Options) -> pd.DataFrame:
     if rows["truth"].dtype == pl.String:
         spelt = respell(dict(rows["truth"].drop_nulls().value_counts().rows()), **options.spelling)
         classes = set(spelt.values()) - {None}
-        if not table.has_header and "-1" in classes and ("0" in classes or len(table.columns) == 1):
+        is_bare = not table.has_header or all(map(str.isdigit, table.columns))
+        if is_bare and "-1" in classes and ("0" in classes or len(table.columns) == 1):
             notify(
                 f"{table.short_name} has no header, so -1 means unknown, as in pyIBCC. Add a header if it is a class."
             )
@@ -175,13 +282,21 @@ def gold_in(table: Table, options: Options) -> pd.DataFrame:
 
 
 def _one_class_a_line(table: Table) -> pl.DataFrame:
-    """pyIBCC's form: the first line is the class of item 0."""
-    rows = table.read({"truth": table.columns[0]})
-    if table.has_header:
-        raise InputError(
-            f"{table.name} has only the column {table.columns[0]!r}. Gold needs an item and a truth column."
-        )
-    return rows.select(item=(pl.col(LINE) - 1).cast(pl.String), truth="truth")
+    """pyIBCC's and MACE's form: the first line is the class of item 0, and a blank line is unknown."""
+    (name,) = table.columns
+    if any(candidates([name], role) for role in ("truth", "label", "item")) or table.is_typed:
+        raise InputError(f"{table.name} has only the column {name!r}. Gold needs an item and a truth column.")
+    rows = table.read({"truth": name})
+    if table.has_header:  # A class that never recurs was taken for one.
+        rows = pl.concat([pl.DataFrame({"truth": name, LINE: table.header_line}, rows.schema), rows])
+    return rows.select(item=(pl.col(LINE) - 1 - table.n_title_lines).cast(pl.String), truth="truth")
+
+
+def _in_pyibcc_order(table: Table) -> pl.DataFrame:
+    """Item and class from a file with no header. pyIBCC's third column is the item's type."""
+    item, truth, _ = table.columns
+    rows = table.read({"item": item, "truth": truth}, ragged=True).drop(LINE)
+    return pl.concat([pl.DataFrame({"item": item, "truth": truth}), rows]) if table.has_header else rows
 
 
 def _gold_columns(table: Table, names: list[str], options: Options) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,32 +12,137 @@ import polars as pl
 from ibcc.data.columns import candidates
 from ibcc.data.spelling import tidy_ids
 from ibcc.data.ticks import TICK, ticked
-from ibcc.errors import notify
+from ibcc.errors import listing, notify
+from ibcc.readers.cells import Columns, is_typed_text, joined, split_on, ticked_boxes, with_ticks
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options
-from ibcc.readers.plain import answers_from, extra_columns, ticked_lists
-from ibcc.readers.questions import Answers, Dump, looks_typed, question_about, stable_keys
+from ibcc.readers.plain import answers_from, extra_columns
+from ibcc.readers.questions import Dump, Kind, LazyQuestion, question_about, stable_keys
 from ibcc.readers.table import LINE, Table
-
-Columns = dict[str, pl.Series]
 
 _FORM = "taskAnswers"
 _NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
+# What people put in the slots that the last HIT of a batch does not need.
+_UNUSED = ["none", "null", "na", "n/a", "nan", "-"]
 
 
-def item_from_inputs(inputs: Mapping[str, pl.Series]) -> pl.Series:
+def read_toloka(table: Table, options: Options) -> Dump:
+    """A question for each OUTPUT column. Control tasks give the gold, and answers to them remain labels."""
+    inputs, golden = table.prefixed("INPUT:"), table.prefixed("GOLDEN:")
+    outputs = _chosen(table.prefixed("OUTPUT:"), table, options)
+    usual = {
+        "worker": "ASSIGNMENT:worker_id",
+        "time": "ASSIGNMENT:submitted" if table.find("ASSIGNMENT:submitted") else "ASSIGNMENT:started",
+        "assignment": "ASSIGNMENT:assignment_id",
+        "status": "ASSIGNMENT:status",
+    }
+    ids = table.named(options.item or table.find("ASSIGNMENT:task_id"))
+    shown = {name: name for name in ids} or inputs or {"": table.require("ASSIGNMENT:task_id")}
+    rows, taken = _read(table, options, usual, {"input": shown, "output": outputs, "golden": golden})
+    cells = {name: rows[f"input {name}"] for name in shown}
+    rows = rows.with_columns(item=joined(cells.values()) if ids else _item_from(cells))
+    taken["item"] = f"column {listing(shown.values())}"
+    questions = []
+    for name, column in outputs.items():
+        own = rows.with_columns(label=rows[f"output {name}"])
+        if name in golden and options.gold_field is None:
+            own = own.with_columns(gold=rows[f"golden {name}"])
+        questions.append(_question(name, own, table, options, taken | {"label": f"column {column!r}"}))
+    return Dump("Toloka results", questions)
+
+
+def read_mturk(table: Table, options: Options) -> Dump:
+    """A question for each answer field. The item is the input, since a HIT's id changes with each batch."""
+    inputs, fields = table.prefixed("Input."), _chosen(table.prefixed("Answer."), table, options)
+    usual = {"worker": "WorkerId", "time": "SubmitTime", "assignment": "AssignmentId", "hit": "HITId"}
+    ids = {name: name for name in table.named(options.item or (None if inputs else "HITId"))}
+    columns = {"input": inputs, "answer": fields, "id": ids}
+    rows, taken = _read(table, options, usual | {"status": "AssignmentStatus"}, columns, short_rows=True)
+    form: Columns = {}
+    if _FORM in fields:
+        rows, form = _unpack_form(table, rows)
+    given = _as_labels({name: rows[f"answer {name}"] for name in fields if name != _FORM} | form, options)
+    gold = table.find(options.gold_field or "")
+    shown = {name: rows[f"input {name}"] for name in [one for one in inputs if inputs[one] != gold] or inputs}
+
+    slots = _paired(shown, given) if options.pairing and not ids else []
+    parts = defaultdict(list)
+    for own, answers in slots:
+        is_used = pl.any_horizontal(
+            ~pl.lit(cells).str.to_lowercase().is_in(_UNUSED) for cells in own.values()
+        )
+        item = _item_from(
+            {name: cells for name, cells in shown.items() if not _NUMBERED.fullmatch(name)} | own
+        )
+        for name, labels in answers.items():
+            parts[name].append(rows.with_columns(item=item, label=labels).filter(is_used))
+    item = joined(rows[f"id {name}"] for name in ids) if ids else _item_from(shown)
+    taken["item"] = f"column {listing(ids or [inputs[name] for name in shown])}"
+    if not ids and not slots and "hit" in rows.columns and _hides_hits(item, rows):
+        notify(f"The inputs ({listing(shown)}) do not tell the HITs apart, so each HIT is an item.")
+        item, taken["item"] = rows["hit"], "column 'HITId'"
+    for name, labels in given.items():
+        if not (slots and _NUMBERED.fullmatch(name)):
+            parts[name].append(rows.with_columns(item=item, label=labels))
+    questions = [
+        _question(
+            name,
+            pl.concat(frames).sort(LINE, maintain_order=True),
+            table,
+            options,
+            taken | {"label": f"the answer {name!r}"},
+        )
+        for name, frames in parts.items()
+    ]
+    return Dump("Mechanical Turk batch", questions)
+
+
+def _chosen(fields: dict[str, str], table: Table, options: Options) -> dict[str, str]:
+    """The answer columns by their short names: all, or those that `label` names."""
+    short = {column: name for name, column in fields.items()}
+    return {short.get(column, column): column for column in table.named(options.label)} or fields
+
+
+def _read(
+    table: Table,
+    options: Options,
+    usual: dict[str, str],
+    groups: dict[str, dict[str, str]],
+    short_rows: bool = False,
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The `usual` columns that exist, and each group's under "group name". Also whence the worker came."""
+    wanted = {role: column for role, header in usual.items() if (column := table.find(header))}
+    wanted["worker"] = table.require(options.worker or usual["worker"])
+    if "time" in options.columns:
+        wanted["time"] = table.require(options.columns["time"])
+    for prefix, columns in groups.items():
+        wanted |= {f"{prefix} {name}": column for name, column in columns.items()}
+    rows = table.read_text(wanted | extra_columns(table, options), short_rows)
+    return with_times(table, rows, options), {"worker": f"column {wanted['worker']!r}"}
+
+
+def _item_from(inputs: Columns) -> pl.Series:
     """An id for what the worker was shown: an input whose header says that it is one, or else all of them."""
     if len(named := candidates(inputs, "item")) == 1:
         ids = inputs[str(named[0])]
-        if ids.n_unique() == pl.DataFrame(dict(inputs)).n_unique():
+        if ids.n_unique() == pl.DataFrame(inputs).n_unique():
             return ids
-    joined = pl.concat_str(list(inputs.values()), separator=" | ", ignore_nulls=True)
-    return pl.select(joined.replace("", None)).to_series()
+    whole = pl.concat_str(list(inputs.values()), separator=" | ", ignore_nulls=True)
+    return pl.select(whole.replace("", None)).to_series()
 
 
-def platform_answers(rows: pl.DataFrame, table: Table, options: Options) -> Answers:
-    """`Answers` from `item, worker, label` and perhaps `time, assignment, status, gold`."""
+def _hides_hits(items: pl.Series, rows: pl.DataFrame) -> bool:
+    """Whether the HITs differ in something that the inputs lack, so that workers seem to repeat themselves."""
+    n_items, n_hits = items.n_unique(), rows["hit"].n_unique()
+    n_pairs = rows.select("worker", item=items).n_unique()
+    return (2 * n_items <= n_hits and 2 * n_pairs <= len(rows)) or (n_items == 1 and n_hits >= 4)
+
+
+def _question(
+    name: str, rows: pl.DataFrame, table: Table, options: Options, taken: dict[str, str]
+) -> LazyQuestion:
+    """The question in `item, worker, label` and perhaps `time, assignment, status, gold`."""
     rows = rows.with_columns(tidy_ids(rows["item"]), tidy_ids(rows["worker"]))
     if "assignment" in rows.columns and not rows["assignment"].has_nulls():
         rows = rows.with_columns(row_key=stable_keys(rows["assignment"], rows["item"]))
@@ -47,97 +152,45 @@ def platform_answers(rows: pl.DataFrame, table: Table, options: Options) -> Answ
         is_unpaid = status.is_in(["rejected", "expired"]).fill_null(False)
         unpaid.update(status.filter(is_unpaid))
         rows = rows.filter(~is_unpaid)
-    if options.free_text:
-        rows = rows.with_columns(pl.col("label").fill_null(""))
-    answers = answers_from(rows, table, options)
+    kind: Kind | None = None
+    labels = rows["label"].fill_null("") if options.free_text else with_ticks(rows["label"])
+    if labels.count() < rows["label"].count():
+        labels, kind = rows["label"], "other"
+    elif labels.str.ends_with(TICK).any():
+        labels = labels.fill_null(TICK)
+        rows = rows.with_columns(with_ticks(cells) for cells in rows if cells.name == "gold")
+    elif labels.count() and labels.str.to_lowercase().is_in(["true", "on"]).all():
+        # A box that was not ticked is not sent.
+        labels = labels.replace("on", "true").fill_null("false")
+    answers = answers_from(rows.with_columns(label=labels), table, options)
     answers.left_out += unpaid
-    return answers
+    answers.details["columns"] = taken
+    return question_about(name, answers, kind)
 
 
-def read_toloka(table: Table, options: Options) -> Dump:
-    """A question for each OUTPUT column. Control tasks give the gold, and answers to them remain labels."""
-    inputs, outputs, golden = (table.prefixed(prefix) for prefix in ("INPUT:", "OUTPUT:", "GOLDEN:"))
-    if options.label is not None:
-        label = table.require(options.label)
-        outputs = {name: column for name, column in outputs.items() if column == label} or {label: label}
-    usual = {
-        "item": table.find("ASSIGNMENT:task_id"),
-        "time": table.find("ASSIGNMENT:submitted") or table.find("ASSIGNMENT:started"),
-        "assignment": table.find("ASSIGNMENT:assignment_id"),
-        "status": table.find("ASSIGNMENT:status"),
-    }
-    wanted = {name: column for name, column in usual.items() if column} | extra_columns(table, options)
-    wanted |= {role: table.require(name) for role, name in options.columns.items()}
-    wanted["worker"] = table.require(options.worker or "ASSIGNMENT:worker_id")
-    shown = {} if "item" in wanted else inputs or {"": table.require("ASSIGNMENT:task_id")}
-    for prefix, columns in (("input", shown), ("output", outputs), ("golden", golden)):
-        wanted |= {f"{prefix} {name}": column for name, column in columns.items()}
-    rows = with_times(table, table.read_text(wanted), options)
-    if shown:
-        rows = rows.with_columns(item=item_from_inputs({name: rows[f"input {name}"] for name in shown}))
-    questions = []
-    for name in outputs:
-        own = rows.with_columns(label=rows[f"output {name}"])
-        if name in golden and options.gold_field is None:
-            own = own.with_columns(gold=rows[f"golden {name}"])
-        if not options.free_text and own["label"].count() and own["label"].str.contains(r'^\[("|\])').all():
-            own = own.with_columns(
-                ticked_lists(own[name]) for name in ("label", "gold") if name in own.columns
-            )
-        questions.append(question_about(name, platform_answers(own, table, options)))
-    return Dump("Toloka results", questions)
-
-
-def read_mturk(table: Table, options: Options) -> Dump:
-    """A question for each answer field. The item is the input, since a HIT's id changes with each batch."""
-    inputs, fields = table.prefixed("Input."), table.prefixed("Answer.")
-    if options.label is not None:
-        label = table.require(options.label)
-        fields = {name: column for name, column in fields.items() if column == label} or {label: label}
-    usual = {
-        "worker": "WorkerId",
-        "time": "SubmitTime",
-        "assignment": "AssignmentId",
-        "status": "AssignmentStatus",
-    }
-    wanted = {name: column for name, header in usual.items() if (column := table.find(header))}
-    wanted |= {role: table.require(name) for role, name in options.columns.items()} | extra_columns(
-        table, options
+def _paired(inputs: Columns, answers: Columns) -> list[tuple[Columns, Columns]]:
+    """The inputs and answers of each item in a HIT that bundles several, such as url1 with kind1."""
+    shown, given = _slots(inputs), _slots({name: cells for name, cells in answers.items() if cells.count()})
+    if len(shown) < 2 or len(given) < 2:
+        return []
+    # A form may count from 0 where its inputs count from 1.
+    shift = min(shown) - min(given) if len(shown) == len(given) else 0
+    if not {number + shift for number in given} <= shown.keys() or _are_different_questions(given):
+        return []
+    notify(
+        f"Each HIT bundles {len(given)} items. Inputs and answers were paired by their numbers. "
+        "If a HIT is one item, pass --no-pairing (pairing=False in Python)."
     )
-    if not inputs and "item" not in wanted:
-        wanted["item"] = table.require("HITId")
-    for prefix, columns in (("input", inputs), ("answer", fields)):
-        wanted |= {f"{prefix} {name}": column for name, column in columns.items()}
-    rows = with_times(table, table.read_text(wanted, short_rows=True), options)
-    form: Columns = {}
-    if _FORM in fields:
-        rows, form = _unpack_form(table, rows)
-    given = _as_labels({name: rows[f"answer {name}"] for name in fields if name != _FORM} | form, options)
-    gold_column = wanted.get("gold")
-    shown = {name: rows[f"input {name}"] for name, column in inputs.items() if column != gold_column}
-    shown = shown or {name: rows[f"input {name}"] for name in inputs}
+    return [(shown[number + shift], slot) for number, slot in given.items()]
 
-    slots = {} if "item" in wanted else _slots(shown)
-    bundled = _slots(given)
-    if len(slots) < 2 or slots.keys() != bundled.keys():
-        slots, bundled = {}, {}
-    else:
-        notify(f"Each HIT bundles {len(slots)} items. Inputs and answers were paired by their numbers.")
-    parts = defaultdict(list)
-    for number, answers in bundled.items():
-        for name, labels in answers.items():
-            parts[name].append(rows.with_columns(item=item_from_inputs(slots[number]), label=labels))
-    whole = rows if "item" in wanted else rows.with_columns(item=item_from_inputs(shown))
-    for name, labels in given.items():
-        if not (bundled and _NUMBERED.fullmatch(name)):
-            parts[name].append(whole.with_columns(label=labels))
-    questions = [
-        question_about(
-            name, platform_answers(pl.concat(frames).sort(LINE, maintain_order=True), table, options)
-        )
-        for name, frames in parts.items()
-    ]
-    return Dump("Mechanical Turk batch", questions)
+
+def _are_different_questions(slots: dict[int, Columns]) -> bool:
+    """Whether no answer occurs under two numbers, although answers recur under each."""
+    columns = [cells.drop_nulls() for slot in slots.values() for cells in slot.values()]
+    if any(cells.is_unique().all() or is_typed_text(cells) for cells in columns):
+        return False
+    by_slot = [pl.concat(slot.values()).drop_nulls().unique() for slot in slots.values()]
+    return pl.concat(by_slot).is_unique().all()
 
 
 def _slots(columns: Columns) -> dict[int, Columns]:
@@ -146,7 +199,7 @@ def _slots(columns: Columns) -> dict[int, Columns]:
     for name, cells in columns.items():
         if found := _NUMBERED.fullmatch(name):
             slots[int(found[2])][(found[1] + found[3]).strip("_-. ") or "answer"] = cells
-    return slots
+    return dict(sorted(slots.items()))
 
 
 def _unpack_form(table: Table, rows: pl.DataFrame) -> tuple[pl.DataFrame, Columns]:
@@ -182,20 +235,42 @@ def _as_labels(fields: Columns, options: Options) -> Columns:
     groups: dict[str, Columns] = defaultdict(dict)
     labels = {}
     for name, cells in fields.items():
+        cells = cells.replace("{}", None)  # This is how an empty field is written.
         group, _, option = name.partition(".")
         if option and cells.count() and cells.str.to_lowercase().is_in(["true", "false"]).all():
-            groups[group][option] = cells.str.to_lowercase() == "true"
-        elif not options.free_text and cells.str.contains("|", literal=True).any():
-            distinct = cells.str.split("|").explode().n_unique()
-            is_list = not looks_typed(distinct, cells.count())
-            labels[name] = cells.str.replace_all("|", TICK, literal=True) + TICK if is_list else cells
+            groups[group][option.removesuffix(".on")] = cells.str.to_lowercase() == "true"
         else:
-            labels[name.removesuffix(".label")] = cells
+            has_bars = not options.free_text and cells.str.contains("|", literal=True).any()
+            labels[re.sub(r"\.labels?$", "", name)] = split_on(cells, "|") if has_bars else cells
+    lone = {group: boxes for group, boxes in groups.items() if len(boxes) == 1}
+    for number, buttons in enumerate(
+        _radio_groups({name: next(iter(one.values())) for name, one in lone.items()})
+    ):
+        values = [next(iter(lone[name])) for name in buttons]
+        names = values if len(set(values)) == len(values) else buttons
+        boxes = {new: groups.pop(old)[value] for new, old, value in zip(names, buttons, values, strict=True)}
+        groups["/".join(buttons) if number or "answer" in labels else "answer"] = boxes
     for group, boxes in groups.items():
         if len(boxes) == 1:
             labels[group] = next(iter(boxes.values())).cast(pl.String)
-            continue
-        marks = (pl.when(pl.lit(box)).then(pl.lit(option)) for option, box in boxes.items())
-        chosen = pl.select(pl.concat_str(marks, separator=TICK, ignore_nulls=True)).to_series()
-        labels[group] = chosen + TICK if chosen.str.contains(TICK).any() else chosen.replace("", None)
+        else:
+            chosen = ticked_boxes(boxes)
+            is_several = chosen.str.contains(f"{TICK}.").any()
+            labels[group] = chosen if is_several else chosen.str.strip_suffix(TICK).replace("", None)
     return labels
+
+
+def _radio_groups(boxes: Columns) -> list[list[str]]:
+    """Sets of buttons, each with a name of its own, of which nearly every row has exactly one on."""
+    groups: list[list[str]] = []
+    for name, box in boxes.items():
+        group = next((one for one in groups if not any((box & boxes[other]).any() for other in one)), None)
+        if group is None:
+            groups.append([name])
+        else:
+            group.append(name)
+    return [
+        group
+        for group in groups
+        if len(group) > 1 and sum(boxes[name].sum() for name in group) >= 0.95 * len(boxes[group[0]])
+    ]

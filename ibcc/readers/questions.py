@@ -48,6 +48,8 @@ class Answers:
     is_verbatim: bool = False
     """Answers are a platform's own wording, so that case matters and none is a blank in disguise."""
     simulated: bool = False
+    finer_items: Callable[[], list[str]] = list
+    """Other values for the `item` option, to suggest if workers seem to repeat themselves."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of `Labels`, such as `columns` and `worker_names`."""
 

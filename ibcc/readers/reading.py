@@ -121,6 +121,8 @@ def _read(
     several_workflows = len({task.workflow for task in tasks}) > 1
     for task in tasks:
         name = f"{task.workflow}-{task.task}" if several_workflows else task.task
+        if select is choose_all and task.option is not None:
+            name = f"{name}.{task.option}"
         has_options = task.option is not None or task.kind in ("multiple", "survey")
         settings = options if has_options or len(tasks) == 1 else replace(options, option=None)
         with collect_notices() as on_task:

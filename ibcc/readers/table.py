@@ -1,20 +1,23 @@
 """Rows and named columns, whatever held them, and where they start among title rows."""
 
+import fnmatch
 import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from ibcc.data.columns import candidates, plain_header
 from ibcc.data.tables import restore
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.readers.options import Options
+from ibcc.readers.options import Options, texts
 
-LINE = "line"
+LINE = "\x1fline"
+"""The column of line numbers, under a name that no header has."""
 BROKEN = "broken row"
 _BATCH_BYTES = 2**24
 _MOST_TITLE_ROWS = 40
@@ -51,8 +54,14 @@ class Table:
     is_typed = False
     """Whether cells keep their own types and exact values. Otherwise they are text as people save it."""
     has_header = True
-    holds_json = False
     expects_short_rows = False
+    is_matrix = False
+    """Whether it is known to have a row per item and a column per worker."""
+    is_settled = False
+    """Whether a reader built it, with the columns `item`, `worker`, `label` and perhaps `task`."""
+    n_title_lines = 0
+    """The lines of text above the table."""
+    header_line = 1
 
     def __init__(self, name: str, columns: Sequence[str], options: Options) -> None:
         self.name = name
@@ -61,6 +70,8 @@ class Table:
         self.columns = _distinct_names(columns)
         self.first_is_unnamed = len(columns) > 1 and not columns[0].strip() and any(columns)
         self.faults = Faults(name, options.skip_bad_rows)
+        self.origins: dict[str, str] = {}
+        """For a table that a reader built, where each role came from, in words."""
 
     def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
         """The columns at these positions, and each row's line number. At least one batch."""
@@ -91,25 +102,33 @@ class Table:
     def read_text(self, wanted: Mapping[str, str], short_rows: bool = False) -> pl.DataFrame:
         """As `read`, with typed cells turned to text. `short_rows` may lack columns that are not wanted."""
         self.expects_short_rows = short_rows
-        return self.read(wanted).with_columns(pl.exclude(LINE).cast(pl.String))
+        return pl.DataFrame([cells if cells.name == LINE else text_of(cells) for cells in self.read(wanted)])
 
-    def sample(self, wanted: Mapping[str, str]) -> pl.DataFrame:
-        """The first rows as text. Broken ones are passed over, and not counted."""
+    def peek(self, names: Sequence[str], first_rows: bool = False) -> dict[str, pl.Series]:
+        """These columns as text, and `LINE`, to look at before reading. Broken rows are passed over uncounted."""
+        wanted = {str(at): name for at, name in enumerate(dict.fromkeys(names))}
         faults, self.faults = self.faults, Faults(self.name, skip=True)
         try:
             with collect_notices(quiet=True):
-                return next(self.batches(wanted)).head(5000).cast(pl.String)
+                batches = self.batches(wanted, ragged=True, gaps=True)
+                frame = next(batches).head(5000) if first_rows else pl.concat(batches, how="vertical_relaxed")
         finally:
             self.faults = faults
+        return {name: text_of(frame[key]) for key, name in wanted.items()} | {LINE: frame[LINE]}
+
+    def sample(self, wanted: Mapping[str, str]) -> pl.DataFrame:
+        """The first rows of `peek`, under new names."""
+        cells = self.peek(list(wanted.values()), first_rows=True)
+        return pl.DataFrame({new: cells[old] for new, old in wanted.items()})
 
     def prefixed(self, prefix: str) -> dict[str, str]:
         """The headers that start with `prefix`, in any case, by the rest of their name."""
         return {name[len(prefix) :]: name for name in self.columns if name.lower().startswith(prefix.lower())}
 
-    def read_all(self, as_grid: bool = False) -> dict[str, pl.Series]:
-        """Every column by its header. In a grid, rows may be short, and blank ones keep their place."""
+    def read_all(self) -> dict[str, pl.Series]:
+        """Every column by its header."""
         wanted = {str(at): name for at, name in enumerate(self.columns)}
-        frame = pl.concat(self.batches(wanted, ragged=as_grid, gaps=as_grid))
+        frame = pl.concat(self.batches(wanted))
         return dict(zip(self.columns, frame, strict=False))
 
     def _without_filler(self, frame: pl.DataFrame, wanted: Mapping[str, str]) -> pl.DataFrame:
@@ -132,6 +151,19 @@ class Table:
         if (found := self.find(name)) is None:
             raise InputError(f"{self.name} has no column {name!r}. It has {listing(self.columns, 20)}.")
         return found
+
+    def named(self, option: Any) -> list[str]:
+        """The columns that an option names: one, several in a list or between commas, or a pattern with `*`."""
+        names = texts(option)
+        if len(names) == 1 and names[0] not in self.columns and "," in names[0]:
+            names = [name.strip() for name in names[0].split(",") if name.strip()]
+        matches = (
+            [name]
+            if name in self.columns or "*" not in name
+            else fnmatch.filter(self.columns, name) or [name]
+            for name in names
+        )
+        return list(dict.fromkeys(self.require(name) for found in matches for name in found))
 
     def reject(self, frame: pl.DataFrame, bad: pl.Series, column: str, fault: str) -> pl.DataFrame:
         """The frame without its `bad` rows. `fault` has `{}` for the first one's cell in `column`."""
@@ -158,6 +190,17 @@ class FrameTable(Table):
 
     def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
         yield [self._cells[at] for at in positions], self._lines
+
+
+def text_of(cells: pl.Series) -> pl.Series:
+    """Cells of any type as text. Lists and objects become JSON."""
+    if cells.dtype.is_nested():
+        encoded = [None if cell is None else msgspec.json.encode(cell).decode() for cell in cells.to_list()]
+        return pl.Series(cells.name, encoded, pl.String)
+    try:
+        return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells], pl.String)
 
 
 def counting(first: int, length: int) -> pl.Series:
@@ -217,7 +260,10 @@ def find_start(rows: Sequence[Sequence[str]], options: Options) -> Start:
     for at, (row, score) in enumerate(zip(rows, scores, strict=False)):
         filled = [cell for cell in row if cell]
         is_full = len(row) >= width - (width > 3) and (2 * len(filled) > fullest or (score and not row[0]))
-        if filled and (is_full or (len(row) >= width and all(map(_NUMBER.fullmatch, filled)))):
+        is_data = len(row) >= width and (
+            all(map(_NUMBER.fullmatch, filled)) or _recur(filled, rows[at + 1 :])
+        )
+        if filled and (is_full or is_data):
             is_header = _is_header(row, rows[at + 1 :], score) if options.header is None else options.header
             return Start(at, is_header, score)
     return Start(next((at for at, row in enumerate(rows) if any(row)), 0), options.header is not False, 0)
@@ -243,11 +289,18 @@ def _role(cell: str) -> str | None:
     return next((role for role in ("item", "worker", "label", "truth") if candidates([cell], role)), None)
 
 
+def _recur(cells: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+    """Whether most of a row's cells occur again below it, as answers do and headers do not."""
+    below = {cell for row in body for cell in row}
+    return 2 * sum(cell in below for cell in cells) > len(cells)
+
+
 def _is_header(row: Sequence[str], body: Sequence[Sequence[str]], familiarity: int) -> bool:
     filled = [cell for cell in row if cell]
     if not all(map(_NUMBER.fullmatch, filled)):
         column = max(at for at, cell in enumerate(row) if cell)
-        return familiarity > 0 or not any(row[column] in other[column : column + 1] for other in body)
+        is_data = any(row[column] in other[column : column + 1] for other in body) or _recur(filled, body)
+        return familiarity > 0 or not is_data
     # Numbers are a header only where they are a wide table's worker ids.
     ids = row[1:] if not row[0] else row
     if len(row) < 3 or not all(cell.isdigit() for cell in ids) or len(set(ids)) < len(ids):

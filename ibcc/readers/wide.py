@@ -1,160 +1,315 @@
-"""Tables with a row per item and a column per worker, and pyIBCC's list and table files."""
+"""Tables with a column per worker or per item, as spreadsheets, forms, MACE and pyIBCC have them."""
+
+import re
+from collections import Counter
 
 import polars as pl
 
-from ibcc.data.columns import candidates
+from ibcc.data.columns import candidates, plain_header
 from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
+from ibcc.readers.cells import Columns, is_bookkeeping, is_typed_text, joined, refuse_counts, words_of
 from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.plain import answers_from, extra_columns, read_long
-from ibcc.readers.questions import Dump, LazyQuestion, looks_typed
-from ibcc.readers.table import Table
+from ibcc.readers.plain import extra_columns, question_from, read_long
+from ibcc.readers.questions import Dump
+from ibcc.readers.roles import Roles
+from ibcc.readers.table import LINE, Table, text_of
 
 _PYIBCC_LIST = ("worker", "item", "label")
+_DERIVED = re.compile(
+    r"(^|_)(gold|golden|truth|true|majority|consensus|final|agreed|adjudicated|aggregated?|resolved|mv|mean|avg"
+    r"|average|median|mode|total|sum|counts?|votes|std|entropy)(_|$)|^(n|num|is|has)_[a-z]"
+)
+_COUNTS = re.compile(r"^data_|(^|_)(n|num|counts?|votes)_[a-z]|_(counts?|votes)$|^(yes|no)$")
+_PEOPLE = {
+    "name",
+    "yourname",
+    "fullname",
+    "email",
+    "emailaddress",
+    "respondent",
+    "respondentid",
+    "prolificpid",
+}
+_FORM_TIMES = {"timestamp", "startdate", "starttime", "completiontime", "submittedat"}
+
+
+class NoRaters(InputError):
+    """No columns hold several workers' answers."""
 
 
 def read_other_layout(table: Table, options: Options) -> Dump:
     """Read a table whose header does not name an item, a worker and a label, by what its cells hold."""
-    if options.layout == "long":
-        return _read_in_order(table, options, ("item", "worker", "label", "time"), table.columns)
-    if options.layout == "pyibcc-list":
-        return _read_in_order(table, options, _PYIBCC_LIST, table.columns)
-    columns = table.read_all(as_grid=True)
-    if not table.has_header:  # NumPy writes its blanks out.
-        columns = {name: cells.replace(["nan", "NaN"], None) for name, cells in columns.items()}
-    if options.layout != "auto":
-        return _read_wide(table, columns, options, options.layout == "pyibcc-table")
-    filled = {
-        name: cells.cast(pl.String)
-        for name, cells in columns.items()
-        if cells.count() and not cells.dtype.is_nested()
-    }
-    is_numeric = all(
-        cells.cast(pl.Float64, strict=False).count() == cells.count() for cells in filled.values()
-    )
-    if is_numeric and _is_pyibcc_list(list(filled.values())) and not table.first_is_unnamed:
+    if options.layout in ("long", "pyibcc-list"):
+        order = ("item", "worker", "label", "time") if options.layout == "long" else _PYIBCC_LIST
+        return _read_in_order(table, options, order, table.columns)
+    faults = table.faults.left_out.copy()
+    columns = _grid(table)
+    text = {name: text_of(cells) for name, cells in columns.items() if name != LINE and cells.count()}
+    is_numeric = all(cells.cast(pl.Float64, strict=False).count() == cells.count() for cells in text.values())
+    is_open = options.layout == "auto" and not (options.raters or table.first_is_unnamed or table.is_matrix)
+    if is_open and is_numeric and _is_pyibcc_list(list(text.values())):
         notify(
             f"{table.short_name} names no columns, and was read in pyIBCC's order: worker, item, score. "
             f"For item, worker, label pass {flag('layout', 'long')}."
         )
-        table.faults.left_out.clear()  # The rows are about to be read again.
-        return _read_in_order(table, options, _PYIBCC_LIST, list(filled))
-    key = _key_column(table, columns, options)
-    apart = (key, *_set_apart(table, options))
-    workers = _sharing_a_scale(
-        {name: cells for name, cells in filled.items() if name not in apart}, key is None
-    )
-    if workers and (key is None or columns[key].drop_nulls().n_unique() >= 0.9 * columns[key].count()):
-        if others := [name for name in filled if name not in (*apart, *workers)]:
-            notify(
-                f"The columns {listing(others)} share no answer with the rest, and were not read as workers."
-            )
-        kept = {name: cells for name, cells in columns.items() if name not in others}
-        return _read_wide(table, kept, options, is_numeric and key is None and not table.has_header)
-    found = f"Its columns are {listing(table.columns, 20)}" if table.has_header else "It has no header"
-    raise InputError(
-        f"{table.name}: cannot tell which columns hold the item, the worker and the label. {found}. "
-        "Name them with --item, --worker and --label (item=, worker=, label= in Python), or pass --layout: "
-        "long (item, worker, label), pyibcc-list (worker, item, score) or wide (a column per worker)."
-    )
+        table.faults.left_out = faults  # The rows are about to be read again.
+        return _read_in_order(table, options, _PYIBCC_LIST, list(text))
+    keys, by_worker = _keys(table, text, options)
+    is_pyibcc = options.layout == "pyibcc-table" or (is_numeric and not keys and not table.has_header)
+    raters = table.named(options.raters) or _raters(table, text, keys, options)
+    rows = _melted(table, columns, keys, raters, options)
+    across, down = ("item", "worker") if by_worker else ("worker", "item")
+    rows = rows.rename({"key": down, "header": across})
+    named = f"column {listing(keys)}" if keys else "the rows, numbered from 0"
+    if options.layout == "auto":
+        notify(f"{table.short_name} was read as a wide table: a column per {across}, and a row per {down}.")
+    if is_pyibcc and "-1" not in texts(options.missing) and rows["label"].str.contains(r"^-1(\.0+)?$").any():
+        notify(f"-1 was read as a score. If it marks an item not seen, pass {flag('missing', '-1')}.")
+    taken = {
+        down: named,
+        across: f"the columns {listing(raters)}" if table.has_header else "the columns",
+        "label": "their cells",
+    }
+    question = question_from(rows, table, options, taken)
+    return Dump("pyIBCC table" if is_pyibcc else f"wide {table.format}", [question])
+
+
+def _grid(table: Table) -> Columns:
+    """Every column, and `LINE`. Blank rows keep their place, since a row's number may be its item."""
+    wanted = {str(at): name for at, name in enumerate(table.columns)}
+    frame = pl.concat(table.batches(wanted, ragged=True, gaps=True))
+    if not table.has_header:  # NumPy writes its blanks out.
+        frame = frame.with_columns(pl.col(pl.String).replace(["nan", "NaN"], None))
+    frame = frame.fill_nan(None)
+    if _is_qualtrics(table):
+        frame = _without_qualtrics_headers(frame, wanted)
+    return {wanted.get(cells.name, LINE): cells for cells in frame}
+
+
+def _is_qualtrics(table: Table) -> bool:
+    return bool(table.find("ResponseId") and table.find("StartDate"))
+
+
+def _without_qualtrics_headers(frame: pl.DataFrame, wanted: dict[str, str]) -> pl.DataFrame:
+    """Without the rows of wording and import ids, previews, and the columns about the response."""
+    at = {plain_header(name): key for key, name in wanted.items()}
+    frame = frame.filter(pl.col(at["responseid"]).cast(pl.String).str.starts_with("R_"))
+    if "distributionchannel" in at:
+        frame = frame.filter(pl.col(at["distributionchannel"]).ne_missing("preview"))
+    about = "progress finished recordeddate enddate distributionchannel userlanguage externalreference"
+    own = [
+        key for name, key in at.items() if name in about.split() or name.startswith(("recipient", "location"))
+    ]
+    return frame.with_columns(pl.lit(None, pl.String).alias(key) for key in own)
 
 
 def _read_in_order(table: Table, options: Options, roles: tuple[str, ...], names: list[str]) -> Dump:
     if len(names) < 3:
         raise InputError(f"{table.name} has {len(names)} columns, and needs {listing(roles[:3])}.")
-    dump = read_long(table, options, dict(zip(roles, names, strict=False)))
+    found = dict(zip(roles, names, strict=False))
+    dump = read_long(table, options, Roles([found.pop("item")], [found.pop("label")], found))
     dump.format = "pyIBCC list" if roles == _PYIBCC_LIST else dump.format
     return dump
 
 
 def _is_pyibcc_list(columns: list[pl.Series]) -> bool:
     """Three columns of numbers: workers who recur, more items than workers, and few scores."""
-    if len(columns) != 3 or min(counts := [cells.count() for cells in columns]) < 0.9 * max(counts):
+    if len(columns) != 3 or min(counts := [cells.count() for cells in columns[:2]]) < 0.9 * max(counts):
         return False
     n_workers, n_items, n_scores = (cells.drop_nulls().n_unique() for cells in columns)
     is_plausible = n_scores < n_items and n_workers <= n_items and n_workers < counts[0]
-    return is_plausible and not _sharing_a_scale(dict(zip(_PYIBCC_LIST, columns, strict=True)), strictly=True)
+    is_full = 2 * columns[2].count() > counts[0] and joined(columns[:2]).n_unique() > 0.7 * counts[0]
+    return is_plausible and is_full and not _share_one_scale(dict(zip(_PYIBCC_LIST, columns, strict=True)))
 
 
-def _sharing_a_scale(columns: dict[str, pl.Series], strictly: bool) -> list[str]:
-    """The columns that look like workers' answers to one question, or none if most do not."""
-    filled = {name: tidy_ids(cells).drop_nulls().str.to_lowercase() for name, cells in columns.items()}
-    if len(filled) < 2:
-        return []
-    seen = pl.concat([cells.unique() for cells in filled.values()])
+def _keys(table: Table, text: Columns, options: Options) -> tuple[list[str], bool]:
+    """The columns that name the rows, if any do, and whether the rows are workers."""
+    if options.worker or options.item:
+        return table.named(options.worker or options.item), bool(options.worker)
+    names = [name for name in text if name not in table.named(options.raters)]
+    if _is_qualtrics(table):
+        return [table.require("ResponseId")], True
+    distinct = [name for name in names if _is_distinct(text[name], text)]
+    items = [str(name) for name in candidates(names, "item")]
+    is_form = any(plain_header(name) in _FORM_TIMES for name in names[:3])
+    asks_questions = 2 * sum(len(name.split()) >= 3 or "." in name[-5:] for name in names) > len(names)
+    people = [str(name) for name in candidates(names[:1] if items else names, "worker")]
+    people += [name for name in names if plain_header(name) in _PEOPLE and (is_form or asks_questions)]
+    if people and (is_form or not items or text[people[0]].is_unique().all()):
+        return [max(people, key=lambda name: text[name].drop_nulls().n_unique())], True
+    if items or len(text) < 2 or options.layout == "pyibcc-table" or table.is_matrix:
+        return items[:1], False
+    if table.first_is_unnamed and table.columns[0] in text:
+        return table.columns[:1], False
+    ids = [
+        name for name in names if words_of(name).endswith("_id") and text[name].drop_nulls().is_unique().all()
+    ]
+    first = [name for name in distinct[:1] if name in names[:2] and plain_header(name) not in _FORM_TIMES]
+    if is_form and plain_header(names[0]) in _FORM_TIMES and not ids:
+        return [], True
+    return (ids or [name for name in first if name == names[0] or table.has_header])[:1], False
+
+
+def _is_distinct(cells: pl.Series, text: Columns) -> bool:
+    """Whether every row has a value of its own, and not merely because there are few rows."""
+    given = cells.drop_nulls()
+    others = [other for other in text.values() if other is not cells]
+    if given.is_duplicated().any() or any(other.count() > len(given) for other in others):
+        return False
+    return not others or _share(cells, others) < 0.5 or all(other.n_unique() < len(given) for other in others)
+
+
+def _share(cells: pl.Series, others: list[pl.Series]) -> float:
+    """The share of a column's cells whose values occur in others."""
+    return int(cells.is_in(pl.concat([other.unique() for other in others]).implode()).sum()) / cells.count()
+
+
+def _shares(text: Columns) -> dict[str, float]:
+    """`_share` for each column against all the others, in one pass."""
+    seen = pl.concat([cells.drop_nulls().unique() for cells in text.values()])
     shared = seen.filter(seen.is_duplicated()).unique().implode()
-    shares = {name: int(cells.is_in(shared).sum()) / len(cells) for name, cells in filled.items()}
-    if strictly and len(filled) <= 4:
-        # Columns of small whole-number ids overlap too, but one has far more values than another.
-        sizes = [cells.n_unique() for cells in filled.values()]
-        return list(filled) if min(shares.values()) >= 0.8 and max(sizes) <= 1.5 * min(sizes) + 1 else []
-    # A worker who labelled little may share nothing by chance. A full column that shares nothing is a note.
-    few = max(3, max(map(len, filled.values())) / 2)
-    workers = [name for name in filled if shares[name] or len(filled[name]) < few]
-    answers = pl.concat([filled[name] for name in workers] or [seen])
-    is_scale = sum(share >= 0.5 for share in shares.values()) > 0.6 * len(filled)
-    return workers if is_scale and not looks_typed(answers.n_unique(), len(answers)) else []
+    return {name: int(cells.is_in(shared).sum()) / cells.count() for name, cells in text.items()}
 
 
-def _set_apart(table: Table, options: Options) -> list[str]:
-    """Columns of a wide table that are no worker's."""
-    row_names = table.columns[:1] if table.first_is_unnamed else []
-    return [*row_names, *extra_columns(table, options).values(), *map(str, candidates(table.columns, "time"))]
+def _share_one_scale(text: Columns) -> bool:
+    """Columns of small whole-number ids overlap too, but one has far more values than another."""
+    sizes = [cells.drop_nulls().n_unique() for cells in text.values()]
+    return min(_shares(text).values()) >= 0.8 and max(sizes) <= 1.5 * min(sizes) + 1
 
 
-def _key_column(table: Table, columns: dict[str, pl.Series], options: Options) -> str | None:
-    """The column that names the rows, if there is one."""
-    if options.item is not None:
-        return table.require(options.item)
-    filled = [name for name, values in columns.items() if values.count()]
-    if named := candidates(filled, "item") or candidates(filled[:1], "worker"):
-        return str(named[0])
-    if len(filled) < 2 or options.layout == "pyibcc-table":
-        return None
-    first = columns[filled[0]].drop_nulls()
-    is_unnamed = table.first_is_unnamed and filled[0] == table.columns[0]
-    is_complete = len(first) >= max(values.count() for values in columns.values())
-    is_distinct = (
-        first.n_unique() == len(first) > max(columns[name].drop_nulls().n_unique() for name in filled[1:])
-    )
-    return filled[0] if is_unnamed or (is_complete and is_distinct) else None
-
-
-def _read_wide(table: Table, columns: dict[str, pl.Series], options: Options, is_pyibcc: bool) -> Dump:
-    key = None if is_pyibcc else _key_column(table, columns, options)
-    extra = {name: columns[old] for name, old in extra_columns(table, options).items()}
-    apart = {
-        key,
-        *_set_apart(table, options),
-    }
-    if table.has_header and (truths := [name for name in candidates(columns, "truth") if name not in apart]):
-        notify(f"The column {truths[0]!r} was read as a worker. If it is gold, pass {flag('gold_field')}.")
-    n_rows = len(next(iter(columns.values())))
-    items = pl.int_range(n_rows, eager=True) if key is None else columns[key]
-    items = tidy_ids(items if table.is_typed else items.cast(pl.String))
-    parts = []
-    for number, (name, values) in enumerate(columns.items()):
-        if name not in apart and values.count():
-            worker = name if table.has_header else str(number - (key is not None))
-            part = pl.DataFrame({"item": items, "label": values, **extra}).with_row_index("row")
-            parts.append(part.drop_nulls("label").with_columns(worker=pl.lit(worker)))
-    if not parts:
-        raise InputError(f"{table.name} has no labels.")
-    rows = pl.concat(parts, how="vertical_relaxed").sort("row", maintain_order=True)
-    if rows["label"].dtype.is_float():
-        rows = rows.drop_nans("label")
-        if (rows["label"] % 1 == 0).all():  # Blanks turn a frame's whole numbers into floats.
-            rows = rows.with_columns(pl.col("label").cast(pl.Int64, strict=False))
-    by_worker = key is not None and options.item is None and bool(candidates([key], "worker"))
-    if by_worker:
-        rows = rows.rename({"item": "worker", "worker": "item"})
-    if options.layout == "auto":
-        across, down = ("item", "worker") if by_worker else ("worker", "item")
-        named = "numbered from 0" if key is None else f"named in column {key!r}"
-        notify(
-            f"{table.short_name} was read as a wide table: a column per {across}, and a row per {down}, {named}."
+def _raters(table: Table, text: Columns, keys: list[str], options: Options) -> list[str]:
+    """The columns that hold answers to one question."""
+    apart = {*keys, *table.columns[: table.first_is_unnamed], *extra_columns(table, options).values()}
+    pool = {name: _comparable(cells) for name, cells in text.items() if name not in apart}
+    if table.has_header:
+        plain = {name: cells for name, cells in pool.items() if not _is_no_rater(name)}
+        named = {name: cells for name, cells in pool.items() if _COUNTS.search(words_of(name))}
+        if len(_sharing_answers({name: plain[name] for name in plain if name not in named}, True)) < 2:
+            refuse_counts(table.name, named, by_header=True)
+        pool = plain if len(plain) >= 2 else {name: pool[name] for name in pool if not is_bookkeeping(name)}
+    is_told = options.layout != "auto" or table.is_matrix
+    raters = list(pool) if is_told and options.free_text else _sharing_answers(pool, table.has_header)
+    raters = raters or [name for name in pool if is_told and not is_typed_text(pool[name])]
+    if not is_told and not _is_plausible(text, keys, {name: pool[name] for name in raters}, table):
+        found = f"Its columns are {listing(table.columns, 20)}" if table.has_header else "It has no header"
+        raise NoRaters(
+            f"{table.name}: cannot tell which columns hold the item, the worker and the label. {found}. "
+            "Name them with --item, --worker and --label (item=, worker=, label= in Python), or with --raters "
+            "if each worker has a column. Without a header pass --layout: long (item, worker, label), "
+            "pyibcc-list (worker, item, score) or wide. If each worker has a file, give the files together."
         )
-    if is_pyibcc and "-1" not in texts(options.missing) and rows["label"].str.contains(r"^-1(\.0+)?$").any():
-        notify(f"-1 was read as a score. If it marks an item not seen, pass {flag('missing', '-1')}.")
-    question = LazyQuestion(lambda: answers_from(rows, table, options), n_answered=len(rows))
-    return Dump("pyIBCC table" if is_pyibcc else f"wide {table.format}", [question])
+    if len({_stem(name) for name in raters}) > 1 or not table.has_header or table.is_matrix:
+        refuse_counts(table.name, {name: pool[name] for name in raters})
+    if others := [name for name in text if name not in (*apart, *raters) and not is_bookkeeping(name)]:
+        notify(
+            f"The columns {listing(others)} were not read as answers. To choose them, pass {flag('raters')}."
+        )
+    return raters
+
+
+def _comparable(cells: pl.Series) -> pl.Series:
+    spelt = {text: text.strip().lower().removesuffix(".0") for text in cells.drop_nulls().unique()}
+    return cells if all(old == new for old, new in spelt.items()) else cells.replace(spelt)
+
+
+def _is_no_rater(header: str) -> bool:
+    if len(header.split()) >= 4:
+        return False  # A form's question may hold any word.
+    is_verdict = plain_header(header) in ("label", "class", "target", "hardlabel", "truelabel", "groundtruth")
+    return is_verdict or is_bookkeeping(header) or bool(_DERIVED.search(words_of(header)))
+
+
+def _stem(header: str) -> str | None:
+    """What is left of a numbered header, such as label_2 or rater B."""
+    stem = re.sub(r"\d+|(?<=[_ .])[A-Za-z]$|(?<=[a-z])[A-Z]$", "#", header)
+    return stem if stem != header else header.casefold() + "!"
+
+
+def _sharing_answers(pool: Columns, has_header: bool) -> list[str]:
+    """The largest set of columns that share answers, and those that stand with them although they share none."""
+    shares = _shares(pool) if len(pool) > 1 else {}
+    groups: list[tuple[set[str], list[str]]] = []
+    for name in (name for name, share in shares.items() if share >= 0.5):
+        values = set(pool[name].drop_nulls().unique())
+        met = [group for group in groups if not group[0].isdisjoint(values)]
+        groups = [group for group in groups if group not in met]
+        groups.append(
+            (values.union(*(one for one, _ in met)), [name, *(n for _, names in met for n in names)])
+        )
+    groups = [group for group in groups if not is_typed_text(pl.concat([pool[name] for name in group[1]]))]
+    if not groups:
+        return []
+    scale, core = max(groups, key=lambda group: (len(group[1]), -len(group[0])))
+    ((stem, n_numbered),) = Counter(map(_stem, core)).most_common(1)
+    places = [at for at, name in enumerate(pool) if name in core]
+    family = [cells for name, cells in pool.items() if _stem(name) == stem]
+    fullest = max(pool[name].count() for name in core)
+
+    def is_rater(at: int, name: str, cells: pl.Series) -> bool:
+        if has_header and n_numbered > 1:
+            return _stem(name) == stem or (name in core and _is_one_more(cells, family))
+        if name in core or cells.count() < max(3, fullest / 2):
+            return not is_typed_text(cells)  # A worker who labelled little may share nothing by chance.
+        is_among = (
+            not has_header or places[0] < at < places[-1] or (at > places[0] and cells.count() < fullest)
+        )
+        is_varied = cells.drop_nulls().is_unique().all() or cells.n_unique() > 2 * len(scale) + 1
+        return is_among and not is_varied and not any(name in names for _, names in groups if len(names) > 1)
+
+    return [name for at, (name, cells) in enumerate(pool.items()) if is_rater(at, name, cells)]
+
+
+def _is_one_more(cells: pl.Series, family: list[pl.Series]) -> bool:
+    """Whether a column beside numbered raters is another rater, and neither their majority nor their sum."""
+    n_alike = pl.select(
+        pl.sum_horizontal((pl.lit(one) == cells).fill_null(False) for one in family)
+    ).to_series()
+    n_given = pl.select(pl.sum_horizontal(pl.lit(one).is_not_null() for one in family)).to_series()
+    is_outvoted = (2 * n_alike < n_given) & (n_alike <= 1)
+    n_split = int(((n_alike < n_given) & (2 * n_alike > n_given)).sum())
+    # A rater who sides with the majority on 20 split items, and never stands alone, is the majority.
+    return _share(cells, family) >= 0.9 and (n_split < 20 or bool(is_outvoted.any()))
+
+
+def _is_plausible(text: Columns, keys: list[str], raters: Columns, table: Table) -> bool:
+    if len(raters) < 2:
+        return False
+    if keys:
+        ids = (
+            joined(text[key] for key in keys if key in text).drop_nulls() if keys[0] in text else pl.Series()
+        )
+        return ids.n_unique() >= 0.6 * len(ids) > 0
+    is_numbered = table.has_header and len(set(map(_stem, raters))) == 1
+    is_whole = len(raters) > 0.6 * sum(not is_bookkeeping(name) for name in text)
+    return (
+        is_numbered
+        or (is_whole and len(raters) > 4)
+        or (_share_one_scale(raters) and (is_whole or table.has_header))
+    )
+
+
+def _melted(
+    table: Table, columns: Columns, keys: list[str], raters: list[str], options: Options
+) -> pl.DataFrame:
+    """A row for each filled cell: its row's `key`, its column's `header` and its `label`."""
+    lines = columns[LINE]
+    if keys:
+        ids = tidy_ids(joined(columns[key] for key in keys))
+    else:
+        ids = pl.int_range(len(lines), eager=True) if table.has_header else lines - 1 - table.n_title_lines
+        ids = ids if table.is_typed else ids.cast(pl.String)
+    extra = {name: columns[old] for name, old in extra_columns(table, options).items()}
+    whole = pl.DataFrame({"key": ids, LINE: lines, **extra})
+    parts = []
+    for name in raters:
+        header = name if table.has_header else str(table.columns.index(name) - len(keys))
+        cells = text_of(columns[name]) if columns[name].dtype.is_nested() else columns[name]
+        parts.append(whole.with_columns(label=cells).drop_nulls("label").with_columns(header=pl.lit(header)))
+    if not sum(map(len, parts)):
+        raise InputError(f"{table.name} has no labels.")
+    rows = pl.concat(parts, how="vertical_relaxed").sort(LINE, maintain_order=True)
+    if rows["label"].dtype.is_float() and (rows["label"] % 1 == 0).all():
+        # Blanks turn a frame's whole numbers into floats.
+        rows = rows.with_columns(pl.col("label").cast(pl.Int64, strict=False))
+    return rows

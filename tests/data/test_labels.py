@@ -99,9 +99,9 @@ def test_bad_columns_are_refused(columns, message):
 
 def test_all_column_faults_come_in_one_message():
     with pytest.raises(
-        InputError, match=r"item column could be any of 'task', 'subject'.*No column looks like the worker"
+        InputError, match=r"item column could be any of 'image', 'subject'.*No column looks like the worker"
     ):
-        Labels.from_frame(pd.DataFrame(columns=["task", "subject", "label"]))
+        Labels.from_frame(pd.DataFrame(columns=["image", "subject", "label"]))
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def wide(kit, rows):
     items, workers = (list(dict.fromkeys(row[at] for row in rows)) for at in (0, 1))
     cells = {row[:2]: row[2] for row in rows}
     body = ([item, *(cells.get((item, worker), "") for worker in workers)] for item in items)
-    return kit.csv([["subject id", *workers], *body])
+    return kit.csv([["subject id", *(f"w {worker}" for worker in workers)], *body])
 
 
 def label_studio(kit, rows):
@@ -85,7 +85,7 @@ FORMS = {
         lambda kit, rows: gzip.compress(kit.csv([HEADER, *rows], quoting=csv.QUOTE_ALL).encode(), mtime=0),
         {},
     ),
-    "wide": (wide, {"layout": "wide"}),
+    "wide": (wide, {"raters": "w *"}),
     "MTurk": (lambda kit, rows: kit.csv([("Input.x", "WorkerId", "Answer.y", "Approve"), *rows]), {}),
     "Toloka": (
         lambda kit, rows: kit.csv([("INPUT:x", "ASSIGNMENT:worker_id", "OUTPUT:y"), *rows], delimiter="\t"),
@@ -101,7 +101,8 @@ FORMS = {
 @given(rows=tables)
 def test_writing_and_reading_changes_nothing(kit, form, rows):
     write, options = FORMS[form]
-    expected = [(item, worker + "!" * (form == "Zooniverse"), label) for item, worker, label in rows]
+    spelt = {"Zooniverse": "{}!", "wide": "w {}"}.get(form, "{}")
+    expected = [(item, spelt.format(worker), label) for item, worker, label in rows]
     assert sorted(kit.rows(write(kit, rows), **options)) == sorted(expected)
 
 

@@ -1,0 +1,168 @@
+"""What a column holds, going by its cells: sets of ticks, boxes, typed text, or the parts of an id."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ibcc.data.ticks import TICK, options_in, ticked
+from ibcc.errors import InputError, listing
+from ibcc.readers.json_text import JSON_ERRORS, as_text
+from ibcc.readers.options import flag
+from ibcc.readers.questions import looks_typed
+
+Columns = dict[str, pl.Series]
+
+NOT_ASKED = "-"
+_TICKED, _UNTICKED = ["1", "1.0", "1,0", "true"], ["0", "0.0", "0,0", "false"]
+_STRUCTURED = r"""^(\[\s*["'\d\]\[{]|\{\s*["'}])"""
+# The keys under which platforms wrap an answer.
+_WRAPPERS = {"choices", "labels", "label", "taxonomy", "rating", "number", "selected", "value"}
+_NOT_AN_ANSWER = re.compile(
+    r"^_|(^|_)(ids?|index|row|uuid|hash|url|link|ip|e?mail|version|extractor|status|split|batch|session"
+    r"|time|timestamp|date|utc|created|updated|started|submitted|duration|seconds|secs|ms|rt|elapsed"
+    r"|confidence|certainty|trust|weight|agreement|comments?|notes?|remarks?)(_|\d*$)"
+)
+
+
+def words_of(header: str) -> str:
+    """A header in lower case with `_` between its words: "leadTime (s)" is "lead_time_s"."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", header)).lower()
+
+
+def is_bookkeeping(header: str) -> bool:
+    """Whether a header names something about an answer, such as its id, its time or a comment on it."""
+    return bool(_NOT_AN_ANSWER.search(words_of(header.lstrip("#(["))))
+
+
+def is_typed_text(cells: pl.Series) -> bool:
+    """Whether the cells vary too much to have been chosen from a list."""
+    return looks_typed(cells.drop_nulls().n_unique(), cells.count())
+
+
+def varies_within(cells: pl.Series, keys: pl.Series) -> bool:
+    """Whether some rows with one key differ in these cells."""
+    return pl.DataFrame({"key": keys, "cell": cells}).n_unique() > keys.n_unique()
+
+
+def joined(parts: Iterable[pl.Series]) -> pl.Series:
+    """One id from several columns. A blank keeps its place, so that a, blank differs from blank, a."""
+    first, *others = parts
+    if not others:
+        return first
+    text = pl.concat_str([cells.cast(pl.String).fill_null("") for cells in (first, *others)], separator=" | ")
+    return pl.select(text.replace(" | " * len(others), None)).to_series()
+
+
+def decoded(cell: str) -> Any:
+    """The list or object in a cell, as JSON or Python writes it. Any other text stays as it is."""
+    if not re.match(_STRUCTURED, cell):
+        return cell
+    try:
+        return msgspec.json.decode(cell)
+    except JSON_ERRORS:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(cell) if len(cell) < 10_000 else cell
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return cell
+
+
+def options_from(value: Any) -> list[str] | None:
+    """The options in a list, a wrapped list or an object of true and false. None for anything else."""
+    if isinstance(value, dict):
+        if all(isinstance(one, bool) for one in value.values()):
+            return [str(option) for option, is_ticked in value.items() if is_ticked]
+        (key, inner), *others = value.items()
+        is_wrapper = not others and key in _WRAPPERS
+        return options_from(inner if isinstance(inner, list) else [inner]) if is_wrapper else None
+    if not isinstance(value, list):
+        return None
+    if len(value) == 1 and isinstance(value[0], dict):
+        return options_from(value[0])
+    # A nested choice is its path from the top.
+    paths = [entry if isinstance(entry, list) else [entry] for entry in value]
+    if not all(isinstance(step, str | int | float) for path in paths for step in path):
+        return None
+    return [" / ".join(str(as_text(step)).strip() for step in path) for path in paths]
+
+
+def with_ticks(cells: pl.Series) -> pl.Series:
+    """Cells that list options, in JSON or a line each, as ticked labels. One that holds other JSON becomes null."""
+    if cells.dtype != pl.String or not cells.str.contains(_STRUCTURED + r"|\n").any():
+        return cells
+    distinct = cells.drop_nulls().unique().to_list()
+    values = {cell: decoded(cell) for cell in distinct}
+    if all(isinstance(value, str) for value in values.values()):
+        return split_on(cells, "\n")
+    sets = {
+        cell: options_from([cell] if value is cell and not re.match(_STRUCTURED, cell) else value)
+        for cell, value in values.items()
+    }
+    bare = {cell for cell, value in values.items() if value is cell}
+    listed = [options for cell, options in sets.items() if cell not in bare and options is not None]
+    # A few lists among plain answers are damage, unless they are lists of those answers.
+    is_mixed = any(bare.intersection(options) for options in listed)
+    if not is_mixed and not (listed and 2 * cells.is_in(list(bare)).sum() <= cells.count()):
+        return cells.replace([cell for cell in distinct if cell not in bare], None)
+    labels = {cell: None if options is None else ticked(options) for cell, options in sets.items()}
+    return cells.replace_strict(labels, default=None, return_dtype=pl.String)
+
+
+def split_on(cells: pl.Series, mark: str) -> pl.Series:
+    """Cells as ticked labels, if the parts between marks are options, which recur in different cells."""
+    sets = {cell: {part.strip() for part in cell.split(mark)} - {""} for cell in cells.drop_nulls().unique()}
+    offered = set().union(*sets.values())
+    if sum(map(len, sets.values())) == len(offered) or looks_typed(len(offered), cells.count()):
+        return cells
+    labels = {cell: ticked(options) for cell, options in sets.items()}
+    return cells.replace_strict(labels, default=None, return_dtype=pl.String)
+
+
+def as_one_choice(labels: pl.Series) -> pl.Series:
+    """Ticked labels as plain ones if each has exactly one option, since some tools put any answer in a list."""
+    if labels.dtype != pl.String or not labels.str.ends_with(TICK).any():
+        return labels
+    is_single = all(len(options_in(label)) == 1 for label in labels.drop_nulls().unique())
+    return labels.str.strip_suffix(TICK) if is_single else labels
+
+
+def as_boxes(cells: pl.Series) -> pl.Series | None:
+    """A column of 0 and 1, or false and true, as booleans. None if it holds anything else."""
+    text = cells.cast(pl.String).str.to_lowercase()
+    return text.is_in(_TICKED) if text.is_in(_TICKED + _UNTICKED).all() else None
+
+
+def ticked_boxes(boxes: Mapping[str, pl.Series]) -> pl.Series:
+    """The ticked label of each row, from a boolean column for each option."""
+    marks = (pl.when(pl.lit(boxes[option])).then(pl.lit(option)) for option in sorted(boxes))
+    return pl.select(pl.concat_str(marks, separator=TICK, ignore_nulls=True) + TICK).to_series()
+
+
+def refuse_counts(source: str, columns: Columns, by_header: bool = False) -> None:
+    """Raise if the columns count votes: they are numbers, and their headers or their sums say so.
+
+    Raters rise and fall together, while one class's count takes from the others'.
+    """
+    numbers = [cells.cast(pl.Float64, strict=False) for cells in columns.values()]
+    if len(numbers) < 2 or sum(map(pl.Series.count, numbers)) < sum(map(pl.Series.count, columns.values())):
+        return
+    if not by_header:
+        if any(
+            len(cells) != len(numbers[0]) or cells.count() < max(4, 0.9 * len(cells)) for cells in numbers
+        ):
+            return
+        counts = np.nan_to_num(np.column_stack([cells.to_numpy() for cells in numbers]))
+        # Of three raters who say 0 or 1, one who always disagrees leaves a third of the variance.
+        limit = counts.var(axis=0).sum() * (0.25 if counts.max() > 1 else 0.01)
+        if counts.min() < 0 or counts.min(axis=0).max() >= 1 or counts.sum(axis=1).var() >= limit:
+            return
+    raise InputError(
+        f"{source}: {listing(columns)} hold counts of votes, and counts have no workers. Give the labels that "
+        f"were counted, one for each worker. If these are workers' columns, pass {flag('raters')}."
+    )

@@ -1,0 +1,288 @@
+"""Tables whose rows hold several workers' answers, and tools' records, as plain tables with a row per label."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ibcc.data.columns import candidates, is_weak, plain_header
+from ibcc.errors import InputError, listing
+from ibcc.readers.cells import Columns, decoded, is_bookkeeping, joined, refuse_counts, varies_within
+from ibcc.readers.json_text import RecordTable, as_text
+from ibcc.readers.options import Options, texts
+from ibcc.readers.table import LINE, FrameTable, Table
+
+_UNFINISHED = {"draft", "discarded", "rejected", "ignore", "reject"}
+_NUMBERED = re.compile(r"(\D*?)[_ .]?(\d{1,3})(\D*)")
+_Given = tuple[str, Any, Any, Any]
+"""A question, a worker, their answer and its status."""
+
+
+def unnest(table: Table, options: Options) -> Table | None:
+    """The table with a row per label, if it has one of the shapes that hold several in a row."""
+    if options.raters or options.layout not in ("auto", "long"):
+        return None
+    if table.find("answer") and table.find("_input_hash") and not options.label:
+        return _from_prodigy(table, options)
+    return _from_numbered_pairs(table, options) or _from_lists(table, options)
+
+
+def file_names(tables: Sequence[Table]) -> list[str]:
+    """A short name for each table that tells it from the others."""
+    paths = [Path(table.name) for table in tables]
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    for names in (stems, [path.parent.name for path in paths], [path.name for path in paths]):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
+
+
+def stacked(tables: Sequence[Table], options: Options) -> Table:
+    """A file for each worker as one table, whose workers are the files' names."""
+    frames = []
+    for table, name in zip(tables, file_names(tables), strict=True):
+        names = ["item", "label"] if not table.has_header and len(table.columns) == 2 else table.columns
+        wanted = {f"column {new}": old for new, old in zip(names, table.columns, strict=True)}
+        frames.append(table.read_text(wanted).with_columns(worker=pl.lit(name)))
+    rows = pl.concat(frames, how="diagonal")
+    cells = {name[7:]: rows[name] for name in rows.columns if name.startswith("column ")}
+    cells = {name: column for name, column in cells.items() if not candidates([name], "worker")}
+    for name, column in cells.items():
+        # doccano writes a list even for one choice, and an empty one for a text that is not yet labelled.
+        if not column.str.contains(r'^\[.*"\s*,').any():
+            cells[name] = column.replace("[]", None)
+    if not options.item and (text := cells.get("text")) is not None and "id" in cells:
+        has_other_label = len([name for name in cells if not is_bookkeeping(name)]) > 1
+        # Each project numbers its own copies of the texts.
+        if has_other_label and text.is_duplicated().any() and varies_within(text, cells["id"]):
+            del cells["id"]
+    built = _built(tables[0], {"worker": rows["worker"], **cells}, rows[LINE], options)
+    built.origins = {"worker": "the files"}
+    for table in tables[1:]:
+        built.faults.left_out += table.faults.left_out
+    return built
+
+
+def _built(table: Table, cells: Columns, lines: pl.Series, options: Options) -> Table:
+    built = FrameTable(table.name, list(cells), list(cells.values()), lines, options)
+    built.format, built.unit, built.faults = table.format, table.unit, table.faults
+    return built
+
+
+def _from_given(table: Table, given: list[tuple[int, _Given]], rows: Columns, options: Options) -> Table:
+    """The plain table of answers, each with the position of its row among `rows`, which hold the rest."""
+    unfinished = [str(status).lower() for _, (*_, status) in given if str(status).lower() in _UNFINISHED]
+    table.faults.left_out.update(
+        {"ignore": "ignored", "reject": "rejected"}.get(one, one) for one in unfinished
+    )
+    given = [one for one in given if str(one[1][3]).lower() not in _UNFINISHED]
+    positions = pl.Series([position for position, _ in given], dtype=pl.UInt32)
+    cells = {name: column.gather(positions) for name, column in rows.items()}
+    for at, role in enumerate(("task", "worker", "label")):
+        cells[role] = pl.Series([as_text(one[at]) for _, one in given], dtype=pl.String)
+    if cells["worker"].n_unique() * cells[LINE].n_unique() == len(given):
+        # An object by class looks like one by worker.
+        by_worker = pl.DataFrame(cells).group_by("worker", maintain_order=True).agg("label")
+        refuse_counts(
+            table.name,
+            {str(worker): pl.Series(labels, dtype=pl.String) for worker, labels in by_worker.rows()},
+        )
+    if cells["task"].n_unique() == 1 and not options.task:
+        del cells["task"]
+    built = _built(
+        table, {name: column for name, column in cells.items() if name != LINE}, cells[LINE], options
+    )
+    built.is_settled = True
+    return built
+
+
+def _item_and_fields(table: Table, options: Options, names: list[str]) -> tuple[Columns, str]:
+    """For each row, its `item`, `LINE` and the columns that the options ask for. Also the item's origin."""
+    items = table.named(options.item) or names[:1]
+    asked = [table.require(name) for name in (*texts(options.item_fields), *texts(options.gold_field))]
+    cells = table.peek([*items, *asked, *table.columns[:1]])
+    ids = joined(cells[name] for name in items) if items else pl.int_range(len(cells[LINE]), eager=True)
+    rows = {name: cells[name] for name in (*asked, LINE)} | {"item": ids.cast(pl.String)}
+    return rows, f"column {listing(items)}" if items else "the rows, numbered from 0"
+
+
+def _from_prodigy(table: Table, options: Options) -> Table:
+    """The options in `accept` or else, for each `label`, the verdict in `answer`."""
+    known = [
+        "_input_hash",
+        "answer",
+        "accept",
+        "label",
+        "spans",
+        "_annotator_id",
+        "_session_id",
+        "text",
+        "image",
+    ]
+    cells = table.peek([name for name in known if name in table.columns] + table.named(options.worker))
+    if "spans" in cells and not {"accept", "label"} & cells.keys():
+        raise InputError(f"{table.name} holds Prodigy's spans. Only its choices and verdicts can be read.")
+    hashes = cells["_input_hash"]
+    shown = [
+        name
+        for name in ("text", "image")
+        if name in cells
+        and joined([cells[name], hashes]).n_unique()
+        == cells[name].drop_nulls().n_unique()
+        == hashes.n_unique()
+        and not cells[name].str.starts_with("data:").any()
+    ]
+    rows, item = _item_and_fields(table, options, [*shown, "_input_hash"])
+    blank = pl.repeat(None, len(hashes), dtype=pl.String, eager=True)
+    who = [name for name in (*table.named(options.worker), "_annotator_id", "_session_id") if name in cells][
+        :1
+    ]
+    workers = cells[who[0]] if who else blank.fill_null(file_names([table])[0])
+    if "accept" in cells:
+        label, columns = "accept", (blank, workers, cells["accept"], cells["answer"])
+    else:
+        ignored = cells["answer"].replace("reject", "accept")
+        label, columns = "answer", (cells.get("label", blank), workers, cells["answer"], ignored)
+    built = _from_given(table, list(enumerate(zip(*columns, strict=True))), rows, options)
+    built.format = "Prodigy JSON Lines"
+    built.origins = {
+        "item": item,
+        "worker": f"column {who[0]!r}" if who else "the files",
+        "label": f"column {label!r}",
+    }
+    return built
+
+
+def _from_numbered_pairs(table: Table, options: Options) -> Table | None:
+    """Columns such as annotator_1, label_1, annotator_2, label_2."""
+    slots: dict[str, dict[str, str]] = {"worker": {}, "label": {}}
+    for name in table.columns:
+        if found := _NUMBERED.fullmatch(name):
+            # In annotator_1_label, the last word tells.
+            role = next(
+                (role for word in (found[3], found[1]) for role in slots if candidates([word], role)), None
+            )
+            if role is not None:
+                slots[role][found[2]] = name
+    if len(slots["worker"]) < 2 or slots["worker"].keys() != slots["label"].keys() or options.worker:
+        return None
+    rows, item = _item_and_fields(table, options, list(map(str, candidates(table.columns, "item"))))
+    cells = table.peek([name for columns in slots.values() for name in columns.values()])
+    pairs = [
+        zip(cells[name], cells[slots["label"][number]], strict=True)
+        for number, name in slots["worker"].items()
+    ]
+    given = [(at, ("", *pair, None)) for slot in pairs for at, pair in enumerate(slot) if any(pair)]
+    built = _from_given(table, given, rows, options)
+    built.origins = {"item": item} | {
+        role: f"the columns {listing(one.values())}" for role, one in slots.items()
+    }
+    return built
+
+
+def _from_lists(table: Table, options: Options) -> Table | None:
+    """Rows with parallel lists of workers and answers, an object of answers by worker, or a list of objects."""
+    named = table.named(options.label)
+    names = [name for name in table.columns if _plural_of(name, "worker") or _plural_of(name, "label")]
+    scalar_workers = options.worker or candidates(table.columns, "worker")
+    if not (isinstance(table, RecordTable) or table.is_typed or names or named):
+        return None
+    first = table.peek(table.columns, first_rows=True)
+    if scalar_workers and not any(
+        first[str(name)].str.starts_with("[").any() for name in table.named(options.worker) or scalar_workers
+    ):
+        return None
+    workers, sample = [name for name in names if _plural_of(name, "worker")], list(_records(first, 200))
+    if workers and not named and not any(one for record in sample for one in _answers(record, [])):
+        named = [
+            name for name in table.columns if name not in workers and _is_parallel(name, workers[0], sample)
+        ]
+    if not (used := list(dict.fromkeys(name for record in sample for name, _ in _answers(record, named)))):
+        return None
+    cells = table.peek(
+        list(dict.fromkeys([*used, *workers, *(n for n in table.columns if n.endswith(".status"))]))
+    )
+    given = []
+    for position, record in enumerate(_records(cells)):
+        try:
+            given += [(position, one) for _, one in _answers(record, named, strict=True)]
+        except ValueError:
+            table.faults.add(
+                f"{table.unit} {cells[LINE][position]}", "it has more or fewer answers than workers"
+            )
+    rows, item = _item_and_fields(table, options, list(map(str, candidates(table.columns, "item"))))
+    built = _from_given(table, given, rows, options)
+    built.origins = {
+        "item": item,
+        "worker": f"column {listing(workers or used)}",
+        "label": f"column {listing(used)}",
+    }
+    return built
+
+
+def _is_parallel(name: str, workers: str, records: list[dict[str, Any]]) -> bool:
+    """Whether a column's lists are always as long as those of workers."""
+    pairs = [(record.get(name), _as_list(record[workers])) for record in records if workers in record]
+    return not is_bookkeeping(name) and all(
+        isinstance(own, list) and len(own) == len(who) for own, who in pairs
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _plural_of(header: str, role: str) -> bool:
+    word = re.sub("(s|list)$", "", plain_header(header.rpartition(".")[2]))
+    # "text" says too little, and "scores" enough.
+    return bool(candidates([word], role)) and (header.endswith("s") or not is_weak(header, role))
+
+
+def _records(cells: Columns, most: int | None = None) -> Iterator[dict[str, Any]]:
+    frame = pl.DataFrame({name: column[:most] for name, column in cells.items() if name != LINE})
+    for row in frame.iter_rows(named=True):
+        yield {name: decoded(cell) for name, cell in row.items() if cell is not None}
+
+
+def _answers(record: dict[str, Any], named: list[str], strict: bool = False) -> Iterator[tuple[str, _Given]]:
+    """Each answer in one row, with the column that holds it."""
+    lists = {name: value for name, value in record.items() if _plural_of(name, "worker")}
+    has_objects = any(_as_objects(value) for value in lists.values())
+    for name, value in record.items():
+        if named and name not in named:
+            continue
+        is_answers = name in named or _plural_of(name, "label")
+        task = name.removesuffix(".responses")
+        if objects := _as_objects(value):
+            yield from ((name, (task, *one)) for one in objects)
+        elif isinstance(value, dict) and is_answers:
+            for key, inner in value.items():
+                if isinstance(inner, list) and (objects := _as_objects(inner)):
+                    yield from ((name, (key, *one)) for one in objects)
+                else:
+                    yield name, (task, key, inner, None)
+        elif is_answers and lists and not has_objects and name not in lists:
+            workers = lists.get(f"{name}.users") or next(iter(lists.values()))
+            # A bare text beside a list of workers is the item's own text or its agreed label.
+            if isinstance(value, list) or (isinstance(workers, str) and plain_header(name).endswith("s")):
+                answers = _as_list(value)
+                statuses = record.get(f"{name}.status") or [None] * len(answers)
+                for one in zip(_as_list(workers), answers, statuses, strict=strict):
+                    yield name, (task, *one)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [part.strip() for part in str(value).split(",")]
+
+
+def _as_objects(value: Any) -> list[tuple[Any, Any, Any]]:
+    """The worker, answer and status in each of a list of objects that name them."""
+    if not (isinstance(value, list) and value and all(isinstance(one, dict) for one in value)):
+        return []
+    worker, label = (_key_for(tuple(value[0]), role) for role in ("worker", "label"))
+    return [(one.get(worker), one.get(label), one.get("status")) for one in value if worker and label]
+
+
+@functools.lru_cache(maxsize=256)
+def _key_for(keys: tuple[str, ...], role: str) -> Any:
+    return next(iter(candidates(keys, role)), None)
