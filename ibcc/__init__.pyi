@@ -23,6 +23,7 @@ from .evaluation.compare import compare as compare
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.cut import choose_cut as choose_cut
 from .evaluation.replay import replay as replay
+from .marks.estimator import Marks as Marks
 from .models.base import Aggregator as Aggregator
 from .models.dawid_skene import DawidSkene as DawidSkene
 from .models.estimator import IBCC as IBCC
