@@ -24,6 +24,7 @@ from .evaluation.comparison import Comparison as Comparison
 from .evaluation.cut import choose_cut as choose_cut
 from .evaluation.replay import replay as replay
 from .marks.estimator import Marks as Marks
+from .marks.simulate import simulate_marks as simulate_marks
 from .models.base import Aggregator as Aggregator
 from .models.dawid_skene import DawidSkene as DawidSkene
 from .models.estimator import IBCC as IBCC
