@@ -23,6 +23,7 @@ from .evaluation.compare import compare as compare
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.cut import choose_cut as choose_cut
 from .evaluation.replay import replay as replay
+from .marks.comparison import compare_marks as compare_marks
 from .marks.estimator import Marks as Marks
 from .marks.simulate import simulate_marks as simulate_marks
 from .models.base import Aggregator as Aggregator
