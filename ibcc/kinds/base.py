@@ -111,7 +111,11 @@ class QuestionModel(ABC):
 
     def summary(self) -> list[str]:
         """What was read, and then the findings."""
-        return [rows_sentence(self.labels, self.update), *self.findings()]
+        return [
+            rows_sentence(self.labels, self.update),
+            *filter(None, [self.labels.columns_taken]),
+            *self.findings(),
+        ]
 
     def choices(self) -> list[str]:
         """What the method chose by itself, and why."""

@@ -164,7 +164,9 @@ class Choice(QuestionModel):
         agrees = meaning[labels.answer] == self.chosen[rows][labels.item]
         n, n_agreeing = np.zeros((2, len(self.proba)), np.int64)
         n[rows], n_agreeing[rows] = np.diff(labels.by_item[0]), np.bincount(labels.item, agrees)
-        status = np.where(self.is_gold, 2, (self.chance < SETTLED) | (self.method not in MODELS))
+        # Where only one answer occurs its probability is 1, so it takes a second label to settle an item.
+        is_sure = (self.chance >= SETTLED) & (self.method in MODELS) & ((n > 1) | (self.proba.shape[1] > 1))
+        status = np.where(self.is_gold, 2, ~is_sure)
         columns = {
             "result": self.decisions.array,
             "status": pd.Categorical.from_codes(status, dtype=STATUS),

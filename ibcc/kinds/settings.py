@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from ibcc.errors import InputError, collect_notices
+from ibcc.files import PathLike
 from ibcc.models.methods import make_method
 
 if TYPE_CHECKING:
@@ -134,6 +135,12 @@ class Settings(ModelSettings, OutputSettings):
     "The class that cuts, ROC curves and lone outside scores are for."
     scores: Any = None
     "A table of outside scores by item, such as a machine classifier's, to count as one more worker."
+    images: PathLike | None = None
+    "For marks: a folder of the subjects' pictures, over which the report draws them."
+    coco: bool = False
+    "For marks: also write the boxes and outlines that were found as marks.coco.json, for training a detector."
+    pool_frames: bool = False
+    "For marks: a subject's frames show the same objects, so marks on different frames can be of one."
     report: bool = True
     "Write report.html, which takes most of the time on small data."
 

@@ -14,9 +14,9 @@ from ibcc.data.labels import Labels
 
 PREFIX = "anonymous-"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-NAMING = ("experts", "groups")
+NAMING = ("experts", "groups", "raters")
 """The options that name people."""
-_NAMING_FLAGS = [f"--{name[:end]}" for name in NAMING for end in (None, -1)]
+_NAMING_FLAGS = ("--experts", "--expert", "--groups", "--group", "--raters")
 
 
 def anonymise(labels: Labels) -> Labels:

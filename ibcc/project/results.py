@@ -41,37 +41,33 @@ class Results:
     @cached_property
     def subjects(self) -> pd.DataFrame:
         """A row per subject: `n_classifications`, the item fields, and each task's columns."""
-        questions = [self.tree.questions[key].labels for key in self.by_task]
+        asked = {key: question.labels for key, question in self.tree.questions.items()}
         parts = {key: result.items() for key, result in self.by_task.items()}
-        first, *others = (part.index for part in parts.values())
-        others += [self.tree.questions[key].labels.items for key in parts if self.tree.is_conditional(key)]
+        first, *others = (
+            *(part.index for part in parts.values()),
+            *(labels.items for labels in asked.values()),
+        )
+        others = [index for index in others if not index.equals(first)]
         items = encode(first.append(others))[1] if others else first
-        columns = {"n_classifications": pd.Series(_classifications(questions, items), items)}
+        columns = {"n_classifications": pd.Series(_classifications(list(asked.values()), items), items)}
         for key, part in parts.items():
             if not part.index.equals(items):
-                part = part.astype(
-                    {
-                        name: _NULLABLE[own.dtype.kind]
-                        for name, own in part.items()
-                        if own.dtype.kind in _NULLABLE
-                    }
-                )
-                part = part.reindex(items).fillna({"n": 0, "status": "open"})
-            part = self.tree.restrict(key, part, self.by_task)
-            name = "label" if key is None else key
-            columns |= {name + f"_{suffix}" * (suffix != "result"): own for suffix, own in part.items()}
-        fields = None
-        for own in (labels.item_fields for labels in questions if labels.item_fields is not None):
-            fields = (
-                own
-                if fields is None
-                else fields.combine_first(own)[fields.columns.union(own.columns, sort=False)]
-            )
+                whole = {
+                    name: _NULLABLE[kind] for name in part if (kind := part[name].dtype.kind) in _NULLABLE
+                }
+                # A subject may have answers to a question that does not apply to it.
+                answered = pd.Series(_classifications([asked[key]], items), items)
+                part = part.astype(whole).reindex(items).fillna({"n": answered, "status": "open"})
+            for suffix, own in self.tree.restrict(key, part, self.by_task).items():
+                columns[(key or "label") + f"_{suffix}" * (suffix != "result")] = own
         table = pd.DataFrame(columns, copy=False).rename_axis("item")
-        for place, (name, own) in enumerate(() if fields is None else fields.reindex(items).items(), 1):
+        fields: dict[str, pd.Series] = {}
+        for own in (labels.item_fields for labels in asked.values() if labels.item_fields is not None):
+            fields |= {name: fields.get(name, cells).combine_first(cells) for name, cells in own.items()}
+        for place, (name, cells) in enumerate(fields.items(), 1):
             while name in table.columns or name == "item":
                 name = f"field_{name}"
-            table.insert(place, name, own)
+            table.insert(place, name, cells.reindex(items))
         return table
 
     @property

@@ -65,8 +65,8 @@ def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, str | os.PathLike) and name in _ATTACHED and not isinstance(value, Attachment):
             path = Path(value).expanduser()
             kept[name] = Attachment(path.name, np.frombuffer(zlib.compress(path.read_bytes(), 1), np.uint8))
-        elif isinstance(value, Path):
-            kept[name] = str(value.expanduser().absolute())
+        elif name == "images" and value is not None:
+            kept[name] = str(Path(value).expanduser().absolute())
         elif isinstance(value, Iterator):
             kept[name] = list(value)
     return kept
@@ -169,8 +169,8 @@ class Task:
         attached = {name: value for name, value in self.options.items() if isinstance(value, Attachment)}
         options = among(self.options, [name for name in self.options if name not in (*attached, "report")])
         if options.get("anonymise"):
-            # The labels keep the groups, under pseudonyms.
-            options.pop("groups", None)
+            # The labels keep the groups, under pseudonyms, and a path may name someone.
+            options = {name: value for name, value in options.items() if name not in ("groups", "images")}
             options |= {name: WITHHELD for name in NAMING if options.get(name)}
         own = {
             "question": self.question,

@@ -162,7 +162,11 @@ def read(source: Any, options: Mapping[str, Any], held: Sequence[Question] = ())
     questions = _grouped(questions, options.get("groups"), held)
     if not options.get("anonymise") or not notices:
         return questions
-    names = {*texts(options.get("experts")), *workers_of(questions).astype(str)}
+    names = {
+        *texts(options.get("experts")),
+        *texts(options.get("raters")),
+        *workers_of(questions).astype(str),
+    }
     redacted = {message: redact(message, names, questions[0].labels.sources) for message in notices}
     for message in redacted.values():
         notify(message)
