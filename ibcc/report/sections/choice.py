@@ -193,7 +193,7 @@ def review_section(
     """
     found = pd.concat([each.review().assign(question=at) for at, each in enumerate(questions)])
     blocks: list[Any] = []
-    cut_short = []
+    labels = []
     for reason, heading in _HEADINGS.items():
         rows = found[found["reason"] == reason]
         first = (rows.nsmallest if reason == UNCERTAIN else rows.nlargest)(MOST_CASES, "probability")
@@ -203,12 +203,11 @@ def review_section(
             result = questions[row.question]
             said = _labels_of(result, row.item, ticked)
             blocks.append(_case(result, row, said, run))
-            if len(said) > MOST_LABELS:
-                cut_short.append(pd.concat({row.item: said}, names=["item"]).droplevel(1).reset_index())
+            labels.append(said.assign(item=row.item)[["item", *said]])
     if not blocks:
         return None
     note = Note(f"Open an item to see who said what. The full list is in {run.file('review')}.")
-    files = {"review_labels": pd.concat(cut_short, ignore_index=True)} if cut_short else {}
+    files = {"review_labels": pd.concat(labels).drop_duplicates(ignore_index=True)}
     return Section("review", "Items to review", [note, *blocks], files=files)
 
 
