@@ -83,9 +83,9 @@ def plot_replay(replay: "Replay", ax: Axes | None = None) -> Axes:
     }
     for position, (policy, name) in enumerate(names.items()):
         points = replay.curve[replay.curve["policy"] == policy]
-        ax.plot(
-            points["labels_used"], points["accuracy"], marker=".", ms=5, label=name, **line_style(position)
-        )
+        if len(points):
+            look = line_style(position)
+            ax.plot(points["labels_used"], points["accuracy"], marker=".", ms=5, label=name, **look)
     own, vote = replay.metrics.loc["ibcc"], replay.metrics.loc["all-labels-vote"]
     stop = f"ibcc stops, at {own.share_used:.0%} of the labels"
     ax.plot(own.labels_used, own.accuracy, "o", ms=9, mec="white", color=line_style(0)["color"], label=stop)

@@ -39,9 +39,9 @@ from ibcc.text import count, percent, quoted, shorten
 
 # A matrix with more rows or columns than this is a picture.
 LARGEST_TABLE = 20
-MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_FIELDS, MOST_PARAMETERS = 10, 10, 40, 8, 8
+MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_FIELDS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 8, 20
 _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
-_HEADINGS = {
+HEADINGS = {
     UNCERTAIN: "Least certain",
     OVERRULED: "Where the model overrules the vote",
     DISPUTED: "Gold that the crowd disputes",
@@ -62,6 +62,7 @@ def sections(result: Choice, run: Run) -> list[Section | None]:
         else methods.methods_section(comparison, run, None if run.compared else result.held_out_row),
         matrices_section(result, view, communities, run),
         _crowd_section(view, communities, run) if len(view.classes) > 1 else None,
+        _agreement_section(result, run),
         review_section([result], run),
         _convergence_section(result),
     ]
@@ -184,6 +185,33 @@ def _diversity(view: CrowdView) -> list[Any]:
     return [More("Diversity of the busiest workers", [Columns(pictures)])]
 
 
+def _agreement_section(result: Choice, run: Run) -> Section | None:
+    if result.agreement is None or result.agreement.table["value"].isna().all():
+        return None
+    table, pairs = result.agreement.table.dropna(subset="value"), result.agreement.pairs
+    interval = {"low": Column("95% interval, from", "number"), "high": Column("to", "number")}
+    sizes = {"n_items": Column("Shared items", "count")}
+    by_group = {"group": Column("Group"), "measure": Column("Measure"), "value": Column("Value", "number")}
+    by_pair = {"worker": Column("Worker"), "other": Column("And"), "kappa": Column("Cohen's kappa", "number")}
+    if table["group"].nunique() == 1:
+        table = table.drop(columns="group")
+    note = Note("How far the workers agree with each other: 1 is always, and 0 is as often as by chance.")
+    busiest = [
+        Table.of(
+            "Pairs",
+            pairs.head(MOST_PAIRS),
+            by_pair | interval | sizes | {"same": Column("Same answer", "share")},
+        ),
+        Note(f"More are in {run.file('agreement_pairs')}.") if len(pairs) > MOST_PAIRS else None,
+    ]
+    blocks = [
+        note,
+        Table.of("Agreement", table, by_group | interval | sizes | {"n_workers": Column("Workers", "count")}),
+        More("The pairs who share the most items", busiest) if len(pairs) else None,
+    ]
+    return Section("agreement", "Agreement", blocks, files={"agreement_pairs": pairs} if len(pairs) else {})
+
+
 def review_section(
     questions: Sequence[Choice], run: Run, ticked: Callable[[Any], Mapping[Any, str]] | None = None
 ) -> Section | None:
@@ -194,7 +222,7 @@ def review_section(
     found = pd.concat([each.review().assign(question=at) for at, each in enumerate(questions)])
     blocks: list[Any] = []
     labels = []
-    for reason, heading in _HEADINGS.items():
+    for reason, heading in HEADINGS.items():
         rows = found[found["reason"] == reason]
         first = (rows.nsmallest if reason == UNCERTAIN else rows.nlargest)(MOST_CASES, "probability")
         shown = f"{len(first)} of {len(rows):,}" if len(rows) > len(first) else str(len(rows))

@@ -73,6 +73,8 @@ def matrices_section(result: QuestionModel, view: CrowdView, communities: Commun
         "information": Column("Information", "number"),
         "community": Column("Community", "count"),
         "trend": Column("Trend"),
+        "group": Column("Group"),
+        "weight": Column("Weight", "number"),
     }
     note = (
         "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
