@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import as_gold, split_gold
+from ibcc.data.gold import (
+    ORIGIN,
+    TRAINING,
+    UNDECLARED,
+    fold_gold,
+    locate_gold,
+    origin_codes,
+    origin_names,
+    training_items,
+)
 from ibcc.data.ids import as_numbers, encode, match, plain_index
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.errors import InputError, listing, notify
@@ -27,10 +37,14 @@ class Problem:
     """int32 (answers,): the class to which each answer points, or -1."""
     gold: np.ndarray
     """int32 (items,): each item's known class, or -1."""
-    unused_gold: pd.Series | None = None
-    """Gold for items that have no labels yet."""
+    unused_gold: Any = None
+    """Gold for items that have no labels yet, in a form that `fold_gold` takes."""
     item_weight: np.ndarray | None = None
     """float64 (items,), from 0 to 1: how much each item teaches about the workers and the class shares."""
+    declared: np.ndarray | None = None
+    """int8 (items,): the origin that was declared for each item's gold. Read it through `origins`."""
+    audits: tuple[pd.DataFrame, ...] = ()
+    """For each audit, by item: its `chance` of being drawn, and whether it was `drawn`."""
 
     @classmethod
     def build(
@@ -50,10 +64,17 @@ class Problem:
         classes, their meaning comes from `answer_map`, else from `likelihood` (a prior's classes x
         answers weights), else from the gold. `labels.gold` is not consulted.
         """
-        known, unused = (None, None) if gold is None else split_gold(as_gold(gold), labels.items)
+        known = unused = declared = None
+        if (table := fold_gold([(gold, None)], labels.items)) is not None:
+            codes = locate_gold(table.index, labels.items)
+            found = table[codes >= 0].set_axis(codes[codes >= 0])
+            known, unused = found["truth"], table[codes < 0] if (codes < 0).any() else None
+            declared = np.full(len(labels.items), UNDECLARED, np.int8)
+            declared[found.index] = origin_codes(found[ORIGIN])
         voting = _voting_answers(labels.answers, abstain)
         names = _class_names(labels.answers[voting], known, classes, answer_map)
-        problem = cls(labels, names, np.empty(0, np.int32), gold_codes(labels.items, names, known), unused)
+        truth = gold_codes(labels.items, names, known)
+        problem = cls(labels, names, np.empty(0, np.int32), truth, unused, declared=declared)
         if answer_map is not None:
             meaning = _mapped_meaning(labels.answers, voting, names, answer_map)
         elif (by_name := _named_meaning(labels.answers, voting, names)) is not None:
@@ -76,9 +97,35 @@ class Problem:
         return pd.Series(self.classes[self.gold[known]], index=items, name="truth")
 
     @property
+    def gold_table(self) -> pd.DataFrame:
+        """`gold_series` as the column `truth`, beside the `gold_sample` that was declared."""
+        return self.gold_series.to_frame().assign(**{ORIGIN: origin_names(self.origins[self.gold >= 0])})
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """int8 (items,): how each was picked for gold. An item that the platform marks as training needs no gold."""
+        declared = UNDECLARED if self.declared is None else self.declared
+        return np.where(training_items(self.labels), TRAINING, declared).astype(np.int8)
+
+    @property
+    def is_training(self) -> np.ndarray:
+        return self.origins == TRAINING
+
+    @property
     def agreement(self) -> np.ndarray:
         """float64 (classes, answers): 1 where the answer points to the class."""
         return (np.arange(len(self.classes))[:, None] == self.answer_class).astype(np.float64)
+
+    def without_gold(self, items: Any = slice(None)) -> "Problem":
+        """The same, with the gold of these items hidden, or of all."""
+        gold = self.gold.copy()
+        gold[items] = -1
+        return replace(self, gold=gold, unused_gold=None)
+
+    def assuming(self, origin: int) -> "Problem":
+        """The same, with this origin for the gold of which none was declared."""
+        is_undeclared = (self.gold >= 0) & (self.origins == UNDECLARED)
+        return replace(self, declared=np.where(is_undeclared, origin, self.origins).astype(np.int8))
 
     def weighted(self, weights: Any) -> "Problem":
         """The same, with an `item_weight` from a Series or dict by item. Items that it lacks weigh 1."""

@@ -14,7 +14,8 @@ from ibcc.data.problem import Problem, UndefinedClasses
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.metrics.intervals import stratified_folds
 from ibcc.models.base import Aggregator
-from ibcc.progress import Advance, reporting
+from ibcc.models.estimator import CORRECTED, IBCC
+from ibcc.progress import Advance, reporting, track
 
 FOLDS = 5
 # Past this many labels x classes a fit takes seconds, so plentiful gold is split in two by default.
@@ -57,8 +58,12 @@ class Holdout:
         if problem.labels.gold is not None:
             problem = replace(problem, labels=replace(problem.labels, gold=None))
         self.problem, self._poser = problem, fresh(poser, classes=problem.classes)
+        self._unaided: dict[Aggregator, tuple[Aggregator, float]] = {}
         self.needs_gold = self._meaning_needs_gold()
         self.items = np.flatnonzero(problem.gold >= 0)
+        # Planted items are no fair test, so they are scored only for want of others.
+        if len(np.unique(problem.gold[real := self.items[~problem.is_training[self.items]]])) > 1:
+            self.items = real
         if self.needs_gold:
             self._keep_lone_items_for_training()
         self.truth = problem.gold[self.items]
@@ -70,23 +75,46 @@ class Holdout:
 
     def blind(self, model: Aggregator, advance: Advance, prepare: Preparation | None = None) -> HeldOut:
         """Fit once, without gold."""
-        problem = replace(self.problem, gold=np.full_like(self.problem.gold, -1), unused_gold=None)
-        held_out = _fit(model, prepare(problem) if prepare else problem, self.items)
+        problem = self.problem.without_gold()
+        fitted, held_out = _fit(model, prepare(problem) if prepare else problem, self.items)
+        if prepare is None and self._only_corrects(model):
+            self._unaided[model] = fitted, held_out.seconds
         advance(1)
         return held_out
 
     def cross_validated(
         self, model: Aggregator, advance: Advance, prepare: Preparation | None = None
     ) -> HeldOut:
-        """Fit once for each fold, with the gold of the others."""
+        """Score each fold by the gold of the others, which takes a fit for each unless gold only corrects."""
         scores, seconds = np.empty((len(self.items), len(self.problem.classes))), 0.0
         notices: tuple[str, ...] = ()
+        unaided, first_seconds = None, 0.0
+        if prepare is None and self._only_corrects(model):
+            if model not in self._unaided:
+                self.blind(model, lambda _: None)
+            unaided, first_seconds = self._unaided.pop(model)
         for fold, problem in enumerate(self._training):
-            held = self.folds == fold
-            part = _fit(model, prepare(problem) if prepare else problem, self.items[held])
-            scores[held], seconds, notices = part.scores, seconds + part.seconds, notices or part.notices
+            held, start = self.folds == fold, time.perf_counter()
+            if isinstance(unaided, IBCC):
+                scores[held] = unaided.proba_given(problem, self.items[held])
+            else:
+                part = _fit(model, prepare(problem) if prepare else problem, self.items[held])[1]
+                scores[held], notices = part.scores, notices or part.notices
+            seconds += first_seconds + time.perf_counter() - start
             advance(1)
         return HeldOut(scores, model.gives_probabilities, True, True, seconds / self.n_folds, notices)
+
+    def _only_corrects(self, model: Aggregator) -> bool:
+        return isinstance(model, IBCC) and model.method in CORRECTED and not self.needs_gold
+
+    def of_fitted(self, model: Aggregator) -> np.ndarray:
+        """The gold items' scores by a model that was fitted on this problem, each without its own gold."""
+        if not (model.learns_from_gold or self.needs_gold):
+            return model.proba_.to_numpy()[self.items]
+        if isinstance(model, IBCC) and model.unaided_ is not None:
+            self._unaided[model] = model, 0.0
+        with track("Cross-validating", self.n_folds) as advance:
+            return self.cross_validated(model, advance).scores
 
     def warm_up(self, model: Aggregator) -> None:
         """Fit one label of each answer, so that loading and compiling code is no part of a method's time."""
@@ -94,7 +122,9 @@ class Holdout:
         rows = np.empty(len(labels.answers), np.intp)
         rows[labels.answer] = np.arange(len(labels))
         few = labels.take(rows)
-        problem = replace(self.problem, labels=few, gold=np.full(len(few.items), -1, np.int32))
+        problem = Problem(
+            few, self.problem.classes, self.problem.answer_class, np.full(len(few.items), -1, np.int32)
+        )
         with suppress(InputError):  # Settings may suit only the full data, as a prior for each worker does.
             _fit(model, problem, rows[:0])
 
@@ -102,13 +132,11 @@ class Holdout:
     def _training(self) -> list[Problem]:
         problems = []
         for fold in range(self.n_folds):
-            gold = self.problem.gold.copy()
-            gold[self.items[self.folds == fold]] = -1
-            problem = replace(self.problem, gold=gold)
+            problem = self.problem.without_gold(self.items[self.folds == fold])
             if self.needs_gold:
                 # What the answers mean was learnt from all the gold, so it is learnt again from this part.
                 with collect_notices(quiet=True):
-                    problem = self._poser._pose(problem.labels, problem.gold_series)
+                    problem = self._poser._pose(problem.labels, problem.gold_table)
             problems.append(problem)
         return problems
 
@@ -138,10 +166,10 @@ class Holdout:
         self.items = self.items[~lone]
 
 
-def _fit(model: Aggregator, problem: Problem, items: np.ndarray) -> HeldOut:
+def _fit(model: Aggregator, problem: Problem, items: np.ndarray) -> tuple[Aggregator, HeldOut]:
     model, start = fresh(model), time.perf_counter()
     with collect_notices(quiet=True), reporting(None):
         model.fit_problem(problem)
     seconds = time.perf_counter() - start
     scores = model.proba_.to_numpy()[items]
-    return HeldOut(scores, model.gives_probabilities, seconds=seconds, notices=model.notices_)
+    return model, HeldOut(scores, model.gives_probabilities, seconds=seconds, notices=model.notices_)

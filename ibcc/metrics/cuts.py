@@ -77,7 +77,8 @@ class CutRule:
     def choose(self, curve: Curve) -> float:
         """The best cut, or infinity if it is best to call nothing positive. The highest of tied cuts wins.
 
-        It lies midway between the last score that it accepts and the first that it rejects.
+        It lies about midway between the last score that it accepts and the first that it rejects, and has
+        few digits, so that it can be printed and passed back exactly.
         """
         if self.costs is not None:
             merit = -(self.costs[0] * curve.false_positives + self.costs[1] * curve.false_negatives)
@@ -92,8 +93,13 @@ class CutRule:
             merit = curve.sensitivity + curve.specificity
         best = int(np.argmax(merit >= merit.max() - TIE_TOLERANCE * abs(merit.max())))
         accepted, rejected = curve.cuts[best], curve.cuts[min(best + 1, len(curve.cuts) - 1)]
-        middle = accepted / 2 + rejected / 2
-        return float(middle if middle > rejected else accepted)
+        if not np.isfinite(accepted - rejected):
+            return float(accepted)
+        # The last cut has no rejected score below it, so it may only be rounded down.
+        margin = (accepted - rejected) / 4 or abs(accepted) / 4000
+        middle = float(accepted - 2 * margin)
+        rounded = (round(middle, digits) for digits in range(1, 17))
+        return next((value for value in rounded if abs(value - middle) < margin), float(accepted))
 
 
 @dataclass(frozen=True)

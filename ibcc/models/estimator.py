@@ -4,31 +4,37 @@ import importlib
 import numbers
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import as_gold, place_gold
+from ibcc.data.gold import ORIGINS, fold_gold, locate_gold, origin_codes
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
-from ibcc.data.merging import merge_by_item, merge_labels
+from ibcc.data.merging import merge_labels
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing, notify, require
 from ibcc.files import PathLike
-from ibcc.kernels.blocks import Blocks
+from ibcc.kernels.blocks import Blocks, LocalBlocks
 from ibcc.kernels.grouping import take
 from ibcc.kernels.rows import padded
 from ibcc.memory import require_memory
 from ibcc.models import storage
 from ibcc.models.auto.engine import MOST_CLASSES_WITH_LEVELS, TOO_FEW_LABELS
-from ibcc.models.base import Aggregator, best_labels, proba_frame
+from ibcc.models.base import Aggregator, best_class, best_labels, proba_frame
+from ibcc.models.counts import Census
 from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out
+from ibcc.models.gold import Correction, hold_gold, learn_correction
+from ibcc.models.groups import weigh_groups
 from ibcc.models.inspection import Inspection
 from ibcc.models.priors import make_prior, read_meaning
 from ibcc.readers.frames import as_labels, is_partitioned, load_gold
 
 ENGINES = {"auto": "auto.engine", "vb": "vb", "gibbs": "gibbs", "dynamic": "dynamic.engine"}
+# These treat gold as a correction to what the labels alone say. The others are the published model.
+CORRECTED = ("auto", "dynamic")
 _LEAST = {"max_iter": 1, "draws": 8, "chains": 1, "warmup": 0, "seed": 0, "tol": 0.0, "draw_memory": 0.0}
 
 
@@ -51,7 +57,13 @@ def require_room(method: str, chains: int, blocks: Blocks, n_local_items: int, n
     )
 
 
-def predict(state: Posterior, fitted: Problem, labels: Labels, n_jobs: int | None) -> np.ndarray:
+def predict(
+    state: Posterior,
+    fitted: Problem,
+    labels: Labels,
+    n_jobs: int | None,
+    correction: Correction | None = None,
+) -> np.ndarray:
     """(items, classes) probabilities for `labels`, by the posterior that was fitted on `fitted`."""
     known = fitted.labels
     known.require_same_question(labels)
@@ -78,7 +90,20 @@ def predict(state: Posterior, fitted: Problem, labels: Labels, n_jobs: int | Non
     problem = Problem(recoded, fitted.classes, fitted.answer_class, np.full(len(labels.items), -1, np.int32))
     blocks = lay_out(problem, n_jobs, including=state.pairs)
     state = state.moved(blocks.pairs, np.arange(len(known.workers)))
-    return state.predict(Design(blocks, problem.answer_class, state.prior, problem=problem))
+    design = Design(
+        blocks, problem.answer_class, state.prior, problem=problem, worker_weight=state.worker_weight
+    )
+    proba = state.predict(design)
+    return proba if correction is None else correction.apply(proba, design)
+
+
+class _Outcome(NamedTuple):
+    """What a fit learns, as the estimator's attributes of these names hold it."""
+
+    fit: Fit
+    groups: pd.DataFrame | None = None
+    unaided: Fit | None = None
+    correction: Correction | None = None
 
 
 class IBCC(Inspection, Aggregator):
@@ -91,6 +116,12 @@ class IBCC(Inspection, Aggregator):
         published model, by variational Bayes and by sampling. "dynamic" lets workers change over time.
     classes, abstain, answer_map
         What the classes are and what the answers mean; see `Aggregator`.
+    gold_sample
+        How the gold was picked: "random", "by-votes", "by-class" or "training". A `gold_sample` column in the
+        gold, or an audit sheet, outranks it. If it is None, the origins are weighed by the evidence.
+    groups
+        Workers who are not independent, such as {"machines": ["m1", "m2"]}. "auto" and "dynamic" also find
+        those who copy each other. `groups_` says what each counts for.
     confusion_prior
         Pseudo-counts, classes by answers: one matrix, or one per worker (an array in sorted worker order,
         a dict by worker, or a DataArray). For "vb" and "gibbs" the default is 4 for the answers that point
@@ -126,6 +157,10 @@ class IBCC(Inspection, Aggregator):
     items_: Any
     difficulty_: pd.Series | None
     """Each item's difficulty, from methods that estimate it."""
+    groups_: pd.DataFrame | None
+    unaided_: Fit | None
+    """The fit without gold, where gold has corrected it."""
+    correction_: Correction | None
 
     def __init__(
         self,
@@ -134,6 +169,8 @@ class IBCC(Inspection, Aggregator):
         classes: Any = None,
         abstain: Any = None,
         answer_map: Any = None,
+        gold_sample: str | None = None,
+        groups: Any = None,
         confusion_prior: Any = None,
         class_prior: Any = None,
         ordered: bool = False,
@@ -150,6 +187,8 @@ class IBCC(Inspection, Aggregator):
     ) -> None:
         super().__init__(classes, abstain, answer_map)
         self.method = method
+        self.gold_sample = gold_sample
+        self.groups = groups
         self.confusion_prior = confusion_prior
         self.class_prior = class_prior
         self.ordered = ordered
@@ -178,6 +217,9 @@ class IBCC(Inspection, Aggregator):
         self._publish(problem, proba, tuple(notices))
         return self
 
+    def fit_problem(self, problem: Problem) -> Self:
+        return super().fit_problem(self._declaring(problem))
+
     def fit_partitions(self, frame: Any, gold: Any = None, **options: Any) -> Self:
         """Fit on a Dask frame without gathering it. `options` are `repeats` and the columns' names.
 
@@ -185,14 +227,18 @@ class IBCC(Inspection, Aggregator):
         """
         self._settings()
         require_cluster_method(self.method)
+        if self.groups is not None:
+            raise InputError("Groups of workers are weighed on one machine. Give frame.compute().")
         require("distributed", "dask")
         from ibcc.models.partitions import Partitions
 
         with collect_notices() as notices:
             partitions = Partitions(frame, gold, **options)
             problem = self._pose(partitions.outline, partitions.gold)
-            fit = self._run(problem, partitions.blocks(problem, self.n_jobs), on_cluster=True)
-        self._adopt(fit.posterior, None, problem.labels.items)
+            fit, _, unaided, correction = self._run(problem, partitions.blocks(problem, self.n_jobs))
+        # The items' own results stay on the cluster.
+        unaided = unaided and Fit(unaided.posterior, None)
+        self._adopt(problem, _Outcome(Fit(fit.posterior, None), None, unaided, correction))
         self.problem_, self.classes_, self.notices_ = problem, problem.classes, tuple(notices)
         self.cluster_ = {"items": partitions.n_items, "labels": partitions.n_labels}
         self.proba_, self.labels_, self.items_ = partitions.results(problem, fit)
@@ -213,10 +259,12 @@ class IBCC(Inspection, Aggregator):
             if labels is not None:
                 new = as_labels(labels, repeats=merged.repeats)
                 merged, gold = merge_labels(merged, new), new.gold if gold is None else gold
+            sources = [(before.gold_table if before.has_gold else None, None), (before.unused_gold, None)]
             if gold is not None:
-                place_gold(gold := as_gold(load_gold(gold)), merged.items)
-            held = merge_by_item(before.gold_series if before.has_gold else None, before.unused_gold)
-            problem = self._pose(merged, merge_by_item(held, gold))
+                sources.append((gold := load_gold(gold), self.gold_sample))
+                locate_gold(fold_gold(sources[-1:], merged.items, before.audits).index, merged.items)
+            problem = self._posed(merged, fold_gold(sources, merged.items, before.audits))
+            problem = replace(problem, audits=before.audits)
             if before.item_weight is not None:
                 problem = problem.weighted(pd.Series(before.item_weight, before.labels.items))
             proba = self._fit(problem, before)
@@ -229,13 +277,27 @@ class IBCC(Inspection, Aggregator):
         A worker whom the model has not seen is judged by the prior.
         """
         labels = as_labels(labels, repeats=self.problem_.labels.repeats)
-        return proba_frame(
-            predict(self.state_, self.problem_, labels, self.n_jobs), labels.items, self.classes_
-        )
+        proba = predict(self._unaided_state, self.problem_, labels, self.n_jobs, self.correction_)
+        return proba_frame(proba, labels.items, self.classes_)
 
     def predict(self, labels: Any) -> pd.Series:
         """The likeliest class of each item in `labels`."""
         return best_labels(self.predict_proba(labels), self.problem_.labels.categories)
+
+    def proba_given(self, problem: Problem, items: np.ndarray) -> np.ndarray:
+        """What a fit of `problem` would give the items at these positions, were they not gold.
+
+        The problem must differ from the fitted one only in its gold, and the method be one of `CORRECTED`.
+        It takes no new fit, which makes cross-validation quick.
+        """
+        proba = self.proba_.to_numpy() if self.unaided_ is None else self.unaided_.proba
+        if not problem.has_gold:
+            return proba[items]
+        blocks, state = lay_out(problem, self.n_jobs), self._unaided_state
+        design = Design(blocks, problem.answer_class, state.prior, worker_weight=state.worker_weight)
+        correction = learn_correction(self._declaring(problem), design, proba, groups=self.groups_)
+        wanted = LocalBlocks(blocks.whole.select(items), blocks.pairs, design.n_classes)
+        return correction.apply(proba[items], replace(design, blocks=wanted))
 
     def save(self, path: PathLike) -> None:
         """Write the model, with its labels and gold, to one file that `ibcc.load` opens. The write is atomic."""
@@ -251,13 +313,21 @@ class IBCC(Inspection, Aggregator):
             "proba": None if self.cluster_ else self.proba_.to_numpy(),
             "difficulty": None if self.difficulty_ is None else self.difficulty_.to_numpy(),
             "notices": self.notices_,
+            "groups": self.groups_,
+            "unaided": self.unaided_ and self.unaided_[:2],
+            "correction": self.correction_ and vars(self.correction_),
         }
 
     @classmethod
     def from_contents(cls, contents: Mapping[str, Any]) -> Self:
         """The model whose `contents` these are."""
+        if "settings" not in contents:
+            raise InputError("The file holds no IBCC model. Open its folder with ibcc.Project.load.")
         model, problem = cls(**contents["settings"]), contents["problem"]
-        model._adopt(contents["state"], contents["difficulty"], problem.labels.items)
+        unaided, correction = contents.get("unaided"), contents.get("correction")
+        fit = Fit(contents["state"], contents["proba"], contents["difficulty"])
+        learnt = unaided and Fit(*unaided), correction and Correction(**correction)
+        model._adopt(problem, _Outcome(fit, contents.get("groups"), *learnt))
         model.cluster_ = contents["cluster"]
         if model.cluster_:
             model.problem_, model.classes_, model.notices_ = problem, problem.classes, contents["notices"]
@@ -265,58 +335,107 @@ class IBCC(Inspection, Aggregator):
             model._publish(problem, contents["proba"], contents["notices"])
         return model
 
+    @cached_property
+    def counts_(self) -> pd.DataFrame:
+        """By class: the `estimate` of its number of items, and the 95% interval from `low` to `high`.
+
+        Training items are not counted. Without audited or random gold, `low` and `high` are NaN.
+        """
+        return Census.of(self).counts()[["estimate", "low", "high"]]
+
+    @property
+    def class_shares_(self) -> pd.Series:
+        """Each class's share of the items, training items apart."""
+        shares = self.state_.class_shares
+        if not self.cluster_ and (self.correction_ or self.problem_.is_training.any()):
+            shares = self.counts_["estimate"].to_numpy() / self.counts_["estimate"].sum()
+        return pd.Series(shares, self.classes_.rename("class"), name="share")
+
     def _repr_html_(self) -> str | None:
         from ibcc.report.notebook import model_html
 
         return model_html(self) if "problem_" in self.__dict__ and not self.cluster_ else None
 
     def _pose(self, labels: Labels, gold: Any) -> Problem:
+        self._settings()
+        return self._posed(labels, fold_gold([(load_gold(gold), self.gold_sample)], labels.items))
+
+    def _posed(self, labels: Labels, gold: pd.DataFrame | None) -> Problem:
         classes, likelihood = self.classes, None
         if self.confusion_prior is not None and self.answer_map is None:
             classes, likelihood = read_meaning(
                 self.confusion_prior, classes, labels.answers, gold is not None
             )
         meaning = {"abstain": self.abstain, "answer_map": self.answer_map, "likelihood": likelihood}
-        return Problem.build(
-            labels, load_gold(gold), classes=classes, **meaning
-        ).with_answers_in_class_order()
+        return Problem.build(labels, gold, classes=classes, **meaning).with_answers_in_class_order()
+
+    def _declaring(self, problem: Problem) -> Problem:
+        return problem.assuming(origin_codes([self.gold_sample])[0])
 
     def _fit(self, problem: Problem, before: Problem | None = None) -> np.ndarray:
-        self._settings()
-        blocks = lay_out(problem, self.n_jobs)
-        state, proba, difficulty = self._run(problem, blocks, before)
-        self._adopt(state, difficulty, problem.labels.items)
-        return proba
+        outcome = self._run(problem, lay_out(problem, self.n_jobs), before)
+        self._adopt(problem, outcome)
+        return outcome.fit.proba
 
-    def _run(
-        self, problem: Problem, blocks: Blocks, before: Problem | None = None, on_cluster: bool = False
-    ) -> Fit:
+    def _run(self, problem: Problem, blocks: Blocks, before: Problem | None = None) -> _Outcome:
         """Run the engine, from the present state if that was fitted on `before` and still applies."""
-        labels, confusion = problem.labels, self.confusion_prior
+        labels, settings, confusion = problem.labels, self._settings(), self.confusion_prior
         require_room(self.method, self.chains, blocks, len(labels.items), len(problem.classes))
         if before is not None and isinstance(confusion, np.ndarray | list) and np.ndim(confusion) == 3:
             # Positions lose their meaning once workers are added.
             confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
         prior = make_prior(confusion, self.class_prior, problem)
         given = confusion is not None, self.class_prior is not None
-        design = Design(blocks, problem.answer_class, prior, *given, None if on_cluster else problem)
+        design, groups = Design(blocks, problem.answer_class, prior, *given), None
+        if isinstance(blocks, LocalBlocks):
+            groups, weight = weigh_groups(labels, self.groups, search=self.method in CORRECTED)
+            if weight is not None and self.method == "gibbs":
+                raise InputError("gibbs takes all workers to be independent. For groups, use auto or vb.")
+            design = replace(design, problem=problem, worker_weight=weight)
         engine = importlib.import_module(f"ibcc.models.{ENGINES[self.method]}")
         start = None
         if before and before.means_the_same(problem) and type(self.state_).__module__ == engine.__name__:
-            start = self.state_.moved(blocks.pairs, match(before.labels.workers, labels.workers))
-        return engine.fit(design, self._settings(), start)
+            start = self._unaided_state.moved(blocks.pairs, match(before.labels.workers, labels.workers))
+        if self.method not in CORRECTED or not problem.has_gold:
+            return _Outcome(engine.fit(design, settings, start), groups)
+        unaided, on_gold = engine.fit(design.without_gold(), settings, start), None
+        if design.problem is None:
+            gold = LocalBlocks(blocks.gold_items(), blocks.pairs, design.n_classes)
+            on_gold = unaided.posterior.predict(replace(design, blocks=gold).without_gold())
+        correction = learn_correction(problem, design, unaided.proba, on_gold, groups)
+        proba = hold_gold(correction.apply(unaided.proba, design), blocks)
+        # The workers' matrices are those of a fit that knows the gold.
+        start = unaided.posterior
+        if (
+            design.problem is not None
+            and np.mean((best := best_class(proba)) != best_class(unaided.proba)) > 0.5
+        ):
+            # The crowd was mostly wrong, and left to itself that fit would side with it again.
+            overturned = replace(problem, gold=best.astype(np.int32))
+            design, start = replace(design, blocks=lay_out(overturned, self.n_jobs), problem=overturned), None
+        fit = engine.fit(design, settings, start)._replace(proba=proba)
+        return _Outcome(fit, groups, unaided, correction)
 
-    def _adopt(self, state: Posterior, difficulty: np.ndarray | None, items: pd.Index) -> None:
-        for outdated in ("confusion_", "posterior_", "items_"):
+    @property
+    def _unaided_state(self) -> Posterior:
+        return self.state_ if self.unaided_ is None else self.unaided_.posterior
+
+    def _adopt(self, problem: Problem, outcome: _Outcome) -> None:
+        for outdated in ("confusion_", "posterior_", "items_", "counts_"):
             self.__dict__.pop(outdated, None)
-        self.state_, self.cluster_, self.difficulty_ = state, None, None
-        if difficulty is not None:
-            self.difficulty_ = pd.Series(difficulty, items.rename("item"), name="difficulty")
+        fit, self.groups_, self.unaided_, self.correction_ = outcome
+        self.state_, self.cluster_, self.difficulty_ = fit.posterior, None, None
+        if fit.difficulty is not None:
+            self.difficulty_ = pd.Series(
+                fit.difficulty, problem.labels.items.rename("item"), name="difficulty"
+            )
 
     def _settings(self) -> Settings:
         faults = []
         if self.method not in ENGINES:
             faults.append(f"method is {self.method!r}; choose from {listing(ENGINES)}.")
+        if self.gold_sample not in (None, *ORIGINS):
+            faults.append(f"gold_sample is {self.gold_sample!r}; choose from {listing(ORIGINS[:-1])}.")
         for name, least in _LEAST.items():
             value = getattr(self, name)
             kind, noun = (

@@ -48,10 +48,6 @@ class Inspection:
         return dict(self.state_.choices)
 
     @property
-    def class_shares_(self) -> pd.Series:
-        return pd.Series(self.state_.class_shares, self.problem_.classes.rename("class"), name="share")
-
-    @property
     def pooled_confusion_(self) -> pd.DataFrame:
         """The whole crowd's confusion matrix, in which every label counts alike: classes by answers."""
         counts = self.state_.pairs.sum_by_answer(self.state_.counts).T + 1e-12

@@ -245,7 +245,7 @@ def test_real_sets_reproduce_the_published_vote(data_dir):
     folders = sorted(
         path.parent for path in data_dir.glob("*/*/truth.csv") if path.parent.name in published.index
     )
-    assert len(folders) == 26
+    assert len(folders) == 37
     for folder in folders:
         classes = (
             sorted(set(pd.read_csv(folder / "truth.csv")["truth"])) if folder.name == "reefdiver" else None

@@ -1,0 +1,145 @@
+"""Audits of a fitted model: the sheet for the expert, and what its answers say of counts, errors and candidates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.metrics.audits import audited_count
+from ibcc.metrics.intervals import Estimate
+from ibcc.models.base import Aggregator
+from ibcc.models.counts import Census
+from ibcc.text import count, percent, quoted
+
+_PICKED = {
+    RANDOM: "picked at random",
+    BY_VOTES: "picked by their votes",
+    BY_CLASS: "picked by class",
+    TRAINING: "training subjects",
+    AUDIT: "audited",
+}
+_MOST_NAMED = 4
+
+
+class Round(NamedTuple):
+    """One audit."""
+
+    sheet: pd.DataFrame
+    record: pd.DataFrame
+    """What must be remembered of the draw, in `Problem.audits`."""
+    summary: str
+    """What the answers should buy."""
+
+    @classmethod
+    def of(cls, census: Census, n: int, seed: int | None = 0) -> "Round":
+        record = census.draw(n, seed)
+        sizes = census.mass @ census.expected
+        rarest = int(np.where(sizes >= 1, sizes, np.inf).argmin())
+        summary = (
+            f"Checking {count(int(record['drawn'].sum()), 'item')} should give the number of "
+            f"{quoted(census.classes[rarest])}, now put at {sizes[rarest]:,.0f}, a 95% interval about "
+            f"{count(round(census.forecast(record, rarest)), 'item')} wide."
+        )
+        return cls(census.sheet(record, seed), record, summary)
+
+
+def audit(model: Aggregator, n: int = 100, seed: int | None = 0) -> pd.DataFrame:
+    """The `n` items whose true classes would teach most, as a sheet for an expert.
+
+    It has `item`, a blank `truth`, the item fields and `audit_key`, in random order and with no hint of the
+    crowd's answer. Fill it in from the top, and give it to `partial_fit` as gold. The model remembers each
+    item's chance of being drawn. `attrs["summary"]` says what width of interval the answers should buy.
+    """
+    drawn = Round.of(Census.of(model), n, seed)
+    model.problem_ = replace(model.problem_, audits=with_round(model.problem_.audits, drawn.record))
+    drawn.sheet.attrs["summary"] = drawn.summary
+    return drawn.sheet
+
+
+def with_round(audits: Sequence[pd.DataFrame], record: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+    """The rounds with one more. A round that is drawn again counts once."""
+    return (*(earlier for earlier in audits if not earlier.equals(record)), record)
+
+
+def counts(model: Aggregator, by: str | None = None) -> pd.DataFrame:
+    """The table of counts.csv for any fitted method: each class's number and share, in all or `by` an item field."""
+    return Census.of(model).counts(by)
+
+
+def candidates(census: Census, scores: np.ndarray, code: int) -> pd.DataFrame:
+    """By item: its `rank` for a class, and the `purity` and `completeness` to expect of the list down to it.
+
+    `scores` (items,) order the list. Gold counts as known, and training subjects have no rank.
+    """
+    rows, truth = np.flatnonzero(census.mass), census.truth(code)
+    real = np.where(np.isnan(truth), census.expected[:, code] * census.mass, truth)
+    rows = rows[
+        np.argsort(-np.where(np.isnan(truth), scores * census.mass, 3 * truth - 1)[rows], kind="stable")
+    ]
+    found, rank = real[rows].cumsum(), np.arange(1, len(rows) + 1)
+    columns = {"rank": rank, "purity": found / rank, "completeness": found / max(real[rows].sum(), 1e-300)}
+    table = pd.DataFrame(columns, rows).astype({"rank": "Int64"}).reindex(range(len(scores)))
+    return table.set_axis(census.items.rename("item"))
+
+
+def settled_error(census: Census, proba: np.ndarray, settled: float) -> Estimate | None:
+    """The share of wrong labels among items that reach this probability, or None if no sampled item does.
+
+    `proba` (items, classes) must give each gold item a probability that its own gold did not inform.
+    """
+    top, truth = proba.max(axis=1), np.full(len(proba), np.nan)
+    truth[census.checked] = ~census.answers[
+        np.arange(len(census.checked)), proba[census.checked].argmax(axis=1)
+    ]
+    rows = np.flatnonzero((top >= settled) & (census.mass > 0))
+    chances = (census.chances * census.is_sampled)[rows]
+    if not chances.any():
+        return None
+    wrong = audited_count(1 - top[rows], truth[rows], chances, weight=census.mass[rows])
+    return Estimate(*(float(each / census.mass[rows].sum()) for each in wrong))
+
+
+def origin_sentences(census: Census) -> list[str]:
+    """What kinds of gold there are, what was assumed, and what is left out of the counts."""
+    sentences = []
+    if census.assumed != UNDECLARED:
+        sentences.append(
+            f"Gold of unknown origin was taken to be {_PICKED[census.assumed]}, which explains it best. "
+            "If you know how it was picked, say so with --gold-sample."
+        )
+    sizes = {origin: np.count_nonzero(census.origins[census.checked] == origin) for origin in _PICKED}
+    if np.count_nonzero([*sizes.values()]) > 1:
+        kinds = ", ".join(f"{size:,} {_PICKED[origin]}" for origin, size in sizes.items() if size)
+        sentences.append(f"The gold items are: {kinds}.")
+    if n_training := np.count_nonzero(census.origins == TRAINING):
+        sentences.append(f"Every count, share and list leaves out {count(n_training, 'training subject')}.")
+    return sentences
+
+
+def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
+    """The numbers in `table`, which is `census.counts()`, and how far they have been checked."""
+    shown = table.sort_values("estimate", ascending=False, kind="stable").head(_MOST_NAMED)
+    is_checked = table["low"].notna().all()
+    figures = "; ".join(
+        f"{row.estimate:,.0f} {quoted(name)} ({percent(row.share)}"
+        + (f", 95% interval {row.low:,.0f} to {row.high:,.0f})" if is_checked else ")")
+        for name, row in zip(shown.index, shown.itertuples(), strict=True)
+    )
+    rest = f", and {count(len(table) - len(shown), 'rarer class', 'rarer classes')}" * (
+        len(table) > len(shown)
+    )
+    sentences = [f"Among {count(round(census.mass.sum()), 'item')} there are an estimated {figures}{rest}."]
+    if not is_checked:
+        sentences.append(
+            "These numbers are unchecked, and can be far out for a rare class. `ibcc audit` picks items for an "
+            "expert to check, which gives each number an interval."
+        )
+    elif n_late := np.count_nonzero((census.chances == 0) & (census.mass > 0) & ~census.is_checked):
+        sentences.append(
+            f"The intervals assume that the {count(n_late, 'item')} added since the last audit are like the "
+            "others. Another audit would check that."
+        )
+    return sentences

@@ -1,0 +1,234 @@
+"""A fitted question's items as a population: how many are of each class, and which ones to check next."""
+
+import numbers
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys
+from ibcc.data.ids import encode, match
+from ibcc.errors import InputError, collect_notices, listing
+from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit, expected_width
+from ibcc.metrics.intervals import Estimate
+from ibcc.models.base import Aggregator
+from ibcc.models.engine import Design, lay_out
+from ibcc.models.gold import learn_correction
+from ibcc.models.priors import make_prior
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Census:
+    """What the crowd and the gold say of each item's classes. Training items are in none of its results."""
+
+    items: pd.Index
+    classes: pd.Index
+    proba: np.ndarray
+    """(items, classes), by the labels alone."""
+    expected: np.ndarray
+    """The same, corrected by the gold, in which no item is held at its class."""
+    checked: np.ndarray
+    """The positions of the items with gold."""
+    answers: np.ndarray
+    """bool (checked, classes)"""
+    origins: np.ndarray
+    """(items,): codes of `data.gold.ORIGINS`, declared or assumed."""
+    assumed: int = UNDECLARED
+    """The origin that was assumed for gold of which none was declared."""
+    audits: tuple[pd.DataFrame, ...] = ()
+    """What `draw` gave for each round so far."""
+    weight: np.ndarray | None = None
+    """(items,): the chance that the question applies."""
+    fields: pd.DataFrame | None = None
+    exclusive: bool = True
+    """Whether each item is of exactly one class, unlike the species of a survey."""
+
+    @classmethod
+    def of(cls, model: Aggregator) -> Self:
+        """The census of any fitted method."""
+        problem, assumed = model.problem_, UNDECLARED
+        if getattr(model, "cluster_", None):
+            raise InputError("Counts and audits need a model that was fitted on one machine.")
+        if not problem.has_gold:
+            proba = expected = _as_shares(model.proba_)
+        else:
+            unaided, correction = getattr(model, "unaided_", None), getattr(model, "correction_", None)
+            design = Design(lay_out(problem, None), problem.answer_class, make_prior(None, None, problem))
+            if unaided is None or correction is None:
+                proba = _as_shares(_without_gold(model).proba_)
+                correction = learn_correction(problem, design, proba)
+            else:
+                proba, design = unaided.proba, replace(design, worker_weight=unaided.posterior.worker_weight)
+            expected, assumed = correction.apply(proba, design), correction.assumed
+        checked = np.flatnonzero(problem.gold >= 0)
+        return cls(
+            items=problem.labels.items,
+            classes=problem.classes,
+            proba=proba,
+            expected=expected,
+            checked=checked,
+            answers=problem.gold[checked, None] == np.arange(len(problem.classes)),
+            origins=problem.assuming(assumed).origins,
+            assumed=assumed,
+            audits=problem.audits,
+            weight=problem.item_weight,
+            fields=problem.labels.item_fields,
+        )
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """(items,): how much of an item each counts for."""
+        mass = np.ones(len(self.items)) if self.weight is None else self.weight.copy()
+        mass[self.checked] = 1
+        return mass * (self.origins != TRAINING)
+
+    @cached_property
+    def is_checked(self) -> np.ndarray:
+        return np.bincount(self.checked, minlength=len(self.items)) > 0
+
+    @cached_property
+    def is_sampled(self) -> np.ndarray:
+        """bool (items,): the gold that stands for other items, as it was drawn with known chances."""
+        return self.is_checked & np.isin(self.origins, (RANDOM, AUDIT))
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """(items,): each one's chance of being sampled and answered, over the random gold and all audits."""
+        n_random = np.count_nonzero(self.is_sampled & (self.origins == RANDOM))
+        chances = (self.mass > 0) * n_random / max(np.count_nonzero(self.mass), 1)
+        answered = self.items[self.is_sampled & (self.origins == AUDIT)]
+        for audit in reversed(self.audits):
+            on_sheet = match(answered, audit.index[audit["drawn"]]) >= 0
+            if on_sheet.any():
+                # A sheet is in random order, so the part that was filled in is a smaller audit.
+                theirs = np.append(audit["chance"], 0)[match(self.items, audit.index)]
+                chances += theirs * on_sheet.sum() / audit["drawn"].sum()
+            answered = answered[~on_sheet]
+        if len(answered):
+            # These were drawn for another model. The same labels give the same chances.
+            chances += audit_chances(self._priority, len(answered))
+        return chances
+
+    def truth(self, code: int) -> np.ndarray:
+        """(items,): 1 or 0 for whether a checked item is of this class, and NaN for the others."""
+        truth = np.full(len(self.items), np.nan)
+        truth[self.checked] = self.answers[:, code]
+        return truth
+
+    def count_unchecked(self, code: int, among: np.ndarray) -> Estimate:
+        """How many of the items under a mask are of a class, leaving out those with gold."""
+        rows, truth = np.flatnonzero(among & (self.mass > 0)), self.truth(code)
+        return Estimate(*np.subtract(self._count(code, rows, truth), np.nansum(truth[rows])).tolist())
+
+    def counts(self, by: str | None = None) -> pd.DataFrame:
+        """By class, and first by the values of an item field if one is named.
+
+        The columns are `estimate`, `low` and `high` in items, the same three as shares, and `n_checked`: the
+        sampled items of the class.
+        """
+        codes, values = self._groups(by)
+        rows = np.flatnonzero(self.mass)
+        if not len(rows):
+            raise InputError("Every item is a training subject, so there is nothing to count.")
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        present, starts = np.unique(codes[rows], return_index=True)
+        groups, totals = np.split(rows, starts[1:]), np.add.reduceat(self.mass[rows], starts)[:, None]
+        figures = np.empty((4, len(groups), len(self.classes)))
+        for code in range(len(self.classes)):
+            truth = self.truth(code)
+            figures[:3, :, code] = np.transpose([self._count(code, group, truth) for group in groups])
+            figures[3, :, code] = np.add.reduceat((self.is_sampled & (truth == 1))[rows].astype(int), starts)
+        estimate, low, high, n_checked = figures
+        if self.exclusive:
+            estimate = estimate * totals / estimate.sum(axis=1, keepdims=True)
+        in_items = {
+            "estimate": estimate,
+            "low": np.minimum(low, estimate),
+            "high": np.maximum(high, estimate),
+        }
+        shares = dict(
+            zip(("share", "share_low", "share_high"), np.divide([*in_items.values()], totals), strict=True)
+        )
+        index = self.classes.rename("class")
+        if by is not None:
+            index = pd.MultiIndex.from_product([values[present].rename(by), index])
+        columns = in_items | shares | {"n_checked": n_checked.astype(int)}
+        return pd.DataFrame({name: column.ravel() for name, column in columns.items()}, index)
+
+    def draw(self, n: int, seed: int | None = 0) -> pd.DataFrame:
+        """A round of `n` items without gold, for `audits`: by item, its `chance` and whether it is `drawn`."""
+        if not isinstance(n, numbers.Integral) or n < 1:
+            raise InputError(f"n is {n!r}. Give the number of items to check, 1 or more.")
+        priority = self._priority
+        chances = audit_chances(priority * ~self.is_checked, n)
+        if not chances.any():
+            raise InputError("Every item has gold or is a training subject, so none is left to check.")
+        drawn = np.zeros(len(chances), np.bool_)
+        drawn[draw_audit(self.proba, chances, seed)] = True
+        # An item of an earlier round has the chance that it would have had, so that rounds weigh alike.
+        scale = (chances[chances > 0] / priority[chances > 0]).max()
+        return pd.DataFrame(
+            {"chance": np.minimum(priority * scale, 1), "drawn": drawn}, self.items.rename("item")
+        )
+
+    def sheet(self, audit: pd.DataFrame, seed: int | None = 0) -> pd.DataFrame:
+        """A round's items in random order: `item`, a blank `truth`, the item fields and `audit_key`."""
+        items = audit.index[np.random.default_rng(seed).permutation(np.flatnonzero(audit["drawn"]))]
+        sheet = pd.DataFrame({"item": items, "truth": pd.Series([None] * len(items), dtype=object)})
+        for name, column in self._fields_of(items).items():
+            if name not in ("item", "truth", KEY, "gold_sample", "is_training"):
+                sheet[name] = column.array
+        return sheet.assign(**{KEY: audit_keys(items)})
+
+    def forecast(self, audit: pd.DataFrame, code: int) -> float:
+        """The width, in items, to expect of a class's interval once this round has been answered."""
+        rows, chances = np.flatnonzero(self.mass), audit["chance"].to_numpy()
+        together = (self.chances + chances) * (self.is_sampled | ~self.is_checked)
+        arrays = self.proba[:, code], self.truth(code), together, chances * ~self.is_checked
+        return expected_width(
+            *(each[rows] for each in arrays), expected=self.expected[rows, code], weight=self.mass[rows]
+        )
+
+    @cached_property
+    def _priority(self) -> np.ndarray:
+        priority, rows = np.zeros(len(self.items)), np.flatnonzero(self.mass)
+        if len(rows):
+            priority[rows] = audit_priority(self.proba[rows]) * self.mass[rows]
+        return priority
+
+    def _count(self, code: int, rows: np.ndarray, truth: np.ndarray) -> Estimate:
+        chances = self.chances[rows] * self.is_sampled[rows]
+        expected, weight = self.expected[rows, code], self.mass[rows]
+        return audited_count(self.proba[rows, code], truth[rows], chances, expected=expected, weight=weight)
+
+    def _fields_of(self, items: pd.Index) -> pd.DataFrame:
+        fields = pd.DataFrame() if self.fields is None else self.fields[~self.fields.index.duplicated()]
+        return fields.reset_index(drop=True).reindex(match(items, fields.index))
+
+    def _groups(self, by: str | None) -> tuple[np.ndarray, pd.Index]:
+        """Each item's position among the field's values, of which the last is blank."""
+        if by is None:
+            return np.zeros(len(self.items), np.intp), pd.Index([None])
+        fields = self._fields_of(self.items)
+        if by not in fields:
+            there = (
+                f"There are {listing(fields.columns, 20)}."
+                if len(fields.columns)
+                else "The labels have none."
+            )
+            raise InputError(f"There is no item field {by!r} to count by. {there}")
+        codes, values = encode(fields[by])
+        return np.where(codes < 0, len(values), codes), values.astype(object).append(pd.Index([None]))
+
+
+def _without_gold(model: Aggregator) -> Aggregator:
+    with collect_notices(quiet=True):
+        return type(model)(**model.get_params()).fit_problem(model.problem_.without_gold())
+
+
+def _as_shares(scores: Any) -> np.ndarray:
+    """Probabilities as they are, and a method's scores scaled to sum to 1 on each item."""
+    values = scores.to_numpy().clip(1e-300)
+    return values / values.sum(axis=1, keepdims=True)

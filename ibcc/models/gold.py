@@ -1,0 +1,370 @@
+"""What gold teaches the default model: a correction to the probabilities that the labels alone gave.
+
+The correction is a multinomial regression whose prior is to change nothing. How the gold was picked decides
+its likelihood. docs/audits.md has the equations.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ibcc.data.gold import BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.problem import Problem
+from ibcc.kernels.blocks import Block, Blocks, LocalBlocks
+from ibcc.kernels.checks import item_sums
+from ibcc.kernels.rows import as_table
+from ibcc.models.engine import Design
+
+# Prior deviations of the weights: of the log-probability, whose mean is 1, and of the other inputs.
+_OWN_SPREAD, _VOTE_SPREAD, _SKILL_SPREAD, _HABIT_SPREAD, _GROUP_SPREAD = 0.3, 0.5, 0.5, 0.25, 1.0
+# Those of a class's offset, and of the extra offset that it gets on items that look like another class.
+_OFFSET_SPREAD, _MIX_UP_SPREAD = 0.7, 1.0
+# That of the log of a rare class's size, about what the labels say.
+_SIZE_SPREAD = 1.25
+# Past this, a weight for each pair of classes costs more time than it repays.
+_MOST_CLASSES_FOR_MIX_UPS = 32
+_MOST_GROUPS = 4
+# A worker's record on gold starts as the crowd's, as if from this many labels.
+_RECORD_STRENGTH = 5.0
+# Planted items differ from real ones in ways that no number of them averages out, so all are worth this many.
+_WORTH_OF_TRAINING = 100.0
+# Items x classes in the regression, of the gold and of the population. More are thinned.
+_MOST_CELLS = 200_000
+# The chance that an item's labels say nothing of it, so that only gold items are certain.
+_DOUBT = 1e-4
+_BY_ITS_CLASS = BY_CLASS, TRAINING
+# Fewer gold items of a class than this can be most of it by chance.
+_LEAST_PLANTED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The fitted regression. Its fields are saved by name."""
+
+    own_weight: float
+    vote_weight: float
+    keys: np.ndarray
+    """The sorted keys of the pairs that have a row in `evidence`."""
+    evidence: np.ndarray
+    """(keys, classes): the weighted sum of the inputs that add up over an item's labels."""
+    offsets: np.ndarray
+    """(classes,)"""
+    mix_ups: np.ndarray
+    """(classes, classes), or no rows if there are too many classes."""
+    assumed: int
+    """The origin that best explains the gold of which none was declared, or `UNDECLARED` if there is none."""
+
+    def apply(self, proba: Any, design: Design) -> Any:
+        """Correct the (items, classes) probabilities, NumPy or Dask, of a design's items. No gold is held."""
+        pairs, n_classes = design.blocks.pairs, design.n_classes
+        evidence = np.zeros((len(pairs), n_classes))
+        _, theirs, ours = np.intersect1d(pairs.keys, self.keys, assume_unique=True, return_indices=True)
+        evidence[theirs] = self.evidence[ours]
+        tables = as_table(_votes(design)), as_table(evidence)
+        logits = design.blocks.collect(_weighted_inputs, *tables, self.vote_weight, n_classes)
+        logits += self.own_weight * _log(proba) + self.offsets
+        if len(self.mix_ups):
+            logits += proba @ self.mix_ups
+        return (1 - _DOUBT) * _softmax(logits) + _DOUBT / n_classes
+
+
+def hold_gold(proba: Any, blocks: Blocks) -> Any:
+    """The probabilities, NumPy or Dask, with each gold item certain of its class."""
+    gold = blocks.collect(_gold_of)[:, None]
+    return np.where(gold < 0, proba, gold == np.arange(proba.shape[1]))
+
+
+def learn_correction(
+    problem: Problem,
+    design: Design,
+    proba: Any,
+    on_gold: np.ndarray | None = None,
+    groups: pd.DataFrame | None = None,
+) -> Correction:
+    """Fit the correction to `proba`, which no gold informed. `groups` is a `Groups.table`.
+
+    A cluster does not say where its gold items lie, so there `on_gold` gives their rows of `proba`.
+    """
+    on_gold = proba[problem.gold >= 0] if on_gold is None else on_gold
+    group = pd.Series() if groups is None else groups["group"].reindex(problem.labels.workers)
+    members = [(group == name).to_numpy() for name in group.value_counts().index[:_MOST_GROUPS]]
+    blocks, n_classes = design.blocks, design.n_classes
+    gold, origin = blocks.gold_items(), problem.origins[problem.gold >= 0]
+    inputs, kept = _Inputs(design, gold, members), _thinned(len(origin), n_classes)
+    rows, truth = inputs.of_gold(gold.select(kept), on_gold[kept]), gold.gold[kept]
+    sample = _thinned(blocks.n_items * np.isin(origin, (UNDECLARED, *_BY_ITS_CLASS)).any(), n_classes)
+    is_other = np.asarray(blocks.collect(_gold_of)[sample]) < 0
+    if isinstance(blocks, LocalBlocks):
+        is_other &= ~problem.is_training[sample]
+    # Thinning the gold must not change its share of the items.
+    n_others = blocks.n_items * is_other.sum() / max(len(sample), 1) * len(kept) / len(origin)
+    sample = sample[is_other]
+    rest = inputs.of_items(blocks, sample, np.asarray(proba[sample]))
+    regression = _Regression(inputs.spreads, rows, truth, rest, n_others)
+    if (origin == UNDECLARED).any() and n_others:
+        assumed, point = _weigh_origins(regression, origin[kept])
+        if assumed == BY_CLASS and _looks_planted(regression, origin[kept] == UNDECLARED):
+            planted = learn_correction(problem.assuming(TRAINING), design, proba, on_gold, groups)
+            return replace(planted, assumed=TRAINING)
+    else:
+        assumed, point = UNDECLARED, regression.solve(origin[kept])[0]
+    (own, vote, *weights), offsets, mix_ups = regression.unpack(point)
+    evidence = sum(weight * table for weight, table in zip(weights, inputs.tables, strict=True))
+    used = np.flatnonzero(evidence.any(axis=1))
+    keys = design.blocks.pairs.keys[used]
+    return Correction(float(own), float(vote), keys, evidence[used], offsets, mix_ups, assumed)
+
+
+class _Rows(NamedTuple):
+    inputs: np.ndarray
+    """(inputs, items, classes)"""
+    proba: np.ndarray
+    """(items, classes)"""
+
+
+class _Inputs:
+    """What the regression reads of an item: its log-probabilities, its votes, and sums over its labels.
+
+    The sums are of how far each worker beat the crowd on gold, in all and on each class; and of each group's votes.
+    """
+
+    def __init__(self, design: Design, gold: Block, groups: list[np.ndarray]) -> None:
+        self.pairs, self.votes = design.blocks.pairs, _votes(design)
+        self.right = self.votes > 0
+        cells = gold.pair * np.int64(design.n_classes) + np.repeat(gold.gold, gold.sizes)
+        self.tally = np.bincount(cells, minlength=self.right.size).reshape(self.right.shape)
+        self.accuracy = ((self.tally * self.right).sum() + 1) / (len(cells) + 2)
+        self.tables = [self._skill(0, 0), self._habit(0)]
+        self.tables += [self.votes * is_member[self.pairs.worker, None] for is_member in groups]
+        named = _OWN_SPREAD, _VOTE_SPREAD, _SKILL_SPREAD, _HABIT_SPREAD
+        self.spreads = np.array([*named, *[_GROUP_SPREAD] * (len(self.tables) - 2)])
+
+    def of_gold(self, gold: Block, proba: np.ndarray) -> _Rows:
+        """Each gold item's inputs, from the workers' records on the other gold items."""
+        n_classes = proba.shape[1]
+        is_truth = gold.gold[:, None] == np.arange(n_classes)
+        rows = self._rows(_all_inputs(gold, self.votes, *self.tables), proba)
+        # A label that names the true class was a hit, and one that names another was a miss.
+        after_hit, after_miss, habit = (
+            _label_sums(gold, as_table(table), n_classes)
+            for table in (self._skill(1, 0), self._skill(0, 1), self._habit(1))
+        )
+        rows.inputs[2] = np.where(is_truth, after_hit, after_miss)
+        rows.inputs[3] = np.where(is_truth, habit, rows.inputs[3])
+        return rows
+
+    def of_items(self, blocks: Blocks, items: np.ndarray, proba: np.ndarray) -> _Rows:
+        if isinstance(blocks, LocalBlocks):
+            return self._rows(_all_inputs(blocks.whole.select(items), self.votes, *self.tables), proba)
+        return self._rows(np.asarray(blocks.collect(_all_inputs, self.votes, *self.tables)[items]), proba)
+
+    @staticmethod
+    def _rows(from_labels: np.ndarray, proba: np.ndarray) -> _Rows:
+        return _Rows(np.concatenate([_log(proba)[None], from_labels.transpose(1, 0, 2)]), proba)
+
+    def _skill(self, less_hits: int, less_misses: int) -> np.ndarray:
+        """(pairs, classes): for the class that a pair names, its worker's log-odds of being right less the crowd's."""
+        by_pair = np.stack([(self.tally * self.right).sum(axis=1), (self.tally * ~self.right).sum(axis=1)], 1)
+        record = (self.pairs.sum_by_worker(by_pair) - [less_hits, less_misses]).clip(0)
+        gains = np.log1p(record / (_RECORD_STRENGTH * np.array([self.accuracy, 1 - self.accuracy])))
+        return (gains[:, 0] - gains[:, 1])[self.pairs.worker, None] * self.votes
+
+    def _habit(self, less: int) -> np.ndarray:
+        """(pairs, classes): the log of how much more often than usual the worker gave this answer on each class."""
+        usual = np.where(self.right, self.accuracy, (1 - self.accuracy) / max(self.pairs.n_answers - 1, 1))
+        seen = (self.pairs.sum_by_worker(self.tally) - less).clip(0)
+        return (
+            np.log1p((self.tally - less).clip(0) / (_RECORD_STRENGTH * usual))
+            - np.log1p(seen / _RECORD_STRENGTH)[self.pairs.worker]
+        )
+
+
+class _Regression:
+    """The posterior of the weights, as a function of a point whose prior is standard normal.
+
+    `rest` is a sample of the `n_rest` items without gold.
+    """
+
+    def __init__(
+        self, spreads: np.ndarray, gold: _Rows, truth: np.ndarray, rest: _Rows, n_rest: float
+    ) -> None:
+        self.spreads, self.gold, self.truth, self.rest, self.n_rest = spreads, gold, truth, rest, n_rest
+        self.n_classes = gold.proba.shape[1]
+        self.n_mixed = self.n_classes * (self.n_classes <= _MOST_CLASSES_FOR_MIX_UPS)
+        self.size = len(spreads) + self.n_classes * (1 + self.n_mixed)
+
+    def unpack(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The inputs' weights, the offsets and the mix-ups."""
+        weights, offsets, mix_ups = np.split(point, np.cumsum([len(self.spreads), self.n_classes]))
+        # The tails are heavy, so that gold can overturn a crowd that is mostly wrong.
+        weights = self.spreads * np.sinh(weights) + (np.arange(len(weights)) == 0)
+        return weights, _OFFSET_SPREAD * offsets, _MIX_UP_SPREAD * mix_ups.reshape(-1, self.n_classes)
+
+    def predict(self, rows: _Rows, point: np.ndarray) -> np.ndarray:
+        weights, offsets, mix_ups = self.unpack(point)
+        mixed = rows.proba[:, : self.n_mixed] @ mix_ups
+        return _softmax(np.tensordot(weights, rows.inputs, 1) + offsets + mixed).clip(1e-300)
+
+    def solve(self, origin: np.ndarray) -> tuple[np.ndarray, float]:
+        """The likeliest point, and its log-posterior, for gold of these origins.
+
+        Gold that was picked without knowing its class has the likelihood P(class | labels). Gold that was picked
+        by its class is told from all other items as in a case-control study: an item is picked as one of class j
+        with odds r_j P(j | labels), where the rates r are free.
+        """
+        from scipy.optimize import minimize
+        from scipy.special import xlogy
+
+        by_class, is_truth = np.isin(origin, _BY_ITS_CLASS), self.truth[:, None] == np.arange(self.n_classes)
+        trust = 1 / (1 + np.count_nonzero(origin == TRAINING) / _WORTH_OF_TRAINING)
+        worth, quotas = np.where(by_class, trust, 1.0), is_truth[by_class].sum(axis=0)
+        samples = [(self.gold, 1.0), (self.rest, self.n_rest / max(len(self.rest.proba), 1))]
+        usual = 1 + samples[1][1] * self.rest.proba.sum(axis=0) + self.gold.proba[~by_class].sum(axis=0)
+        first_rates = quotas / usual
+        # The labels may be far out on the size of a rare class, and not on that of a common one.
+        firmness = 1 / (_SIZE_SPREAD * (1.01 - usual / usual.sum())) ** 2
+        step = 1 / np.sqrt(firmness + trust * quotas)
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            point, shifts = point[: self.size], step * point[self.size :]
+            fitted, rates = self.predict(self.gold, point), first_rates * np.exp(shifts)
+            value = point @ point / 2 - worth @ np.log(fitted[is_truth])
+            value += shifts @ (firmness * shifts / 2 - trust * quotas)
+            slope = point + self._slope(self.gold, point, worth[:, None] * (fitted - is_truth))
+            by_shift = firmness * shifts - trust * quotas
+            for rows, weight in samples if quotas.any() else ():
+                fitted = self.predict(rows, point)
+                odds = (fitted @ rates)[:, None]
+                picked = trust * weight * fitted * rates / (1 + odds)
+                value += trust * weight * np.log1p(odds).sum()
+                slope += self._slope(rows, point, picked - fitted * picked.sum(axis=1, keepdims=True))
+                by_shift = by_shift + picked.sum(axis=0)
+            return value, np.append(slope, step * by_shift)
+
+        start = np.zeros(self.size + self.n_classes)
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-7})
+        # What is left is the likelihood of the picked items' labels, given how many of each class were picked.
+        sizes = np.append(quotas, self.n_rest + np.count_nonzero(~by_class))
+        given = xlogy(sizes, sizes / sizes.sum()).sum() - xlogy(quotas, first_rates).sum()
+        return best.x[: self.size], -float(best.fun + trust * given)
+
+    def _slope(self, rows: _Rows, point: np.ndarray, by_logit: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [
+                self.spreads * np.cosh(point[: len(self.spreads)]) * np.tensordot(rows.inputs, by_logit, 2),
+                _OFFSET_SPREAD * by_logit.sum(axis=0),
+                _MIX_UP_SPREAD * (rows.proba[:, : self.n_mixed].T @ by_logit).ravel(),
+            ]
+        )
+
+
+def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np.ndarray]:
+    """The likeliest origin of the undeclared gold, and the weights averaged over the origins by their evidence.
+
+    The four origins start equally likely. Training gold has the likelihood of gold picked by class.
+    """
+    undeclared = origin == UNDECLARED
+    unaimed, as_random = regression.solve(np.where(undeclared, RANDOM, origin))
+    aimed, by_class = regression.solve(np.where(undeclared, BY_CLASS, origin))
+    by_class += _log_chance_of_quotas(
+        np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
+    )
+    by_votes = as_random + _log_odds_of_picking(
+        regression.gold.proba[undeclared], regression.rest.proba, regression.n_rest
+    )
+    chances = _softmax(np.array([[as_random, by_votes, by_class, by_class]]))[0]
+    likeliest = (RANDOM, BY_VOTES, BY_CLASS)[chances[:3].argmax()]
+    return likeliest, unaimed + chances[2:].sum() * (aimed - unaimed)
+
+
+def _looks_planted(regression: _Regression, undeclared: np.ndarray) -> bool:
+    """Whether this gold, while a small part of the items, would be most of some class, as a sample seldom is."""
+    sizes = np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
+    elsewhere = regression.n_rest * regression.rest.proba.mean(axis=0)
+    return bool((sizes > elsewhere.clip(_LEAST_PLANTED)).any()) and 3 * sizes.sum() < regression.n_rest
+
+
+def _log_chance_of_quotas(sizes: np.ndarray) -> float:
+    """Of a sequence with these numbers of each class, if someone chose the numbers: equal ones, or any."""
+    from scipy.special import gammaln
+
+    one_order = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1)
+    n_ways = gammaln(sizes.sum() + len(sizes)) - gammaln(sizes.sum() + 1) - gammaln(len(sizes))
+    are_equal = np.count_nonzero(sizes) > 1 and np.ptp(sizes[sizes > 0]) == 0
+    return float(one_order + np.logaddexp(-n_ways, 0 if are_equal else -np.inf) - np.log(2))
+
+
+def _log_odds_of_picking(picked: np.ndarray, rest: np.ndarray, n_rest: float) -> float:
+    """The log-odds that items of these probabilities were picked by looking at them, against at random.
+
+    That means so many of each likeliest class, or from the head of a list: of one class, or of the doubtful.
+    """
+    from scipy.special import betaln, logsumexp
+
+    def log_ways(taken: Any, left: Any) -> Any:
+        """The log of the binomial coefficient."""
+        return -betaln(taken + 1, left + 1) - np.log1p(taken + left)
+
+    n, scale = len(picked), n_rest / len(rest)
+    taken, left = (np.bincount(each.argmax(axis=1), minlength=each.shape[1]) for each in (picked, rest))
+    orders = log_ways(taken, n - taken.cumsum()).sum()
+    by_quota = _log_chance_of_quotas(taken) + orders - log_ways(taken, scale * left).sum()
+    ours, theirs = (np.sort(np.column_stack([-each, each.max(axis=1)]), axis=0) for each in (picked, rest))
+    by_list = []
+    for own, others in zip(ours.T, theirs.T, strict=True):
+        # The head ends at the last pick, or at one that leaves some strays.
+        ends = own[[n - 1, 9 * n // 10, n // 2]]
+        inside, passed = np.searchsorted(own, ends, "right"), scale * np.searchsorted(others, ends, "right")
+        by_list.append(-log_ways(inside, passed) - log_ways(n - inside, n_rest - passed) - np.log(n + 1))
+    by_head = logsumexp(by_list) - np.log(np.size(by_list))
+    return float(np.logaddexp(by_quota, by_head) - np.log(2) + log_ways(n, n_rest))
+
+
+def _votes(design: Design) -> np.ndarray:
+    """(pairs, classes): the worth of a pair's label, under the class that it names."""
+    pairs = design.blocks.pairs
+    votes = design.answer_class[pairs.answer, None] == np.arange(design.n_classes)
+    return votes * (1.0 if design.worker_weight is None else design.worker_weight[pairs.worker, None])
+
+
+def _log_votes(block: Block, votes: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.log(item_sums(block, votes, n_classes).T + 0.5)
+
+
+def _label_sums(block: Block, table: np.ndarray, n_classes: int) -> np.ndarray:
+    """(items, classes). Labels on one item share their errors, so the sum grows as the root of their number."""
+    return item_sums(block, table, n_classes).T / np.sqrt(block.sizes.clip(1))[:, None]
+
+
+def _all_inputs(block: Block, votes: np.ndarray, *tables: np.ndarray) -> np.ndarray:
+    """A step for `Blocks.collect`: (items, inputs, classes)."""
+    sums = [_label_sums(block, as_table(table), votes.shape[1]) for table in tables]
+    return np.stack([_log_votes(block, as_table(votes), votes.shape[1]), *sums], axis=1)
+
+
+def _weighted_inputs(
+    block: Block, votes: np.ndarray, evidence: np.ndarray, vote_weight: float, n_classes: int
+) -> np.ndarray:
+    """A step for `Blocks.collect`: (items, classes)."""
+    return vote_weight * _log_votes(block, votes, n_classes) + _label_sums(block, evidence, n_classes)
+
+
+def _gold_of(block: Block) -> np.ndarray:
+    return block.gold
+
+
+def _thinned(n_items: int, n_classes: int) -> np.ndarray:
+    """Positions of all items or, if they are too many, of a fixed random sample."""
+    size = min(n_items, _MOST_CELLS // n_classes)
+    return np.sort(np.random.default_rng(0).choice(n_items, size, replace=False))
+
+
+def _log(proba: Any) -> Any:
+    return np.log(np.maximum(proba, _DOUBT / proba.shape[1]))
+
+
+def _softmax(logits: Any) -> Any:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
