@@ -19,6 +19,9 @@ from ibcc.errors import InputError, notify
 NOTHING = "[]"
 """The answer of someone who looked and marked nothing."""
 
+ANSWER = r'^\[(?:\]|\{"shape")'
+"""How every answer in this form begins."""
+
 SHAPES = {
     "point": ("x", "y"),
     "circle": ("x", "y", "r"),
@@ -146,15 +149,14 @@ class _Drawn(msgspec.Struct, gc=False):
 _decode_drawn = msgspec.json.Decoder(list[_Drawn] | _Drawn | None, strict=False).decode
 _SHAPE_OF_TOOL = {
     **{shape: shape for shape in SHAPES},
-    **dict.fromkeys(["pointGrid"], "point"),
-    **dict.fromkeys(["anchoredEllipse"], "ellipse"),
-    **dict.fromkeys(["rotateRectangle"], "rectangle"),
-    **dict.fromkeys(["transcriptionLine"], "line"),
-    **dict.fromkeys(["graph2dRangeX"], "column"),
+    "anchoredEllipse": "ellipse",
+    "rotateRectangle": "rectangle",
+    "transcriptionLine": "line",
+    "graph2dRangeX": "column",
     **dict.fromkeys(["freehandShape", "freehandSegmentShape"], "polygon"),
     **dict.fromkeys(["freehandLine", "freehandSegmentLine"], "path"),
 }
-_NOTHING_HERE = re.compile(r"\b(nothing|none|empty|blank|no|zero)\b", re.IGNORECASE)
+_NOTHING_HERE = re.compile(r"\b(nothing|none|empty|blank|zero|no|non|nein|nee|não|nie)\b", re.IGNORECASE)
 _CANNOT_TELL = re.compile(r"load|image|picture|photo|idea|sure|clue|know|tell|broken|error", re.IGNORECASE)
 _NOTHING_IN_IMAGE = re.compile(r"\b(in|on) (this|the) (image|picture|photo)", re.IGNORECASE)
 
@@ -430,11 +432,9 @@ def from_table(rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each item and worker, with their marks as `label`, from a row for each mark.
 
     `rows` has `item`, perhaps `worker`, and either columns named as by `mark_columns` or a `label` that
-    `holds_marks`. Other columns keep their first value. An expert's `count` of marks passes as it is.
+    `holds_marks`. Other columns keep their first value.
     """
     keys = [name for name in ("item", "worker") if name in rows.columns]
-    if "count" in rows.columns and keys == ["item"] and mark_columns(rows.columns) is None:
-        return rows.with_columns(label=pl.col("count").cast(pl.String)).drop("count")
     if mark_columns(rows.columns) is None and "points" not in rows.columns:
         cells = rows["label"].cast(pl.String).fill_null("")
         texts = {cell: _as_text(_from_cell(cell))[1:-1] or None for cell in cells.unique()}
@@ -539,6 +539,13 @@ def _corners(cell: Any) -> list[float] | None:
         ] or None
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The points {str(cell)[:60]!r} are not a list of [x, y] corners.") from error
+
+
+def as_cell(value: Any) -> str | None:
+    """A value of a frame as a file would hold it."""
+    if value is None or isinstance(value, str):
+        return value
+    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist()).decode()
 
 
 def _parsed(cell: str) -> Any:

@@ -1,0 +1,82 @@
+"""Boxes and outlines in the COCO format, on which object detectors are trained."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import polars as pl
+import shapely
+
+from ibcc.errors import notify
+from ibcc.marks.drawings import Drawings
+from ibcc.marks.geometry import FAMILIES, outlines, places
+from ibcc.text import count
+
+
+def as_coco(found: pl.DataFrame, drawings: Drawings, images: pd.DataFrame | None) -> dict[str, Any]:
+    """A COCO image for each item and frame, a category for each tool, and an annotation for each area found."""
+    areas = found.filter(pl.col("shape").is_in(FAMILIES["area"])).with_columns(
+        pl.col("tool").fill_null("object")
+    )
+    if len(areas) < len(found):
+        notify(
+            f"COCO holds only boxes and outlines, so it lacks {count(len(found) - len(areas), 'other object')}."
+        )
+    scenes = sorted(
+        {(item, 0) for item in range(len(drawings.items))} | set(areas.select("item", "frame").rows())
+    )
+    image_ids = {scene: number for number, scene in enumerate(scenes, 1)}
+    category_ids = {name: number for number, name in enumerate(areas["tool"].unique().sort(), 1)}
+    shapes = outlines(areas)
+    annotations = [
+        {
+            "id": number,
+            "image_id": image_ids[row["item"], row["frame"]],
+            "category_id": category_ids[row["tool"]],
+            "bbox": [left, top, right - left, bottom - top],
+            "area": shape.area,
+            "segmentation": [shapely.get_coordinates(shape)[:-1].ravel().round(3).tolist()],
+            "iscrowd": 0,
+            "score": row["probability"],
+        }
+        for number, (row, shape, (left, top, right, bottom)) in enumerate(
+            zip(areas.iter_rows(named=True), shapes, shapely.bounds(shapes).tolist(), strict=True), 1
+        )
+    ]
+    known = _about_images(drawings, images)
+    return {
+        "info": {"description": "The consensus of a crowd's marks, by ibcc"},
+        "images": [_image(number, known[item], frame) for (item, frame), number in image_ids.items()],
+        "categories": [{"id": number, "name": name} for name, number in category_ids.items()],
+        "annotations": annotations,
+    }
+
+
+def _about_images(drawings: Drawings, images: pd.DataFrame | None) -> list[dict[str, Any]]:
+    """Each item's file names and size. Where the size is not known, it is that which holds all the marks."""
+    place = places(drawings.marks)
+    reach = (place[:, :2] + abs(place[:, 2:])).max(axis=0, initial=1)
+    about = pd.DataFrame(images).reindex(drawings.items, columns=["image", "image_width", "image_height"])
+    if n_unsized := int(about["image_width"].isna().sum()):
+        notify(
+            f"The size of {count(n_unsized, 'image')} is not known, so the COCO file gives that which holds all "
+            "the marks. Give the pictures with --images."
+        )
+    about["item"] = drawings.items.astype(str)
+    return (
+        about.astype(object)
+        .fillna({"image": "", "image_width": reach[0], "image_height": reach[1]})
+        .to_dict("records")
+    )
+
+
+def _image(number: int, about: dict[str, Any], frame: int) -> dict[str, Any]:
+    names = about["image"].split("|")
+    return {
+        "id": number,
+        "file_name": (names[frame] if 0 <= frame < len(names) else "") or about["item"],
+        "width": math.ceil(float(about["image_width"])),
+        "height": math.ceil(float(about["image_height"])),
+        "item": about["item"],
+        "frame": frame,
+    }

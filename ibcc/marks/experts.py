@@ -1,0 +1,175 @@
+"""Expert marks: matching candidates to them, and correcting the probabilities by them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import shapely
+from scipy.optimize import minimize
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.spatial import KDTree
+from scipy.special import expit, log_expit, logit
+
+from ibcc.data.columns import find_columns, plain_header
+from ibcc.data.ids import as_series, encode, match
+from ibcc.errors import InputError, listing, notify
+from ibcc.marks.drawings import Drawings, as_polars
+from ibcc.marks.geometry import FAMILIES, outlines, overlap, places
+from ibcc.readers.marks import ANSWER, from_table, mark_columns
+from ibcc.readers.reading import read_table
+from ibcc.text import count
+
+LEAST_OVERLAP = 0.5
+UNMATCHED = -1
+
+# Two lines match if neither strays from the other by more than this share of the expert's length.
+_LINE_TOLERANCE = 0.25
+# The prior deviations of a correction's offset and slope, on the log-odds.
+_PRIOR_DEVIATION = np.array([2.0, 0.3])
+
+
+@dataclass(frozen=True, eq=False)
+class Expert:
+    """What an expert says of some items: where the objects are, or only how many there are."""
+
+    marks: pl.DataFrame
+    """With the position of its `item` among the crowd's."""
+    is_marked: np.ndarray
+    """By item: whether the expert drew its objects, if any."""
+    is_whole: np.ndarray
+    """By item: whether those are all of its objects."""
+    counts: np.ndarray
+    """By item: the number of objects, or NaN."""
+
+    @classmethod
+    def of(cls, sources: Sequence[pd.Series], items: pd.Index, pool_frames: bool = False) -> "Expert":
+        """From what `read_expert` gives. On an item, the last source holds."""
+        marks = pl.DataFrame(
+            schema={"item": pl.Int64, "frame": pl.Int32, "shape": pl.String, "tool": pl.String}
+        )
+        is_marked, counts = np.zeros(len(items), bool), np.full(len(items), np.nan)
+        for source in sources:
+            drawings, counted = _marks_and_counts(source)
+            placed = _place(drawings.items.append(counted.index), items)
+            drawn_at, counted_at = np.split(placed, [len(drawings.items)])
+            item = drawn_at[drawings.item[drawings.marks["look"].to_numpy()]]
+            later = (drawings.on_one_frame() if pool_frames else drawings).marks.with_columns(item=item)
+            earlier = marks.filter(~np.isin(marks["item"].to_numpy(), placed))
+            marks = pl.concat([earlier, later.drop("look").filter(item >= 0)], how="diagonal_relaxed")
+            is_marked[drawn_at[drawn_at >= 0]], is_marked[counted_at[counted_at >= 0]] = True, False
+            counts[counted_at[counted_at >= 0]] = counted.to_numpy()[counted_at >= 0]
+        counts = np.where(is_marked, np.bincount(marks["item"].to_numpy(), minlength=len(items)), counts)
+        return cls(marks, is_marked, is_marked, counts)
+
+
+def _place(given: pd.Index, items: pd.Index) -> np.ndarray:
+    placed = match(given, items)
+    if len(lost := given[placed < 0]) == len(given) > 0:
+        raise InputError(
+            f"The expert's items ({listing(given, 3)}) are not among the crowd's ({listing(items, 3)})."
+        )
+    if len(lost):
+        notify(f"No worker saw {count(len(lost), 'item')} of the expert's: {listing(lost)}.")
+    return placed
+
+
+def read_expert(source: Any) -> pd.Series:
+    """By item, an expert's marks as the readers give them, or their count. `source` is a path, a frame or those."""
+    if isinstance(source, pd.Series | Mapping):
+        return pd.Series(source)
+    table = source if hasattr(source, "columns") else read_table(source)
+    geometry, names = mark_columns(table.columns), list(table.columns)
+    counts = next((name for name in names if plain_header(name) == "count"), None)
+    found = find_columns(names, ["item"] if geometry else ["item", "truth"], truth=counts)
+    item, items = encode(table[found["item"]])
+    if geometry is None:
+        return pd.Series(as_series(table[found["truth"]]).to_numpy()[item >= 0], items[item[item >= 0]])
+    rows = pl.DataFrame({role: as_polars(table[name]) for role, name in geometry.items()})
+    answers = from_table(rows.with_columns(item=item).filter(item >= 0))
+    return pd.Series(answers["label"].to_list(), items[answers["item"].to_numpy()])
+
+
+def _marks_and_counts(gold: pd.Series) -> tuple[Drawings, pd.Series]:
+    gold = gold.dropna()
+    is_drawn = gold.astype(str).str.match(ANSWER).to_numpy(bool)
+    counts = pd.to_numeric(gold[~is_drawn], errors="coerce").astype(float)
+    if len(odd := gold[~is_drawn][~((counts >= 0) & (counts % 1 == 0))]):
+        raise InputError(
+            f"Gold for marks is a table with item, x and y, or with item and count. This has {listing(odd, 3)}."
+        )
+    return Drawings.from_answers(gold[is_drawn]), counts
+
+
+def match_to_expert(found: pl.DataFrame, score: np.ndarray, known: pl.DataFrame, within: float) -> np.ndarray:
+    """For each of `found`, the row of `known` that it matches, or `UNMATCHED`. Both have `item` and `frame`.
+
+    Matches are one to one, and as many as can be among those with a score above any threshold. Areas match if they
+    overlap by half of their union, points if they are `within` reach, and a point matches an area that holds it.
+    """
+    matched = np.full(len(found), UNMATCHED)
+    rows = np.flatnonzero(np.isin(found["item"].to_numpy(), known["item"].to_numpy()))
+    if not len(rows):
+        return matched
+    ours, theirs = _matching_pairs(found[rows], known, within)
+    # Each expert mark has a stand-in of its own, dearer than any match, so that a full matching exists.
+    cost, own = 1.0 + np.argsort(np.argsort(-score[rows], kind="stable")), np.arange(len(known))
+    costs = np.r_[cost[ours], np.full(len(known), len(rows) + 1.0)]
+    graph = coo_array((costs, (np.r_[theirs, own], np.r_[ours, len(rows) + own])))
+    expert_rows, partners = min_weight_full_bipartite_matching(graph.tocsr())
+    matched[rows[partners[partners < len(rows)]]] = expert_rows[partners < len(rows)]
+    return matched
+
+
+def _matching_pairs(found: pl.DataFrame, known: pl.DataFrame, within: float) -> tuple[np.ndarray, np.ndarray]:
+    both = pl.concat([found, known], how="diagonal_relaxed")
+    place, shapes = places(both), shapely.make_valid(outlines(both))
+    size = np.hypot(*place[:, 2:].T)
+    reach = np.maximum(size, within)
+    scene = both.select(pl.struct("item", "frame").rank("dense")).to_series().to_numpy()
+    centres, n_found = np.c_[place[:, :2], scene * (2 * reach.max() + 1)], len(found)
+
+    def near(these: slice, those: slice) -> np.ndarray:
+        lists = KDTree(centres[those]).query_ball_point(centres[these], reach[these])
+        return np.array(
+            [(these.start + at, those.start + other) for at, own in enumerate(lists) for other in own], int
+        ).reshape(-1, 2)
+
+    first, second = slice(0, n_found), slice(n_found, None)
+    ours, theirs = np.unique(np.r_[near(first, second), near(second, first)[:, ::-1]], axis=0).T
+    is_point, is_line = (both["shape"].is_in(FAMILIES[family]).to_numpy() for family in ("point", "line"))
+    points, lines = is_point[ours] | is_point[theirs], is_line[ours] & is_line[theirs]
+    is_match = overlap(shapes[ours], shapes[theirs]) >= LEAST_OVERLAP
+    is_match[points] = shapely.dwithin(shapes[ours[points]], shapes[theirs[points]], within)
+    apart = shapely.hausdorff_distance(shapes[ours[lines]], shapes[theirs[lines]])
+    is_match[lines] = apart <= _LINE_TOLERANCE * shapely.length(shapes[theirs[lines]])
+    return ours[is_match], theirs[is_match] - n_found
+
+
+def corrected(
+    probability: np.ndarray, item: np.ndarray, is_real: np.ndarray, is_checked: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The probabilities, shifted and scaled on the log-odds to fit what an expert found.
+
+    `is_real` holds for the candidates that are `is_checked`. `counts` is by item, and NaN where it adds nothing.
+    """
+    odds = logit(np.clip(probability, 1e-6, 1 - 1e-6))
+    checked, sign = odds[is_checked], np.where(is_real[is_checked], 1, -1)
+    has_count = ~np.isnan(counts)
+    counted, counted_item = odds[has_count[item]], item[has_count[item]]
+    # An expert's count is itself a little off, and more so when it is large.
+    count_variance = 0.5 + 0.25 * counts[has_count]
+
+    def cost(change: np.ndarray) -> float:
+        expected = np.bincount(counted_item, expit(change[0] + np.exp(change[1]) * counted), len(counts))
+        return (
+            ((change / _PRIOR_DEVIATION) ** 2).sum() / 2
+            - log_expit(sign * (change[0] + np.exp(change[1]) * checked)).sum()
+            + 2.5 * np.log1p((expected - counts)[has_count] ** 2 / count_variance / 4).sum()
+        )
+
+    offset, log_slope = minimize(cost, np.zeros(2), method="L-BFGS-B").x
+    return expit(offset + np.exp(log_slope) * odds)

@@ -1,0 +1,242 @@
+"""Grouping marks into candidate objects, with at most one mark of a worker in each, at a learnt scale.
+
+A mark lies about its object's centre with Student's t error. The scale of that error is a product of the worker's
+scatter, the image's and the size of the mark. Grouping and the scales are improved in turn.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ibcc.kernels.marks import N_NEIGHBOURS, TAILS, UNGROUPED, own_neighbours, regroup
+from ibcc.kernels.threads import run_all
+from ibcc.marks.drawings import Drawings
+from ibcc.marks.geometry import places
+
+N_ROUNDS = 6
+N_SWEEPS = 2
+# Once the scales have settled, small groups start afresh, as an early scale may have split them off.
+_ROUND_OF_FRESH_START = 3
+# What the crowd's values count for, in degrees of freedom for the scales and in marks for the share left alone.
+_WORKER_PRIOR, _IMAGE_PRIOR, _ALONE_PRIOR = 6.0, 60.0, 5.0
+# Of the marks that are left alone, about this share are truly so. The rest were aimed at an object, and slipped.
+_TRULY_ALONE = 1 / 3
+_N_PAIRS_SAMPLED = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Candidate objects. The arrays by mark are in the order of `marks`, which is by candidate."""
+
+    marks: pl.DataFrame
+    start: np.ndarray
+    """(candidates + 1): where each candidate's marks start."""
+    item: np.ndarray
+    """By candidate, ascending."""
+    spread: np.ndarray
+    """By candidate: the standard error of its position along either axis."""
+    crowding: np.ndarray
+    """By candidate: how many other marks of a worker are expected so near it as to pass for its own."""
+    log_chance: np.ndarray
+    """By candidate: the log of how likely stray marks are to lie as close as its marks, against aimed ones."""
+    worker: np.ndarray
+    """By mark."""
+    weight: np.ndarray
+    """By mark: its precision."""
+    square_error: np.ndarray
+    """By mark: its squared distance from the candidate's centre."""
+    freedom: np.ndarray
+    """By mark: the share of its error that shows, since the mark itself pulls the centre."""
+
+    @property
+    def n_marked(self) -> np.ndarray:
+        return np.diff(self.start)
+
+    @property
+    def candidate(self) -> np.ndarray:
+        """By mark."""
+        return np.repeat(np.arange(len(self.item)), self.n_marked)
+
+
+class _Layout:
+    """One family's marks, sorted by scene and view, as the kernels take them."""
+
+    def __init__(self, drawings: Drawings, marks: pl.DataFrame, family: str) -> None:
+        place, look = places(marks), marks["look"].to_numpy()
+        keys = {
+            "item": drawings.item[look],
+            "frame": marks["frame"],
+            "worker": drawings.worker[look],
+            "look": look,
+        }
+        keyed = pl.DataFrame(keys | {"x": place[:, 0], "y": place[:, 1]}).with_row_index()
+        keyed = keyed.sort(*keys, "x", "y")
+        self.order, self.item, self.worker = (keyed[name].to_numpy() for name in ("index", "item", "worker"))
+        self.place, self.unit = _place_and_unit(place[self.order], family)
+        self.n_items, self.n_workers = len(drawings.items), len(drawings.workers)
+        self.view_start = _starts(keyed.select(pl.struct("look", "frame").rle_id()).to_series().to_numpy())
+        views = keyed[self.view_start[:-1]]
+        self.scene_start = _starts(views.select(pl.struct("item", "frame").rle_id()).to_series().to_numpy())
+        self.n_saw = drawings.n_saw[self.item[self.view_start[self.scene_start[:-1]]]]
+        self.n_in_view = np.repeat(np.diff(self.view_start), np.diff(self.view_start))
+        self.sides = _sides(self.place)
+        # The area that each mark has to itself among its worker's others. Objects crowd, and so do false marks.
+        near = np.pi * own_neighbours(self.view_start, self.place) / (N_NEIGHBOURS - 1)
+        self.room = np.minimum(self.sides.prod() / self.n_in_view, near + 1e-9 * self.sides.prod())
+
+    def volume(self) -> np.ndarray:
+        """`room`, times the range over which the extent of an unrelated mark would lie."""
+        if self.place.shape[1] == 2:
+            return self.room
+        # The prior of one mark with a spread of 1 keeps a few marks of like size from seeming a coincidence.
+        variety = np.sqrt(np.log(self.unit).var(axis=0) + 1 / len(self.unit))
+        return self.room * (math.sqrt(2 * math.pi) * variety * self.unit).prod(axis=1)
+
+
+def _starts(sorted_codes: np.ndarray) -> np.ndarray:
+    return np.r_[0, np.flatnonzero(np.diff(sorted_codes)) + 1, len(sorted_codes)]
+
+
+def _place_and_unit(place: np.ndarray, family: str) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of `place` that tell marks apart, and (marks, 2) the lengths with which their errors grow."""
+    size = place[:, 2:] if family == "area" else np.repeat(np.hypot(*place[:, 2:].T)[:, None], 2, axis=1)
+    # Even a mark of no size is placed with some error.
+    unit = size + 0.1 * np.median(size[size > 0]) if size.any() else np.ones_like(size)
+    extent_varies = np.ptp(place[:, 2:], axis=0).max() > 1e-6 * unit.max()
+    columns = [0, 2] if family == "column" else [0, 1, 2, 3] if extent_varies else [0, 1]
+    return np.ascontiguousarray(place[:, columns]), unit
+
+
+def _sides(place: np.ndarray) -> np.ndarray:
+    """The width and height of a typical image, as far as marks can show them."""
+    low, high = np.quantile(place[:: 1 + len(place) // 100_000, :2], [0.002, 0.998], axis=0)
+    # An image reaches to the origin, even if its few marks do not.
+    sides = np.maximum(high - low, np.maximum(np.abs(low), np.abs(high)))
+    return np.maximum(sides, sides.max() / 100) if sides.any() else np.ones(2)
+
+
+def _first_variance(layout: _Layout) -> float:
+    """A first scale, from the distance between a mark and the nearest of some other worker.
+
+    That distance is either the error on one object or the gap to another. The scale is the one at which such a
+    mixture is likeliest, so it holds even where each worker marks only a few of many objects.
+    """
+    random = np.random.default_rng(0)
+    marks = random.choice(len(layout.place), min(_N_PAIRS_SAMPLED, len(layout.place)), replace=False)
+    view = np.searchsorted(layout.view_start, marks, "right") - 1
+    scene = np.searchsorted(layout.scene_start, view, "right") - 1
+    first, n_views = layout.scene_start[scene], np.diff(layout.scene_start)[scene]
+    other = first + (view - first + random.integers(1, np.maximum(n_views, 2))) % n_views
+    squares = np.array(
+        [
+            (((layout.place[start:stop, :2] - layout.place[mark, :2]) / layout.unit[mark]) ** 2)
+            .sum(axis=1)
+            .min()
+            for mark, start, stop in zip(
+                marks, layout.view_start[other], layout.view_start[other + 1], strict=True
+            )
+        ]
+    )
+    # Exact copies, as of a suggestion that workers accepted, say nothing of how far a hand strays.
+    squares, room = squares[squares > 0], (layout.room / layout.unit.prod(axis=1))[marks[squares > 0]]
+    is_sized = (layout.unit != 1).any()
+    usual = 0.1**2 if is_sized else (layout.sides.mean() / 200) ** 2
+    variance = usual * np.geomspace(1e-6, 1e2, 81)[:, None]
+    gain = room * np.exp(_log_density(squares / (2 * variance), 2)) / (2 * variance)
+    likelihood = np.max([np.log1p(share * (gain - 1)).sum(axis=1) for share in (0.1, 0.3, 0.6, 0.9)], axis=0)
+    return float(variance[np.argmax(likelihood - np.log(variance[:, 0] / usual) ** 2 / 8), 0])
+
+
+def _log_density(square: np.ndarray | float, n_columns: int) -> np.ndarray:
+    """The log density of Student's t with unit scale, at a squared distance from its centre."""
+    power = (TAILS + n_columns) / 2
+    peak = math.lgamma(power) - math.lgamma(TAILS / 2) - n_columns / 2 * math.log(TAILS * math.pi)
+    return peak - power * np.log1p(square / TAILS)
+
+
+def _shrunk(
+    codes: np.ndarray, top: np.ndarray, bottom: np.ndarray, n: int, prior: float, usual: float
+) -> np.ndarray:
+    """By code, the ratio of two sums, drawn towards the usual one."""
+    return (np.bincount(codes, top, n) + prior * usual) / (np.bincount(codes, bottom, n) + prior)
+
+
+def shares_of(start: np.ndarray, n_shares: int) -> list[tuple[int, int]]:
+    """Ranges of the runs that `start` marks, with about as much in each."""
+    cuts = np.searchsorted(start, np.linspace(0, start[-1], n_shares + 1))
+    return list(itertools.pairwise(cuts.tolist()))
+
+
+def _sweep(
+    layout: _Layout,
+    variance: np.ndarray,
+    lead: np.ndarray,
+    group: np.ndarray,
+    weight: np.ndarray,
+    n_threads: int,
+) -> None:
+    def sweep_scenes(scenes: tuple[int, int]) -> None:
+        scene_start, n_saw = layout.scene_start[scenes[0] : scenes[1] + 1], layout.n_saw[slice(*scenes)]
+        for _ in range(N_SWEEPS):
+            regroup(scene_start, layout.view_start, n_saw, layout.place, variance, lead, group, weight)
+
+    run_all(sweep_scenes, shares_of(layout.view_start[layout.scene_start], 4 * n_threads), n_threads)
+
+
+def group_marks(drawings: Drawings, marks: pl.DataFrame, family: str, n_threads: int = 1) -> Groups:
+    """Group those of the drawings' marks that are of one family of shapes."""
+    layout = _Layout(drawings, marks, family)
+    item, worker, unit, (n_marks, n_columns) = layout.item, layout.worker, layout.unit, layout.place.shape
+    log_volume = np.log(layout.volume() / unit.prod(axis=1) ** (n_columns // 2))
+    first_variance = _first_variance(layout)
+    by_worker, by_item = np.full(layout.n_workers, first_variance), np.ones(layout.n_items)
+    alone = np.full(layout.n_workers, 0.2)
+    group, weight, ones = np.full(n_marks, UNGROUPED), np.ones(n_marks), np.ones(n_marks)
+
+    for round_ in range(N_ROUNDS):
+        variance = by_worker[worker] * by_item[item]
+        log_peak = log_volume + _log_density(0.0, n_columns) - n_columns / 2 * np.log(variance)
+        lead = np.exp(log_peak) * ((1 - alone) / (_TRULY_ALONE * alone))[worker]
+        _sweep(layout, variance[:, None] * unit**2, lead, group, weight, n_threads)
+
+        precision = weight / variance
+        total, size = np.bincount(group, precision)[group], np.bincount(group)[group]
+        offsets = [
+            column - np.bincount(group, precision * column)[group] / total for column in layout.place.T
+        ]
+        square = sum((offset / unit[:, at % 2]) ** 2 for at, offset in enumerate(offsets))
+        freedom = 1 - precision / total
+        error, evidence = weight * square, n_columns * weight * freedom * (square > 1e-9 * variance)
+        usual = ((error / by_item[item]).sum() + _WORKER_PRIOR * first_variance) / (
+            evidence.sum() + _WORKER_PRIOR
+        )
+        by_worker = _shrunk(worker, error / by_item[item], evidence, layout.n_workers, _WORKER_PRIOR, usual)
+        by_item = _shrunk(item, error / by_worker[worker], evidence, layout.n_items, _IMAGE_PRIOR, 1.0)
+        usually_alone = (np.count_nonzero(size == 1) + 1) / (n_marks + 5)
+        alone = _shrunk(worker, size == 1, ones, layout.n_workers, _ALONE_PRIOR, usually_alone)
+        if round_ + 1 == _ROUND_OF_FRESH_START:
+            group[2 * size * np.bincount(item)[item] < np.bincount(item, size)[item]] = UNGROUPED
+
+    log_fit = log_peak - _log_density(0.0, n_columns) + _log_density(square / variance, n_columns)
+    order = np.argsort(group, kind="stable")
+    start = _starts(group[order])
+    founders = order[start[:-1]]
+    unrest = _shrunk(group, error / variance, evidence, n_marks, TAILS, 1.0)[founders]
+    return Groups(
+        marks=marks[layout.order[order]],
+        start=start,
+        item=item[founders],
+        spread=np.sqrt(unrest * unit[founders].prod(axis=1) / total[founders]),
+        crowding=np.exp(-np.maximum(np.bincount(group, log_fit)[founders] / size[founders], 0)),
+        # One of the marks sets the place, and only the others coincide with it.
+        log_chance=(np.bincount(group, -log_fit - np.log(layout.n_in_view))[group] * (1 - 1 / size))[
+            founders
+        ],
+        worker=worker[order],
+        weight=precision[order],
+        square_error=(offsets[0] ** 2 + offsets[1] ** 2)[order],
+        freedom=freedom[order],
+    )
