@@ -84,7 +84,7 @@ def screening():
 
 def abstracts():
     truth, scores = screening()
-    print_table([{"abstracts": name, "AUC": metrics.auc(truth, score)} for name, score in scores.items()])
+    print_table([{"abstracts": name, "AUC": metrics.auc(score, truth)} for name, score in scores.items()])
 
 
 def scale():

@@ -100,6 +100,14 @@ class Roster:
                 f"The model has no labels by {listing(self.names[self.codes < 0])}. They count as typical workers."
             )
         self.room = np.full(len(self.names), self.cap, np.int64)
+        self._held_back = np.zeros(len(self.names), np.int64)
+
+    def offer(self, share: float) -> None:
+        """Hold back all but this share of the room that is left, for items that come later."""
+        left = self.room + self._held_back
+        # Rounding each running total shares out even the workers who have room for one item only.
+        self.room = np.diff(np.round(np.cumsum(left) * share).astype(np.int64), prepend=0)
+        self._held_back = left - self.room
 
     def exhausted(self) -> np.ndarray:
         """For each item of `seen`, whether there is nobody left to ask."""

@@ -71,10 +71,13 @@ def plan_project(
 def _assignments(results: Results, items: pd.DataFrame, roster: Roster, new_items: pd.Index) -> pd.DataFrame:
     """Whom to ask about each open subject, judged on the task that keeps it open. New ones start at the first."""
     waiting = items[(items["status"] == "open") & ~items["is_retired"]]
-    parts = []
-    for place, (key, result) in enumerate(results.items()):
-        own = waiting.index if len(results) == 1 else waiting.index[waiting["task"] == key]
-        own = own if place else own.append(new_items)
+    first, *others = results
+    by_task = {key: waiting.index[waiting["task"] == key] for key in others}
+    by_task = {first: waiting.index[~waiting["task"].isin(others)].append(new_items), **by_task}
+    parts, n_left = [], len(waiting) + len(new_items)
+    for key, own in by_task.items():
+        roster.offer(len(own) / max(n_left, 1))
+        result, n_left = results[key], n_left - len(own)
         asked = (
             roster.route(own, probable_view(result.model))
             if isinstance(result, Choice)

@@ -14,7 +14,7 @@ from ibcc.evaluation.replay import ALL_BY_MODEL, ALL_BY_VOTE, FIXED, POLICY, Rep
 from ibcc.kinds.base import Context, QuestionModel, model_of
 from ibcc.kinds.retirement import judge_subjects
 from ibcc.kinds.settings import Settings
-from ibcc.kinds.tree import Key, Tree, classifications, narrowed
+from ibcc.kinds.tree import Key, Tree, classifications, has_gold, narrowed
 from ibcc.metrics.intervals import mean_interval, wilson
 from ibcc.progress import track
 from ibcc.text import count, percent
@@ -29,22 +29,23 @@ class _Blind:
     """A project's tasks without their gold, which is kept aside to score by."""
 
     def __init__(self, tasks: Tasks) -> None:
-        self.truth: dict[Key, pd.Series] = {}
-        for question, context in tasks:
-            if context.gold or question.labels.gold is not None:
-                # Only a fitted kind knows how its gold reads as a result, and voting is the quickest fit.
-                with collect_notices(quiet=True):
-                    items = model_of(question.kind)(question, _using(context, "vote")).fit().items()
-                self.truth[question.key] = items["result"][items["status"] == "gold"].astype(object)
-        if not any(map(len, self.truth.values())):
-            raise InputError(
-                "This is scored on gold, and none was given. Give it with --gold (gold= in Python)."
-            )
         self.contexts = {question.key: replace(context, gold=()) for question, context in tasks}
         self.tree = Tree(
             [replace(question, labels=replace(question.labels, gold=None)) for question, _ in tasks]
         )
         self.seen, self.visits = classifications(list(self.tree.questions.values()))
+        self.truth: dict[Key, pd.Series] = {}
+        for question, context in tasks:
+            if context.gold or question.labels.gold is not None:
+                known = _gold_results(question, context)
+                if self.tree.is_conditional(question.key):
+                    # Gold on a question that nobody reached has no result to equal it.
+                    known = known.reindex(self.seen.items[has_gold(question, context, self.seen.items)])
+                self.truth[question.key] = known
+        if not any(map(len, self.truth.values())):
+            raise InputError(
+                "This is scored on gold, and none was given. Give it with --gold (gold= in Python)."
+            )
 
     def fit(
         self, method: str | None, shown: np.ndarray | None = None
@@ -77,6 +78,18 @@ class _Blind:
 
     def accuracy(self, method: str | None, shown: np.ndarray | None = None) -> float:
         return self.right(*self.fit(method, shown))[WHOLE].mean()
+
+
+def _gold_results(question: Question, context: Context) -> pd.Series:
+    """The gold, in the form that results have. Only a fitted kind knows that."""
+    # Voting is the quickest fit, but does not put the gold in its results.
+    method = "vote" if question.kind == "choice" else None
+    with collect_notices(quiet=True):
+        result = model_of(question.kind)(question, _using(context, method)).fit()
+    if method:
+        return result.model.problem_.gold_series.astype(object)
+    items = result.items()
+    return items["result"][items["status"] == "gold"].astype(object)
 
 
 def _using(context: Context, method: str | None) -> Context:

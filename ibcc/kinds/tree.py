@@ -130,11 +130,8 @@ class Tree:
             return None
         labels = question.labels
         chance, reached = self.reach(question.key, labels.items, context.earlier)
-        for known in (labels.gold, *(source.known for source in context.gold)):
-            if known is not None:
-                ids = known["item"] if isinstance(known, pd.DataFrame) and "item" in known else known.index
-                is_known = match(labels.items, pd.Index(ids).unique()) >= 0
-                chance[is_known], reached[is_known] = 1, True
+        is_known = has_gold(question, context, labels.items)
+        chance[is_known], reached[is_known] = 1, True
         applies = pd.Series(chance, labels.items.rename("item"))
         return applies[reached] if reached.any() else applies
 
@@ -222,6 +219,17 @@ class Tree:
                     if self.is_conditional(key):
                         columns[f"{key}_{name}_path"] = chance * given.fillna(usual)
         return pd.DataFrame(columns, items)
+
+
+def has_gold(question: Question, context: Context, items: pd.Index) -> np.ndarray:
+    """Whether any source gives each of these items a known answer to the question."""
+    found = np.zeros(len(items), bool)
+    for known in (question.labels.gold, *(source.known for source in context.gold)):
+        if isinstance(known, pd.DataFrame):
+            known = (known.set_index("item") if "item" in known else known).filter(["truth"])
+        if known is not None and len(ids := known.dropna().index.unique()):
+            found |= match(items, ids) >= 0
+    return found
 
 
 def narrowed(question: Question, context: Context, applies: pd.Series | None) -> tuple[Question, Context]:

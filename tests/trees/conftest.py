@@ -19,7 +19,8 @@ def export_of(tmp_path, monkeypatch):
                 for task, value in zip(frame.columns[2:], answers, strict=True)
                 if isinstance(value, list) or pd.notna(value)
             ]
-            status = {"retirement_reason": dict(retired)[item]} if item in dict(retired) else None
+            status = {"retired_at": "2025-01-01T00:00:00Z", "retirement_reason": dict(retired).get(item)}
+            status = status if item in retired else None
             rows.append(
                 {
                     "classification_id": 1_000_000 * workflow + number,

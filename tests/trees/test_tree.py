@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,8 +117,7 @@ def test_results_follow_the_tree_and_survive_saving(export_of, capsys):
     assert subjects["bar_p_path"][applies].to_numpy() == pytest.approx(along[applies])
     ends = paths.filter(regex="^shape_artifact$|^(roundness|bulge)_.*_path$")
     assert ends.sum(axis=1).to_numpy() == pytest.approx(1)
-    with open("out/report.html", encoding="utf-8") as page:
-        assert "Decision tree" in page.read()
+    assert "Decision tree" in Path("out/report.html").read_text("utf-8")
 
     loaded = Project.load("out")
     assert loaded.subjects_["bar_p_path"].to_numpy(float) == pytest.approx(
@@ -164,7 +165,7 @@ def test_paths_have_a_third_fewer_errors_than_the_product_of_vote_shares():
 
 def test_a_real_tree_ranks_as_well_as_the_flat_vote(data_dir):
     truth, scores = benchmark.screening()
-    assert metrics.auc(truth, scores["tree"]) >= metrics.auc(truth, scores["flat vote"])
+    assert metrics.auc(scores["tree"], truth) >= metrics.auc(scores["flat vote"], truth)
 
 
 def test_no_later_label_where_a_real_first_answer_ends_the_tree(data_dir):

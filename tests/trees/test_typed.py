@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -43,8 +45,7 @@ def test_fields_are_reconciled_and_the_doubtful_go_to_review(export):
 
     review = pd.read_csv("out/text1/review.csv", index_col="item", keep_default_na=False)
     assert review.filter(like="answer_").T.to_dict("list") == {2: LOCALITIES[2], 3: LOCALITIES[3]}
-    with open("out/text1/report.html", encoding="utf-8") as page:
-        assert "Quarry &lt;b&gt;pit" in page.read()
+    assert "Quarry &lt;b&gt;pit" in Path("out/text1/report.html").read_text("utf-8")
 
 
 def test_an_experts_text_stands_as_typed(export, tmp_path):

@@ -68,13 +68,9 @@ def zooniverse(monkeypatch):
 
 def test_a_subject_is_settled_when_every_question_that_applies_is(project):
     plan, subjects = project.next(max_labels=20), project.subjects_
-    is_open = pd.DataFrame(
-        {
-            task: (subjects[f"{task}_status"] == "open")
-            | (subjects[task].notna() & (subjects[f"{task}_n"] < 2))
-            for task in project.results_
-        }
-    )
+    is_open = pd.DataFrame({task: subjects[f"{task}_status"] == "open" for task in project.results_})
+    for task in is_open:
+        is_open[task] |= subjects[task].notna() & (subjects[f"{task}_n"] < 2)
     assert 0 < is_open.any(axis=1).mean() < 1
     assert ((plan.items["status"] == "settled") == ~is_open.any(axis=1)).all()
     assert plan.items["task"].dropna().to_dict() == is_open[is_open.any(axis=1)].idxmax(axis=1).to_dict()
