@@ -64,6 +64,9 @@ class Plan:
         items = self.items
         counts = items["status"].value_counts()
         errors = items["error"][items["status"] == "settled"].dropna()
+        blocking = items.get("task", pd.Series(None, items.index, object))[
+            items["status"] == "open"
+        ].value_counts()
         expected = (
             f" The model expects {errors.mean():.1%} of the settled to be wrong." if len(errors) else ""
         )
@@ -71,7 +74,7 @@ class Plan:
             f"Items: {counts['settled']:,} settled, {counts['expert']:,} for an expert, "
             f"{counts['open']:,} open, {counts['gold']:,} gold.{expected}"
         ]
-        if "task" in items and len(blocking := items["task"][items["status"] == "open"].value_counts()):
+        if len(blocking):
             lines.append(
                 f"Open because of: {', '.join(f'{task} ({size:,})' for task, size in blocking.items())}."
             )

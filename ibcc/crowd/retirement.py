@@ -96,8 +96,8 @@ class RetirementRule:
         limit = self.max_labels or np.maximum(np.where(is_rated, *LABEL_LIMITS[::-1]), self.min_labels)
         return np.select([sure & (n_labels >= self.min_labels), n_labels >= limit], [SETTLED, EXPERT], OPEN)
 
-    def reasons(self, status: np.ndarray, exhausted: np.ndarray | bool) -> pd.Categorical:
-        """Status codes in words."""
+    def reasons(self, status: np.ndarray, exhausted: np.ndarray | bool, scope: str = "") -> pd.Categorical:
+        """Status codes in words. `scope` says what the rule was applied to."""
         settled = "the expected cost of an error is below that of another label"
         if self.asked_error:
             settled = f"the chance of an error is at most {100 * self.asked_error:g}%"
@@ -108,7 +108,7 @@ class RetirementRule:
         )
         reasons = [
             "needs more labels",
-            f"settled: {settled}",
+            f"settled: {settled}{scope}",
             "needs an expert: not settled by " + enough,
             "gold: the class is known",
             "needs an expert: not settled, and every worker has answered",

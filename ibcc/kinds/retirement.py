@@ -111,7 +111,7 @@ def judge_subjects(
     first = next(iter(tables.values()))
     task = pd.Series(np.array(list(tables), object)[decisive], items).where(np.isin(status, [OPEN, EXPERT]))
     columns = {
-        "reason": rule.reasons(status, exhausted),
+        "reason": rule.reasons(status, exhausted, " on each task" * (len(tables) > 1)),
         "status": pd.Categorical.from_codes(status, STATUSES),
         "label": first["label"] if len(tables) == 1 else _joined(tables, applies),
         "error": first["error"] if len(tables) == 1 else 1 - (1 - errors).prod(axis=1, min_count=1),
@@ -142,6 +142,10 @@ def _task_table(result: QuestionModel, rule: RetirementRule) -> pd.DataFrame:
 
 def _status_codes(tree: Tree, results: Results, key: Key, table: pd.DataFrame, seen: Labels) -> np.ndarray:
     """A task's status code for each subject, or -1 where it has no bearing."""
+    result = results[key]
+    if len(results) > 1 and isinstance(result, Choice) and len(result.model.classes_) == 1:
+        # A lone button, such as "Wow!", leaves nothing to settle.
+        return np.full(len(table), -1)
     codes = table["status"].fillna(OPEN).to_numpy(np.int64, copy=True)
     # A task that all passed by is optional or has been removed, unless it is newer than their classifications.
     counts = table["status"].notna().to_numpy() | _seen_only_before(tree, key, seen.items)

@@ -123,7 +123,7 @@ def test_results_follow_the_tree_and_survive_saving(export_of, capsys):
     assert loaded.subjects_["bar_p_path"].to_numpy(float) == pytest.approx(
         subjects["bar_p_path"], nan_ok=True
     )
-    assert len(Project.load("out/bar").subjects_) == applies.sum()
+    assert Project.load("out/bar").subjects_["bar"].count() == applies.sum()
     predicted = loaded.predict("export.csv").subjects
     assert (predicted["bar"].notna() == (predicted["edge_on"] == "no")).all()
 

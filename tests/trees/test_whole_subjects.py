@@ -110,6 +110,12 @@ def test_a_removed_task_blocks_nothing_and_a_new_one_reopens_the_rest(export_of)
     assert items["task"].dropna().rename(int).to_dict() == dict.fromkeys(range(20), "new")
 
 
+def test_a_lone_optional_button_blocks_nothing(export_of):
+    frame = simulate_tree(60, 8, 4, types=[1.0]).frame[["item", "worker", "shape"]]
+    pressed = frame.assign(wow=pd.Series("Wow!", frame.index[::7]))
+    assert set(Project(report=False).fit(export_of(pressed)).next().items["status"]) == {"settled"}
+
+
 def test_text_blocks_until_people_agree(export_of):
     typed = [["Ely", "Ely"], ["Ely", "Wells"], ["a", "b", "c", "d", "e"], ["Ely"] * 6]
     rows = [(item, worker, text) for item, texts in enumerate(typed) for worker, text in enumerate(texts)]
