@@ -19,6 +19,8 @@ from .data.simulate_tree import simulate_tree as simulate_tree
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import Notice as Notice
+from .evaluation.audit import audit as audit
+from .evaluation.audit import counts as counts
 from .evaluation.compare import compare as compare
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.cut import choose_cut as choose_cut
