@@ -39,6 +39,11 @@ def means_empty(choice: str) -> bool:
     return bool(_MEANS_EMPTY.fullmatch(letters) or _MEANS_EMPTY_IN_OLD_ID.fullmatch(letters))
 
 
+def without_vowels(choice: str) -> str:
+    """An id as the older editor made it."""
+    return re.sub("[AEIOUY]", "", choice)
+
+
 def set_name(species: Iterable[str]) -> str:
     """Species as a result names them."""
     return "; ".join(sorted(species)) or NO_ANIMAL

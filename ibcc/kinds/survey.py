@@ -1,35 +1,382 @@
-"""A survey, fitted as a yes/no question for each species."""
+"""A survey, as of camera traps: the species on each subject, with their counts and behaviours."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from functools import cached_property, reduce
+from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ibcc.data.gold import training_items
 from ibcc.data.ids import encode
 from ibcc.data.labels import Labels
+from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
-from ibcc.data.sightings import sightings_in, sightings_label
+from ibcc.data.sightings import NO_ANIMAL, means_empty, sightings_in, sightings_label
+from ibcc.data.tables import to_polars
 from ibcc.data.ticks import options_in, ticked
-from ibcc.kinds.base import Context
-from ibcc.kinds.ticks import Ticks
+from ibcc.errors import listing, notify
+from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
+from ibcc.kinds.choice import DISPUTE, DISPUTED, OVERRULED, UNCERTAIN, lone_sentence
+from ibcc.kinds.settings import ModelSettings, Settings
+from ibcc.kinds.tables import with_fields
+from ibcc.kinds.ticks import NO, YES, Ticks, ticked_gold
+from ibcc.metrics.intervals import wilson
+from ibcc.models import survey
+from ibcc.models.survey_follow_ups import follow_up_table
+from ibcc.text import count, percent, quoted
+
+# A worker is flagged on no fewer telling subjects than this.
+_LEAST_EVIDENCE = 10
+# These settings mean something to the survey's own model. The others are for a yes/no model of each species.
+_OWN_SETTINGS = ("method", "seed", "n_jobs", "gold_sample")
 
 
-class Survey(Ticks):
-    """The species that each subject holds."""
+class Survey(QuestionModel):
+    """`model` is a `models.survey.SurveyModel`.
 
-    def __init__(self, question: Question, context: Context | None = None) -> None:
-        super().__init__(_as_ticks(question), context)
+    With `--option`, a cut, or another method or its settings, `fit` gives `Ticks`: a yes/no model for each species.
+    """
 
-    def predict(self, question: Question) -> Ticks:
-        return super().predict(_as_ticks(question))
+    model: survey.SurveyModel
+
+    def fit(self) -> Any:
+        return self.restore({})
+
+    def state(self) -> dict[str, Any]:
+        return {"survey": self.model.contents(), "follow_ups": self._follow_ups}
+
+    def restore(self, state: Mapping[str, Any]) -> Any:
+        if self._is_by_species:
+            return self._as_ticks().restore(state)
+        labels, applies = self._with_gold(), self.context.applies
+        self.model = survey.SurveyModel(self.settings.method, self.settings.n_jobs)
+        if state:
+            self.model.restore(state["survey"], labels)
+            self._follow_ups = state["follow_ups"]
+        else:
+            weight = None if applies is None else applies.reindex(labels.items).fillna(1)
+            self.model.fit(labels, weight, training_items(labels))
+        return self
+
+    def predict(self, question: Question) -> "Survey":
+        predicted = Survey(question, self.context)
+        predicted.model = self.model.predict(question.labels)
+        if len(new := predicted.model.votes_.species.difference(self.model.votes_.species)):
+            notify(f"The model has not met {listing(new)}, and takes each for a rare species.")
+        return predicted
+
+    def as_choices(self) -> list[Labels]:
+        return self._as_ticks().as_choices()
 
     @staticmethod
     def from_ticks(question: Question) -> Question:
-        """The survey whose species these ticks are."""
+        """The survey of a question that holds only the species, as results saved in format 1 do."""
         labels = _relabelled(question.labels, lambda label: sightings_label(options_in(label)))
         return replace(question, labels=labels, kind="survey")
 
+    @property
+    def _is_by_species(self) -> bool:
+        names = [one.name for one in fields(ModelSettings) if one.name not in _OWN_SETTINGS]
+        is_set = any(
+            getattr(self.settings, name) is not getattr(Settings, name) for name in (*names, "cut", "scores")
+        )
+        return (
+            is_set or self.settings.method not in ("auto", "vote") or bool(self.question.form.get("chosen"))
+        )
 
-def _as_ticks(question: Question) -> Question:
-    return replace(question, labels=_relabelled(question.labels, lambda label: ticked(sightings_in(label))))
+    def _as_ticks(self) -> Ticks:
+        def is_kept(choice: str) -> bool:
+            return not means_empty(choice) or choice in self.question.form.get("chosen", ())
+
+        labels = _relabelled(self.labels, lambda label: ticked(filter(is_kept, sightings_in(label))))
+        return Ticks(replace(self.question, labels=labels, kind="ticks"), self.context)
+
+    def _with_gold(self) -> Labels:
+        """The labels with the gold of every source. A file may name a species by its id or its wording."""
+        labels = self.labels
+        if not self.context.gold and labels.gold is None:
+            return labels
+        ticks = {name for label in labels.answers for name in sightings_in(label)}
+        names = {name: name for name in (*sorted(ticks), *self.wording)}
+        names |= {text: name for name, text in self.wording.items() if text not in names}
+
+        def as_label(known: str) -> str:
+            return sightings_label(names[name] for name in options_in(known))
+
+        sources = [ticked_gold(source.known, list(names), []).map(as_label) for source in self.context.gold]
+        return replace(labels, gold=reduce(merge_by_item, sources, labels.gold))
+
+    @property
+    def wording(self) -> Mapping[str, str]:
+        """Each species' name by its id, if there was a workflows export."""
+        return self.question.form.get("wording", {})
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        return self.model.votes_.is_gold
+
+    def items(self) -> pd.DataFrame:
+        items = self.model.items_.copy()
+        status = np.where(self.is_gold, 2, items["p"] < SETTLED)
+        items.insert(1, "status", pd.Categorical.from_codes(status, dtype=STATUS))
+        return items
+
+    @cached_property
+    def _listed(self) -> pd.DataFrame:
+        """The rows of the model's `presence_` that are found or in doubt."""
+        presence = self.model.presence_
+        return presence[presence["found"] | (presence["probability"] > 1 - SETTLED)].reset_index(drop=True)
+
+    @cached_property
+    def _follow_ups(self) -> pd.DataFrame:
+        form = self.question.form.get("follow_ups", {})
+        return follow_up_table(self.model.votes_, self._listed, form, self.settings.method == "vote")
+
+    def sightings(self) -> pd.DataFrame:
+        """A row for each species that is found on a subject or in doubt, with its follow-ups."""
+        table = self._listed.astype({"found": np.int8})
+        table["n_classifications"] = self.model.votes_.n[table["item"].cat.codes]
+        table["item"] = self.labels.items[table["item"].cat.codes]
+        if self.wording:
+            table.insert(2, "name", table["option"].map(lambda name: self.wording.get(name, name)))
+        return table.join(self._follow_ups.rename(columns={name: f"{name}_answer" for name in table}))
+
+    @cached_property
+    def species(self) -> pd.DataFrame:
+        """By species, commonest first: the subjects on which it is `found` and `in_doubt`, and its `ticks`.
+
+        `named` is the share of classifications that tick it where it is found and they can be checked.
+        Training subjects are in none of these.
+        """
+        presence, n = self.model.presence_, self.model.votes_.n
+        item = presence["item"].cat.codes.to_numpy()
+        is_checked = presence["found"] & self._is_checked[item]
+        columns = {
+            "found": presence["found"],
+            "in_doubt": presence["probability"].between(1 - SETTLED, SETTLED, "neither"),
+            "expected": presence["probability"],
+            "ticks": presence["votes"],
+            "named": presence["votes"] * is_checked,
+            "chances": n[item] * is_checked,
+        }
+        is_real = ~training_items(self.labels)[item]
+        table = pd.DataFrame(columns)[is_real].groupby(presence["option"], observed=False).sum()
+        table["named"] /= table.pop("chances")
+        table.index = table.index.astype(str)
+        return table.sort_values(["found", "ticks"], ascending=False, kind="stable")
+
+    @property
+    def _is_checked(self) -> np.ndarray:
+        return (self.model.votes_.n > 1) | self.is_gold
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """`option, named, subjects, ticks, share`: where one species is found, how often another was ticked in vain.
+
+        `share` is of the classifications of those subjects that can be checked. The commonest come first.
+        """
+        votes, presence = self.model.votes_, self.model.presence_
+        found = self.model.found_.astype(np.int64).T @ sparse.diags_array(self._is_checked, dtype=np.int64)
+        stray = votes.by_candidate((presence["votes"] * ~presence["found"]).to_numpy())
+        subjects, ticks = ((found @ values).toarray() for values in (stray.sign(), stray))
+        option, named = np.nonzero(ticks)
+        columns = {
+            "option": votes.species[option],
+            "named": votes.species[named],
+            "subjects": subjects[option, named],
+            "ticks": ticks[option, named],
+            "share": ticks[option, named] / (found @ votes.n)[option],
+        }
+        return pd.DataFrame(columns).sort_values(
+            "subjects", ascending=False, kind="stable", ignore_index=True
+        )
+
+    @cached_property
+    def confused_pairs(self) -> pd.DataFrame:
+        """`one, other, subjects`: the two directions of each confusion together, as it is often a toss-up."""
+        pairs = np.sort(self.confusion[["option", "named"]].to_numpy(object), axis=1)
+        table = pd.DataFrame(pairs, columns=["one", "other"]).assign(subjects=self.confusion["subjects"])
+        table = table.groupby(["one", "other"], as_index=False).sum()
+        return table.sort_values("subjects", ascending=False, kind="stable", ignore_index=True)
+
+    def workers(self) -> pd.DataFrame:
+        return self._workers
+
+    @cached_property
+    def _workers(self) -> pd.DataFrame:
+        table, labels, said = self.model.workers_, self.labels, self.model.votes_.said
+        answer, n_workers = said.codes[labels.answer], len(table)
+        uses = sparse.csr_array(
+            (np.ones_like(labels.worker), (labels.worker, answer)), (n_workers, len(said.categories))
+        )
+        usual, n_usual = uses.argmax(axis=1), uses.max(axis=1).toarray().ravel()
+        result = self.model.items_["result"].cat.set_categories(said.categories).cat.codes.to_numpy()
+        is_telling = self._is_checked[labels.item] & (result[labels.item] != usual[labels.worker])
+        n_telling = np.bincount(labels.worker[is_telling], minlength=n_workers)
+        n_anyway = np.bincount(
+            labels.worker[is_telling & (answer == usual[labels.worker])], minlength=n_workers
+        )
+        is_stuck = (n_telling >= _LEAST_EVIDENCE) & (n_anyway >= 0.9 * n_telling)
+        animals = table["animals"].to_numpy()
+        n_named = table["named"].fillna(0).to_numpy() * animals
+        crowd = n_named.sum() / max(animals.sum(), 1)
+        is_guessing = (animals >= _LEAST_EVIDENCE) & (wilson(n_named, animals.clip(1))[1] < crowd / 2)
+        is_guessing &= ~is_stuck & (table["misnamed"] > table["named"]).to_numpy()
+        reason = np.full(n_workers, None, object)
+        for at in np.flatnonzero(is_stuck):
+            reason[at] = (
+                f"Said {quoted(said.categories[usual[at]])} on {n_usual[at]:,} of {table['n_labels'].iat[at]:,} "
+                f"subjects, although {n_anyway[at]:,} of those are something else."
+            )
+        for at in np.flatnonzero(is_guessing):
+            reason[at] = (
+                f"Named {percent(table['named'].iat[at], 0)} of {animals[at]:,} animals rightly, against "
+                f"{percent(crowd, 0)} for the crowd."
+            )
+        flag = pd.Categorical.from_codes(
+            np.select([is_guessing, is_stuck], [0, 1], -1), ["guessing", "one answer"]
+        )
+        return table.assign(flag=flag, flag_reason=pd.array(reason, "string"))
+
+    @cached_property
+    def plurality(self) -> pd.Series:
+        return survey.plurality(self.model.votes_)
+
+    @cached_property
+    def review(self) -> pd.DataFrame:
+        """`item, reason, label, probability, rival`, as for a question with one answer."""
+        items, presence = self.model.items_, self.model.presence_
+        is_open = ~self.is_gold & (items["p"] < SETTLED).to_numpy()
+        others = presence[~presence["found"] & is_open[presence["item"].cat.codes]]
+        others = others.sort_values("probability", ascending=False, kind="stable").drop_duplicates("item")
+        others = others.astype({"option": str}).set_index(items.index[others["item"].cat.codes])
+        unsure = items[is_open].sort_values("p", kind="stable")
+        others = others.reindex(unsure.index)
+        could_be_empty = (unsure["result"] != NO_ANIMAL) & (
+            unsure["empty"] > others["probability"].fillna(1 - SETTLED)
+        )
+        vote = self.plurality.cat.set_categories(items["result"].cat.categories).cat.codes
+        outvoted = items[~self.is_gold & (vote != items["result"].cat.codes) & (items["votes"] < 0.5)]
+        crowd = items[:0] if self.model.held_out_ is None else self.model.held_out_
+        gold = items["result"][crowd.index].astype(str)
+        disputed = crowd[(crowd["result"].astype(str) != gold) & (crowd["p"] >= DISPUTE)]
+        parts = [
+            (UNCERTAIN, unsure, others["option"].mask(could_be_empty, NO_ANIMAL)),
+            (OVERRULED, outvoted.sort_values("p", ascending=False, kind="stable"), self.plurality),
+            (DISPUTED, disputed.sort_values("p", ascending=False, kind="stable"), gold),
+        ]
+        tables = (
+            pd.DataFrame({"reason": reason, "label": rows["result"], "probability": rows["p"]}, rows.index)
+            .assign(rival=rival.reindex(rows.index))
+            .astype(dict.fromkeys(["reason", "label", "rival"], "string"))
+            for reason, rows, rival in parts
+        )
+        return pd.concat(tables).reset_index()
+
+    def tables(self) -> Tables:
+        sightings = self.sightings()
+        yield "sightings", with_fields(to_polars(sightings), self.labels, pd.Index(sightings["item"]))
+        del sightings
+        presence, votes = self.model.presence_, self.model.votes_
+        item = presence["item"].cat.codes.to_numpy()
+        columns = {
+            "item": self.labels.items[item],
+            "option": presence["option"],
+            "label": pd.Categorical.from_codes(presence["found"].astype(np.int8), [NO, YES]),
+            "n_labels": votes.n[item],
+            "p_no": 1 - presence["probability"],
+            "p_yes": presence["probability"],
+        }
+        yield "items", with_fields(to_polars(pd.DataFrame(columns)), self.labels, columns["item"])
+        doubtful = votes.by_candidate(
+            presence["probability"].between(1 - SETTLED, SETTLED, "neither").to_numpy()
+        )
+        columns = {
+            "options": self.model.items_["result"],
+            "n_options": np.diff(self.model.found_.indptr),
+            "unsettled": pd.Series(votes.names(doubtful), self.model.items_.index).where(
+                np.diff(doubtful.indptr) > 0
+            ),
+        }
+        yield "consensus", with_fields(to_polars(pd.DataFrame(columns)), self.labels, self.labels.items)
+        yield "species", self.species
+        yield "workers", self.workers()
+        yield "confusion", self.confusion
+        yield "review", self.review
+
+    def choices(self) -> list[str]:
+        blanks = sorted(
+            {name for label in self.labels.answers for name in sightings_in(label)} - set(self.species.index)
+        )
+        blanks = [name for name in blanks if means_empty(name)]
+        return [f"The choice {listing(blanks)} was read as an empty subject."] if blanks else []
+
+    def findings(self) -> list[str]:
+        items = self.model.items_[~training_items(self.labels)]
+        found = self.species["found"][self.species["found"] > 0]
+        commonest = ", ".join(
+            f"{quoted(self.wording.get(name, name))} on {n:,}" for name, n in found.head(5).items()
+        )
+        n_empty = int((items["result"] == NO_ANIMAL).sum())
+        sentences = [
+            f"From {size_phrase(self.labels)}, the model ({self.model.method}) finds {count(n_empty, 'subject')} "
+            f"empty, and {len(found):,} species on the other {len(items) - n_empty:,}."
+            + f" The commonest: {commonest}."
+            * bool(commonest),
+            self._settled_sentence(),
+            lone_sentence(self.labels),
+            *(
+                f"The species most often confused are {quoted(pair.one)} and {quoted(pair.other)}, on "
+                f"{count(pair.subjects, 'subject')}."
+                for pair in self.confused_pairs.head(1).itertuples()
+            ),
+            self._gold_sentence(),
+        ]
+        if n_flagged := self.workers()["flag"].count():
+            sentences.append(
+                f"{count(n_flagged, 'worker')} guessed or gave one answer throughout, which is allowed for."
+            )
+        counts = [
+            column.cat.categories
+            for name, column in self._follow_ups.items()
+            if str(name).endswith("_low") and column.dtype == "category"
+        ]
+        if not self.wording and any(len(bin) > 1 and bin != "10" for bins in counts for bin in bins):
+            sentences.append(
+                "Counts are Zooniverse's ids, in which 35 may stand for 3-5. Pass --workflows for their wording."
+            )
+        return [sentence for sentence in sentences if sentence]
+
+    def _settled_sentence(self) -> str:
+        items = self.model.items_[~self.is_gold]
+        if self.model.method == "vote":
+            return "The results of vote are vote shares, which do not say how many subjects are settled."
+        if not len(items):
+            return "Every subject has gold, and is held at its known species."
+        is_open = items["p"] < SETTLED
+        n_animals = int((is_open & (items["empty"] <= 1 - SETTLED)).sum())
+        return (
+            f"{(~is_open).sum():,} of {count(len(items), 'subject')}{' without gold' * bool(self.is_gold.any())} "
+            f"({percent(1 - is_open.mean())}) are settled, with a probability of {SETTLED:.0%} or more."
+        ) + f" Of the others, {n_animals:,} surely hold an animal, and the doubt is over the species." * bool(
+            n_animals
+        )
+
+    def _gold_sentence(self) -> str | None:
+        crowd = self.model.held_out_
+        if crowd is None:
+            return "There is no gold, so the accuracy of these results has not been measured."
+        gold = self.model.items_["result"][crowd.index].astype(str)
+        n_right, n_by_vote = (
+            (said.astype(str) == gold).sum() for said in (crowd["result"], self.plurality[crowd.index])
+        )
+        return (
+            f"Before it saw any gold, the model had exactly the right species on {n_right:,} of "
+            f"{count(len(gold), 'gold subject')}, and the plurality on {n_by_vote:,}."
+        )
 
 
 def _relabelled(labels: Labels, new_label: Callable[[str], str]) -> Labels:

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from ibcc.data.ids import match
+from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
+from ibcc.data.sightings import NO_ANIMAL, means_empty
 from ibcc.data.tables import to_polars
 from ibcc.data.ticks import options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
@@ -20,10 +23,10 @@ from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
 from ibcc.kinds.choice import BEATS, LEVEL, LOSES, MODELS, UNJUDGED, Choice, lone_sentence
 from ibcc.kinds.tables import stack_options, with_fields
 from ibcc.progress import track
+from ibcc.readers.offered import Offers
 from ibcc.text import count, percent, quoted
 
 YES, NO = "yes", "no"
-_NOTHING = {"none", "nothing", "(nothing)", "empty", "blank"}
 
 
 class Ticks(QuestionModel):
@@ -38,18 +41,26 @@ class Ticks(QuestionModel):
         return {"options": {each.labels.option: each.state() for each in self.options}}
 
     def restore(self, state: Mapping[str, Any]) -> Self:
-        offered = options_of(self.labels)
-        names = self.question.form.get("chosen") or offered
-        sources = [_ticked_gold(source.known, offered, names) for source in self.context.gold]
-        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))
-        self.options = []
-        with track("Options fitted", len(names)) as advance:
-            for name in names:
-                option = Choice(Question(yes_or_no(labels, name)), replace(self.context, gold=()))
-                self.options.append(option.restore(state.get("options", {}).get(name, {})))
+        questions, self.options = self.as_choices(), []
+        with track("Options fitted", len(questions)) as advance:
+            for labels in questions:
+                option = Choice(Question(labels), replace(self.context, gold=()))
+                self.options.append(option.restore(state.get("options", {}).get(labels.option, {})))
                 advance(1)
         self.model = {each.labels.option: each.model for each in self.options}
         return self
+
+    def as_choices(self) -> list[Labels]:
+        offered = options_of(self.labels)
+        names = self.question.form.get("chosen") or offered
+        sources = [ticked_gold(source.known, offered, names) for source in self.context.gold]
+        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold), version=None)
+        questions = [yes_or_no(labels, name) for name in names]
+        if self.labels.version is not None:
+            offers = Offers(self.labels)
+            questions = [offers.restrict(one)[0] for one in questions]
+            offers.note(labels.task)
+        return questions
 
     def predict(self, question: Question) -> "Ticks":
         predicted = Ticks(question, self.context)
@@ -61,19 +72,25 @@ class Ticks(QuestionModel):
             notify(f"There is no model for {listing(new)}. Add one with `ibcc update`.")
         return predicted
 
-    def _by_option(self, values_of: Any) -> pd.DataFrame:
-        columns = {each.labels.option: np.asarray(values_of(each)) for each in self.options}
-        return pd.DataFrame(columns, self.labels.items.rename("item"))
+    def _by_option(self, values_of: Callable[[Choice], Any], where_not_offered: Any) -> pd.DataFrame:
+        items = self.labels.items.rename("item")
+        columns = {
+            each.labels.option: pd.Series(np.asarray(values_of(each)), each.proba.index).reindex(
+                items, fill_value=where_not_offered
+            )
+            for each in self.options
+        }
+        return pd.DataFrame(columns, items)
 
     @cached_property
     def found(self) -> pd.DataFrame:
         """(items, options): whether each applies."""
-        return self._by_option(lambda each: each.decisions == YES)
+        return self._by_option(lambda each: each.decisions == YES, False)
 
     @cached_property
     def chance(self) -> pd.DataFrame:
         """(items, options): the probability that `found` is right."""
-        return self._by_option(lambda each: each.chance)
+        return self._by_option(lambda each: each.chance, 1.0)
 
     def items(self) -> pd.DataFrame:
         labels, result, names = self.labels, _listed(self.found), self.found.columns
@@ -81,9 +98,13 @@ class Ticks(QuestionModel):
         codes = pd.factorize(said.append(pd.Index(result)))[0]
         agrees = codes[labels.answer] == codes[len(said) :][labels.item]
         n = np.diff(labels.by_item[0])
-        status = np.where(self.options[0].is_gold, 2, self.chance.min(axis=1) < SETTLED)
+        status = np.where(
+            self._by_option(lambda each: each.is_gold, False).any(axis=1),
+            2,
+            self.chance.min(axis=1) < SETTLED,
+        )
         columns = {
-            "result": result.replace("", "(nothing)"),
+            "result": result.replace("", NO_ANIMAL),
             "status": pd.Categorical.from_codes(status, dtype=STATUS),
             "p": self.chance.prod(axis=1),
             "n": n,
@@ -91,16 +112,39 @@ class Ticks(QuestionModel):
         }
         return pd.DataFrame(columns)
 
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """By worker: an `option`, and their `hits`, the times `missed` and the `false` ticks on checked items."""
+
+        def counts(option: Choice) -> pd.DataFrame:
+            labels = option.labels
+            cell = 4 * labels.worker.astype(np.int64) + is_tick(labels)
+            cell += 2 * (option.decisions == YES).to_numpy()[labels.item]
+            cells = np.bincount(cell[is_checked(option)], minlength=4 * len(labels.workers)).reshape(-1, 4)[
+                :, 1:
+            ]
+            table = pd.DataFrame(cells, labels.workers, ["false", "missed", "hits"])
+            return table[cells.any(axis=1)].assign(option=labels.option)
+
+        return pd.concat(map(counts, self.options)).sort_values("hits", ascending=False, kind="stable")
+
     def workers(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"n_labels": np.diff(self.labels.by_worker[0])}, self.labels.workers.rename("worker")
-        )
+        total = self.agreement.groupby(level=0)[["hits", "missed", "false"]].sum()
+        total = total.reindex(self.labels.workers.rename("worker"))
+        columns = {
+            "n_labels": np.diff(self.labels.by_worker[0]),
+            "sensitivity": total["hits"] / (total["hits"] + total["missed"]),
+            "upheld": total["hits"] / (total["hits"] + total["false"]),
+        }
+        return pd.DataFrame(columns)
 
     def tables(self) -> Tables:
         for parts in zip(*(each.tables() for each in self.options), strict=True):
-            by_option = dict(zip(self.found, (to_polars(table) for _, table in parts), strict=True))
-            yield parts[0][0], stack_options(by_option)
-        lists = {"options": _listed(self.found), "n_options": self.found.sum(axis=1)}
+            name, tables = parts[0][0], [to_polars(table) for _, table in parts]
+            if name == "items" and len(tables) > 1:
+                tables = list(map(_without_sure_absences, self.options, tables))
+            yield name, stack_options(dict(zip(self.found, tables, strict=True)))
+        lists = {"options": _listed(self.found).replace("", NO_ANIMAL), "n_options": self.found.sum(axis=1)}
         consensus = pd.DataFrame(lists | {"unsettled": _listed(self.chance < SETTLED)})
         yield "consensus", with_fields(to_polars(consensus), self.labels, consensus.index)
 
@@ -136,7 +180,23 @@ class Ticks(QuestionModel):
         return [sentence for sentence in sentences if sentence]
 
 
-def _ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.Series:
+def is_tick(labels: Labels) -> np.ndarray:
+    """For each of an option's labels, whether the worker ticked it."""
+    return np.asarray(labels.answers == YES)[labels.answer]
+
+
+def is_checked(option: Choice) -> np.ndarray:
+    """For each label, whether gold or another label bears on its item. A lone label agrees with itself."""
+    return ((np.diff(option.labels.by_item[0]) > 1) | option.is_gold)[option.labels.item]
+
+
+def _without_sure_absences(option: Choice, items: pl.DataFrame) -> pl.DataFrame:
+    """The rows of the items on which an option was ticked, is found, or is in doubt."""
+    is_ticked = np.bincount(option.labels.item, is_tick(option.labels)) > 0
+    return items.filter(is_ticked | np.asarray((option.decisions == YES) | (option.chance < SETTLED)))
+
+
+def ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.Series:
     """Gold as sets of ticks. It names an item's options, a row for each or with `;` between them, or says `none`."""
     if len(fitted) == 1 and (said := match(gold, pd.Index([NO, YES]), ignore_case=True)).min() >= 0:
         return pd.Series(np.where(said, ticked(fitted), ticked([])), gold.index)
@@ -153,7 +213,7 @@ def _ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.S
             f"The gold ({listing(names.unique())}) names none of the options ({listing(options)}). "
             "Give the options that apply to each item, or rename them with --map."
         )
-    strange = names[(code < 0) & ~names.str.lower().isin(_NOTHING).to_numpy()]
+    strange = names[(code < 0) & ~names.map(means_empty).to_numpy(bool)]
     if len(strange):
         notify(
             f"The gold names {listing(strange.unique())}, which no one ticked, so that of "

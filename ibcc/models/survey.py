@@ -151,18 +151,25 @@ def _one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
     return sparse.csr_array((ones, (codes, np.arange(len(codes)))), (n_codes, len(codes)))
 
 
-def plurality(labels: Labels) -> pd.Series:
-    """By item, the result of Snapshot Serengeti's rule (Swanson et al. 2015).
+def plurality(votes: Votes) -> pd.Series:
+    """By item, the result of Snapshot Serengeti's rule.
 
     The number of species is the median of the numbers that were ticked, rounded up, and they are the most ticked.
     """
-    votes = Votes(replace(labels, gold=None, version=None))
-    start, item = labels.by_item[0], votes.candidates.item
-    sizes = np.diff(votes.by_answer.indptr)[labels.answer]
-    sizes = sizes[np.lexsort((sizes, labels.item))]
-    median = (sizes[start[:-1] + (votes.n - 1) // 2] + sizes[start[:-1] + votes.n // 2] + 1) // 2
-    is_chosen = np.arange(len(item)) - np.searchsorted(item, item) < median[item]
-    return pd.Series(votes.names(votes.by_candidate(is_chosen)), labels.items.rename("item"), name="result")
+    found = _by_vote(votes, np.zeros_like(votes.is_gold)).found
+    return pd.Series(votes.names(votes.by_candidate(found)), votes.labels.items.rename("item"), name="result")
+
+
+def _by_vote(votes: Votes, is_held: np.ndarray) -> Posterior:
+    labels, (item, _, n_ticks, is_gold) = votes.labels, votes.candidates
+    sizes, start = np.diff(votes.by_answer.indptr)[labels.answer], labels.by_item[0][:-1]
+    empty = np.bincount(labels.item[sizes == 0], minlength=len(start)) / votes.n
+    sizes = np.sort(labels.item.astype(np.int64) * (MAX_ANSWERS + 1) + sizes) % (MAX_ANSWERS + 1)
+    median = (sizes[start + (votes.n - 1) // 2] + sizes[start + votes.n // 2] + 1) // 2
+    found = np.where(
+        is_held[item], is_gold, np.arange(len(item)) - np.searchsorted(item, item) < median[item]
+    )
+    return Posterior(np.where(is_held[item], is_gold, n_ticks / votes.n[item]), found, empty, empty)
 
 
 class _Weights(NamedTuple):
@@ -173,7 +180,7 @@ class _Weights(NamedTuple):
     counts: np.ndarray
 
 
-class Survey(Estimator):
+class SurveyModel(Estimator):
     """The species on each subject, from labels that are `sightings_label`s. Gold is `labels.gold`.
 
     After `fit`:
@@ -186,8 +193,9 @@ class Survey(Estimator):
     - `held_out_`: if there is gold, `items_` of the gold items from before the model had seen any.
     """
 
-    def __init__(self, n_jobs: int | None = None) -> None:
-        self.n_jobs = n_jobs
+    def __init__(self, method: str = "auto", n_jobs: int | None = None) -> None:
+        """The `method` "vote" gives the plurality, with vote shares in place of probabilities."""
+        self.method, self.n_jobs = method, n_jobs
 
     def fit(self, labels: Labels, item_weight: Any = None, is_training: Any = False) -> Self:
         """Learn from the labels. `item_weight`, from 0 to 1, is how much each of `labels.items` teaches.
@@ -196,7 +204,9 @@ class Survey(Estimator):
         """
         votes = Votes(labels)
         run = _Run(votes, self.n_jobs)
-        self.held_out_ = None
+        self.rates_, self._seen, self.held_out_ = run.rates[-1], run.seen, None
+        if self.method == "vote":
+            return self._adopt(votes, _by_vote(votes, votes.is_gold))
         for is_held in (np.zeros_like(votes.is_gold), votes.is_gold)[: 1 + votes.is_gold.any()]:
             if is_held.any():
                 self.held_out_ = self._adopt(votes, run.judged(np.zeros_like(is_held))).items_[is_held]
@@ -207,9 +217,14 @@ class Survey(Estimator):
         self.rates_, self._seen = run.rates[-1], run.seen
         return self._adopt(votes, run.judged(votes.is_gold))
 
-    def predict(self, labels: Labels) -> "Survey":
+    def predict(self, labels: Labels) -> "SurveyModel":
         """A model with the results for these labels, by the rates learnt here. New workers count as typical."""
-        votes, model = Votes(replace(labels, gold=None), self.votes_.species), Survey(self.n_jobs)
+        votes, model = (
+            Votes(replace(labels, gold=None), self.votes_.species),
+            SurveyModel(**self.get_params()),
+        )
+        if self.method == "vote":
+            return model.fit(votes.labels)
         worker = match(labels.workers, self.votes_.labels.workers)
         model.rates_, model.held_out_ = _widened(self.rates_, worker, len(votes.species)), None
         model._seen = np.vstack([self._seen, np.zeros(N_OUTCOMES)])[worker]
@@ -232,11 +247,12 @@ class Survey(Estimator):
         self.votes_, self._posterior, self.found_ = votes, posterior, votes.by_candidate(posterior.found)
         result = votes.names(self.found_)
         agrees = result.categories.get_indexer(votes.said)[labels.answer] == result.codes[labels.item]
+        shares = np.bincount(labels.item[agrees], minlength=len(votes.n)) / votes.n
         columns = {
             "result": result,
-            "p": posterior.chance.clip(0, 1),
+            "p": shares if self.method == "vote" else posterior.chance.clip(0, 1),
             "n": votes.n,
-            "votes": np.bincount(labels.item[agrees], minlength=len(votes.n)) / votes.n,
+            "votes": shares,
             "empty": posterior.empty.clip(0, 1),
         }
         self.items_ = pd.DataFrame(columns, labels.items.rename("item"))

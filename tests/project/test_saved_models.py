@@ -65,7 +65,7 @@ def survey(tmp_path, monkeypatch):
 
 def lists(folder):
     table = pd.read_csv(f"{folder}/consensus.csv", keep_default_na=False)
-    return [set(filter(None, text.split("; "))) for text in table["options"]]
+    return [set(text.split("; ")) - {"(nothing)"} for text in table["options"]]
 
 
 def test_predict_gives_the_models_probabilities(frame):
@@ -123,7 +123,7 @@ def test_all_tasks_get_safe_folders_and_a_survey_its_lists(survey):
     assert run("fit all.csv --task all --item-fields file --out out") == 0
     assert lists("out/T0") == survey
     items = pd.read_csv("out/T0/items.csv")
-    assert items["item"].tolist() == np.repeat(range(90), 4).tolist()
+    assert items["item"].tolist() == [at for at, species in enumerate(survey) for _ in species]
     assert (items["file"] == items["item"].astype(str) + ".jpg").all()
     assert pd.read_csv("out/T1/items.csv")["label"].tolist() == ["Day", "Night"] * 45
     assert 'href="./T1/report.html"' in Path("out/report.html").read_text("utf-8")
@@ -164,7 +164,7 @@ def test_a_real_survey(data_dir, tmp_path):
     export = data_dir / "exports/zooniverse_michigan.csv"
     assert main(["fit", str(export), "--task", "T3", "--no-report", "--out", str(tmp_path)]) == 0
     items, consensus = pd.read_csv(tmp_path / "items.csv"), pd.read_csv(tmp_path / "consensus.csv")
-    assert len(items) == len(consensus) * items["option"].nunique()
+    assert len(items) < 1.1 * len(consensus)
     assert consensus["n_options"].sum() == (items["label"] == "yes").sum()
     assert consensus["options"].mode()[0] == "DEER"
 

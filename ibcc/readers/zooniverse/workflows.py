@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ibcc.data.sightings import without_vowels
 from ibcc.data.spelling import fold
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.json_text import JSON_ERRORS
@@ -284,7 +285,7 @@ def with_vowels_back(
     """Each survey id's newest form. Older ids have no vowels, so GRFF becomes GIRAFFE if that followed it."""
     fuller = defaultdict(list)
     for choice in uses:
-        fuller[re.sub("[AEIOUY]", "", choice)].append(choice)
+        fuller[without_vowels(choice)].append(choice)
     heirs = {
         old: new[0]
         for old in sorted(uses.keys() & fuller.keys() - set(settled))

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ibcc.data.labels import Labels
 from ibcc.data.ticks import options_in
 from ibcc.kinds.base import SETTLED
 from ibcc.kinds.choice import MODELS, UNJUDGED, Choice
 from ibcc.kinds.tables import rows_of
-from ibcc.kinds.ticks import YES, Ticks
+from ibcc.kinds.ticks import YES, Ticks, is_checked, is_tick
 from ibcc.report.blocks import Column, Columns, Note, Picture, Run, Section, Table
 from ibcc.report.plots.model import plot_matrix
 from ibcc.report.sections.choice import commonest_mistakes, review_section
@@ -22,6 +21,7 @@ from ibcc.report.sections.workers import Breakdown, workers_section
 _LONE = (
     " Items with one label and no gold are left out of the rates, as that label would only confirm itself."
 )
+_RATES = {"sensitivity": Column("Ticked when present", "share"), "upheld": Column("Ticks upheld", "share")}
 
 
 def sections(result: Ticks, run: Run) -> list[Section | None]:
@@ -33,7 +33,9 @@ def sections(result: Ticks, run: Run) -> list[Section | None]:
 
     return [
         options_section(options, run),
-        workers_section(result, {}, "Counts are against the consensus." + _LONE, run, _by_option(options)),
+        workers_section(
+            result, _RATES, "Counts are against the consensus." + _LONE, run, _by_option(result.agreement)
+        ),
         confusion_section(options),
         review_section(options, run, ticked),
     ]
@@ -66,8 +68,7 @@ def options_section(options: Sequence[Choice], run: Run) -> Section:
         "found": Column("Items with it", "count"),
         "unsettled": Column("Unsettled either way", "count"),
         "ticks": Column("Ticks", "count"),
-        "sensitivity": Column("Ticked when present", "share"),
-        "upheld": Column("Ticks upheld", "share"),
+        **_RATES,
         "auc": Column("AUC on gold", "number"),
         "outcome": Column("The model"),
     }
@@ -93,34 +94,10 @@ def confusion_section(options: Sequence[Choice]) -> Section:
     )
 
 
-def _by_option(options: Sequence[Choice]) -> Breakdown:
-    def counts(option: Choice) -> pd.DataFrame:
-        labels = option.labels
-        cell = (
-            4 * labels.worker.astype(np.int64)
-            + 2 * (option.decisions == YES).to_numpy()[labels.item]
-            + is_tick(labels)
-        )
-        cells = np.bincount(cell[is_checked(option)], minlength=4 * len(labels.workers)).reshape(-1, 4)[:, 1:]
-        return pd.DataFrame(cells, labels.workers, ["false", "missed", "hits"])[cells.any(axis=1)].assign(
-            option=labels.option
-        )
-
-    rows = pd.concat(map(counts, options)).sort_values("hits", ascending=False, kind="stable")
+def _by_option(rows: pd.DataFrame) -> Breakdown:
     titles = {"hits": "Ticked when present", "missed": "Missed", "false": "Ticked when absent"}
     columns = {"option": Column("Option")} | {key: Column(title, "count") for key, title in titles.items()}
     return Breakdown("Option by option", lambda workers: rows[rows.index.isin(workers)], columns)
-
-
-def is_tick(labels: Labels) -> np.ndarray:
-    """For each label, whether the worker ticked the option."""
-    return np.asarray(labels.answers == YES)[labels.answer]
-
-
-def is_checked(fitted: Choice) -> np.ndarray:
-    """For each label, whether gold or another label bears on its item. A lone label agrees with itself."""
-    labels = fitted.labels
-    return ((np.diff(labels.by_item[0]) > 1) | (fitted.model.problem_.gold >= 0))[labels.item]
 
 
 def option_table(options: Sequence[Choice]) -> pd.DataFrame:
