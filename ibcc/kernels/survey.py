@@ -16,7 +16,7 @@ RIGHT, MISSED, LOOK_ALIKE, GUESS, QUIET, FALSE_ALARM, STOP, EXTRA = range(8)
 N_OUTCOMES = 8
 
 # A set that is this many e-folds less likely than the best is dropped.
-_NEGLIGIBLE = 12.0
+_NEGLIGIBLE = 10.0
 # Tallies leave out sets that are less likely than this.
 _LEAST_TALLIED = 1e-3
 # Besides the best set's own species, so many candidates are tried in pairs. All are tried singly.
@@ -134,7 +134,8 @@ def infer(
             for at in range(n_sets):
                 size = _gather(candidates, centre, changes[at], unnamed, scratch.members)
                 prior = _log_prior(rates, candidates, scratch.members[:size])
-                for level in range(n_levels):
+                scores[at] = -np.inf
+                for level in range(n_levels - 1, -1, -1):
                     own = prior + rates.log_level[level]
                     own += _log_chance(
                         ticks, rates, subject, size, level, top - _NEGLIGIBLE - own, scratch, tally
@@ -142,6 +143,8 @@ def infer(
                     scores[at, level] = own
                     if own > top:
                         top, best = own, at
+                    if own == -np.inf and at:
+                        break  # A rival that fails on a hard subject does worse on an easier one.
             if not moves_left or not 0 <= changes[best, 1] < n:
                 break
             centre[changes[best, 0]] ^= True
@@ -156,6 +159,8 @@ def infer(
         probability[:] = 0
         empty, named, best, chance = 0.0, 0.0, 0, 0.0
         for at in range(n_sets):
+            if not scores[at, -1] and at:
+                continue
             size, weight = _gather(candidates, centre, changes[at], unnamed, scratch.members), 0.0
             for level in range(n_levels):
                 own = scores[at, level] / total
@@ -299,8 +304,9 @@ def _chance(
             own *= rates.situation[situation, outcome]
             outcomes[at, outcome] = own * (outcome != RIGHT or ticks.is_offered[ticks.version[row], species])
             total += outcomes[at, outcome]
+        scale = 1 / total
         for outcome in range(QUIET):
-            outcomes[at, outcome] /= total
+            outcomes[at, outcome] *= scale
             if weight:
                 _add(tally, 1, worker, species, situation, outcome, weight * outcomes[at, outcome])
         is_free[at] = True

@@ -49,7 +49,7 @@ _LEVELS = np.array([0.25, 1.0, 4.0])
 _WORKER_PRIOR, _SHARED_PRIOR = 1.0, 10.0
 # Beyond this many classifications, the shared rates are first learnt on a sample.
 _SAMPLE = 300_000
-_MOST_PASSES, _PASSES_AFTER_SAMPLE = 40, 3
+_MOST_PASSES, _PASSES_AFTER_SAMPLE = 40, 2
 _FOLDS = 10
 # EM stops when the probabilities change by less than this on average.
 _TOLERANCE = 1e-4
