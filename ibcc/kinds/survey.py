@@ -16,7 +16,7 @@ from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
 from ibcc.data.sightings import NO_ANIMAL, means_empty, sightings_in, sightings_label
 from ibcc.data.tables import to_polars
-from ibcc.data.ticks import options_in, ticked
+from ibcc.data.ticks import options_in, options_of, ticked
 from ibcc.errors import listing, notify
 from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
 from ibcc.kinds.choice import DISPUTE, DISPUTED, OVERRULED, UNCERTAIN, lone_sentence
@@ -77,6 +77,12 @@ class Survey(QuestionModel):
         labels = _relabelled(question.labels, lambda label: sightings_label(options_in(label)))
         return replace(question, labels=labels, kind="survey")
 
+    @staticmethod
+    def to_ticks(question: Question) -> Question:
+        """The choices of a survey without their follow-ups."""
+        labels = _relabelled(question.labels, lambda label: ticked(sightings_in(label)))
+        return replace(question, labels=labels, kind="ticks")
+
     @property
     def _is_by_species(self) -> bool:
         names = [one.name for one in fields(ModelSettings) if one.name not in _OWN_SETTINGS]
@@ -88,11 +94,9 @@ class Survey(QuestionModel):
         )
 
     def _as_ticks(self) -> Ticks:
-        def is_kept(choice: str) -> bool:
-            return not means_empty(choice) or choice in self.question.form.get("chosen", ())
-
-        labels = _relabelled(self.labels, lambda label: ticked(filter(is_kept, sightings_in(label))))
-        return Ticks(replace(self.question, labels=labels, kind="ticks"), self.context)
+        question = self.to_ticks(self.question)
+        species = [name for name in options_of(question.labels) if not means_empty(name)]
+        return Ticks(replace(question, form={"chosen": species, **question.form}), self.context)
 
     def _with_gold(self) -> Labels:
         """The labels with the gold of every source. A file may name a species by its id or its wording."""
