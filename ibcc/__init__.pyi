@@ -15,6 +15,7 @@ from .data.simulate import Simulation as Simulation
 from .data.simulate import WorkerType as WorkerType
 from .data.simulate import simulate as simulate
 from .data.simulate import supernova_search as supernova_search
+from .data.simulate_survey import simulate_survey as simulate_survey
 from .data.simulate_tree import simulate_tree as simulate_tree
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
