@@ -114,7 +114,7 @@ class Results:
         for name, result in by_folder.items():
             write_question(result, folder / name, replace(run, in_project=bool(name)))
         if len(self.folders) > 1:
-            write_index(by_folder, folder, run, self.failures, self.tree)
+            write_index(by_folder, folder, run, self.failures, self.tree, self.subjects)
 
     def require_some(self) -> Self:
         """Raise if every task failed, and otherwise give notice of any that did."""

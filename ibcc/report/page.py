@@ -82,7 +82,9 @@ def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
     if run.compared:
         # A comparison writes no results of its own for the page to refer to.
         files |= {
-            name: table for name, table in result.tables() if name in ("workers", "confusion", "review")
+            name: table
+            for name, table in result.tables()
+            if name in ("workers", "confusion", "review", "agreement")
         }
     else:
         _save_figures(_part(result).figures(result), folder)
@@ -103,6 +105,7 @@ def write_index(
     run: Run,
     failures: Mapping[Any, str],
     tree: Tree,
+    subjects: pd.DataFrame,
 ) -> None:
     """The page of a whole project, from each task's result by its subfolder and the reason for each that failed."""
     first, *others = results.values()
@@ -112,12 +115,15 @@ def write_index(
     for name, result in results.items():
         own = [each for each in result.notices if each not in shared]
         by_task += [Link(_title(result), name), Findings(result.summary()), Warnings(own)]
-    note = Note(f"{run.file('subjects')} has a row for each subject, with every task's result.")
-    overview = [_task_table(results), note, Warnings([*unfitted, *shared])]
+    note = Note(
+        f"These are counts of subjects. {run.file('subjects')} has a row for each, with every task's result."
+    )
+    overview = [_task_table(results, subjects), note, Warnings([*unfitted, *shared])]
+    overview += _next_steps(list(results.values()), run)
     sections = [
         Section("tasks", "Tasks", overview),
         tree_section(tree, {result.question.key: result for result in results.values()}),
-        Section("findings", "Findings", [*by_task, *_next_steps(list(results.values()), run)]),
+        Section("findings", "Findings", by_task),
         _record(first.labels, None, run),
     ]
     _page("Crowd label report: all tasks", first.labels, sections, run).write(folder / PAGE)
@@ -191,17 +197,16 @@ def _sizes(labels: Labels) -> dict[str, str]:
     return {caption: f"{size:,}" for caption, size in sizes.items()}
 
 
-def _task_table(results: Mapping[str, QuestionModel]) -> Table:
-    rows = [
-        {"task": _title(result), "kind": result.question.kind, "labels": len(result.labels)}
-        | result.items()["status"].value_counts().to_dict()
-        for result in results.values()
-    ]
-    frame = pd.DataFrame(rows)
-    counted = [name for name in ("labels", "settled", "open", "gold", "not applicable") if frame[name].any()]
-    columns = {"task": Column("Task"), "kind": Column("Kind")} | {
-        name: Column(name.capitalize(), "count") for name in counted
-    }
+def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) -> Table:
+    """The subjects of each status, task by task."""
+    counts = pd.DataFrame(
+        [subjects[f"{result.question.key}_status"].value_counts(sort=False) for result in results.values()]
+    )
+    frame = counts.assign(
+        task=list(map(_title, results.values())), kind=[each.question.kind for each in results.values()]
+    )
+    columns = {"task": Column("Task"), "kind": Column("Kind")}
+    columns |= {status: Column(status.capitalize(), "count") for status in counts if counts[status].any()}
     return replace(Table.of("Tasks", frame, columns), folders=list(results))
 
 
