@@ -174,15 +174,14 @@ def compare(
         Skip report.html.
     """
     from ibcc.kinds.base import rows_sentence
-    from ibcc.kinds.scoring import WholeComparison
 
     project = ibcc.Project(**given(settings, reader), report=not no_report, seed=seed, n_jobs=jobs)
     project.check_folder(out, [*labels, gold, scores], ["metrics"])
     options = {"positive": positive, "scores": scores, "join": join, "fuse": fuse, "folds": folds}
     comparison = project.read(labels, gold).compare(split_list(methods), **options)
-    if isinstance(comparison, WholeComparison):
-        written = project.write(out, "compare", {"metrics": comparison.metrics})
-        show_table(comparison.metrics.reset_index("task")[["task", "n_gold", "accuracy", "accuracy_vs_vote"]])
+    if not isinstance(comparison, ibcc.Comparison):
+        written = project.write(out, "compare", comparison.files())
+        show_table(comparison.metrics.filter(regex="(?<!_low)(?<!_high)$"))
         tell(comparison.verdict)
         return list_files(out, written)
     written = project.save_comparison(comparison, out, console.arguments())

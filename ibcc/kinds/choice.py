@@ -161,16 +161,18 @@ class Choice(QuestionModel):
         labels, problem = self.labels, self.model.problem_
         meaning = problem.answer_class[match(labels.answers, problem.labels.answers, ignore_case=True)]
         rows = match(labels.items, self.proba.index)
-        agrees = meaning[labels.answer] == self.chosen[rows][labels.item]
+        # Voting and its like pay no heed to gold, but a subject whose class is known is published as that.
+        chosen = np.where(self.is_gold, problem.gold, self.chosen) if self.is_gold.any() else self.chosen
+        agrees = meaning[labels.answer] == chosen[rows][labels.item]
         n, n_agreeing = np.zeros((2, len(self.proba)), np.int64)
         n[rows], n_agreeing[rows] = np.diff(labels.by_item[0]), np.bincount(labels.item, agrees)
         # Where only one answer occurs its probability is 1, so it takes a second label to settle an item.
         is_sure = (self.chance >= SETTLED) & (self.method in MODELS) & ((n > 1) | (self.proba.shape[1] > 1))
         status = np.where(self.is_gold, 2, ~is_sure)
         columns = {
-            "result": self.decisions.array,
+            "result": self.proba.columns[chosen].astype(self.decisions.dtype).array,
             "status": pd.Categorical.from_codes(status, dtype=STATUS),
-            "p": self.chance,
+            "p": np.where(self.is_gold, 1.0, self.chance),
             "n": n,
             "votes": n_agreeing / np.where(n, n, np.nan),
         }

@@ -139,8 +139,8 @@ class Settings(ModelSettings, OutputSettings):
     "For marks: a folder of the subjects' pictures, over which the report draws them."
     coco: bool = False
     "For marks: also write the boxes and outlines that were found as marks.coco.json, for training a detector."
-    pool_frames: bool = False
-    "For marks: a subject's frames show the same objects, so marks on different frames can be of one."
+    pool_frames: bool | None = None
+    "For marks: whether a subject's frames show the same objects. By default the marks decide."
     report: bool = True
     "Write report.html, which takes most of the time on small data."
 

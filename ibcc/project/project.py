@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
     from ibcc.kinds.scoring import WholeComparison
+    from ibcc.marks.comparison import MarksComparison
     from ibcc.report.blocks import Run
 
 
@@ -237,15 +238,32 @@ class Project:
         models = [getattr(result, "options", [result])[0] for result in self.results_.values()]
         return next(result.model for result in models if isinstance(result, Choice))
 
-    def compare(self, methods: Any = None, **options: Any) -> "Comparison | WholeComparison":
-        """Score methods on the gold. The arguments are those of `ibcc.compare`. A survey or tree is scored whole."""
+    def compare(
+        self, methods: Any = None, **options: Any
+    ) -> "Comparison | WholeComparison | MarksComparison":
+        """Score methods on the gold. The arguments are those of `ibcc.compare`.
+
+        A survey or a tree is scored whole, and marks are scored if theirs is the only task or the only gold.
+        """
         from ibcc.evaluation.compare import compare
         from ibcc.kinds.scoring import compare_whole
 
-        if tasks := self._whole():
+        held = self._held()
+        first, *others = [
+            key for key, task in held.items() if task.gold or task.labels.gold is not None
+        ] or held
+        of_marks = not others and held[first].question.kind == "marks"
+        if (tasks := self._whole()) or of_marks:
+            options |= {"methods": methods if of_marks else None}
             if given := [name for name, value in options.items() if value is not None and value is not False]:
-                raise InputError(f"--{given[0]} is for one question. Choose one with --task or --option.")
-            return compare_whole(tasks, methods)
+                raise InputError(
+                    f"--{given[0]} is for one question of choices. Choose one with --task or --option."
+                )
+            if not of_marks:
+                return compare_whole(tasks, methods)
+            from ibcc.marks.comparison import compare_marks
+
+            return compare_marks(self.models_[first])
         labels, settings = self.one_question(), self.settings
         shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
         return compare(labels, None, methods, **(shared | options))
@@ -391,6 +409,8 @@ class Project:
 
         target = Folder(folder)
         run = replace(self._run(target, command), compared=True)
+        if any("+scores" in row for row in comparison.scores):
+            run = replace(run, labels=())
         with target.writing("compare", self.settings.anonymise, self._inputs) as scratch:
             write_comparison(comparison, scratch, run)
             if self.settings.report:

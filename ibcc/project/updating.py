@@ -21,6 +21,7 @@ from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.kinds.base import Gold, Update, model_of
 from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact, redact_command, renamed
 from ibcc.project.task import FITTING, READING, WITHHELD, Key, Task, among, anonymised, as_words, checked
+from ibcc.readers.marks import mark_columns
 from ibcc.readers.options import FOR_GOLD, texts
 from ibcc.readers.reading import read_project, read_table
 
@@ -400,12 +401,17 @@ def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:
     if isinstance(source, pd.Series | Mapping):
         return {}
     table = read_table(source)
+    drawn = [key for key, task in tasks.items() if task.question.kind == "marks"]
     if "task" in table.columns:
-        parts = {str(key): rows.drop("task") for (key,), rows in table.drop_nulls("task").group_by("task")}
+        parts: dict[Key, Any] = {
+            str(key): rows.drop("task") for (key,), rows in table.drop_nulls("task").group_by("task")
+        }
         if unknown := parts.keys() - tasks.keys():
             raise InputError(
                 f"The gold is for {listing(sorted(unknown))}, and the tasks are {listing(tasks)}."
             )
+    elif len(drawn) == 1 and (mark_columns(table.columns) or "count" in table.columns):
+        parts = {drawn[0]: table}
     else:
         named = [key for key in table.columns[1:] if key in tasks]
         parts = {key: table.select(item=pl.first(), truth=key) for key in named}

@@ -3,7 +3,7 @@
 import csv
 import json
 import shutil
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -169,33 +169,49 @@ def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
     assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
 
 
-def plain_count(path):
+def plain_count(path, workflow):
     """By task and subject, each volunteer's first answer, read with csv and json alone."""
     csv.field_size_limit(1 << 30)
     with path.open(newline="", encoding="utf-8") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: row["created_at"])
     said = defaultdict(lambda: defaultdict(dict))
     for row in rows:
-        if row["gold_standard"].lower() == "true":
-            continue
-        subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
-        for annotation in json.loads(row["annotations"]):
-            if annotation.get("value") is not None:
-                said[annotation["task"]][int(subject)].setdefault(row["user_name"], annotation["value"])
+        if row["gold_standard"].lower() != "true" and workflow in (None, row["workflow_id"]):
+            subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
+            volunteer = row.get("user_name") or row["user_id"] or row["user_ip"]
+            for annotation in json.loads(row["annotations"]):
+                if annotation.get("value") is not None:
+                    said[annotation["task"]][subject].setdefault(volunteer, annotation["value"])
     return said
+
+
+def spelt(answer):
+    """An answer of any kind, in the form of a result."""
+    if not isinstance(answer, list):
+        return {str(answer).strip()}
+    return {each["choice"] if isinstance(each, dict) else each.strip() for each in answer}
 
 
 @pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "kenya", "michigan", "nepal_2015", "small"])
 def test_the_votes_of_a_real_export_equal_a_plain_count(data_dir, name):
-    path = data_dir / f"exports/zooniverse_{name}.csv"
-    project, said = Project(report=False).fit(path), plain_count(path)
+    path, workflow = data_dir / f"exports/zooniverse_{name}.csv", "2030" if name == "kenya" else None
+    project, said = Project(report=False, workflow=workflow).fit(path), plain_count(path, workflow)
     assert not project.failures_
     for key, question in project.questions_.items():
-        if question.kind == "choice" and key in said:
-            for subject, row in project.subjects_.dropna(subset=key).iterrows():
-                votes = Counter(str(answer).strip() for answer in said[key][int(subject)].values())
-                assert row[f"{key}_n"] == votes.total()
-                assert row[f"{key}_votes"] == pytest.approx(votes[str(row[key])] / votes.total())
+        if name == "kenya" and key != "T3":
+            continue  # Its other tasks asked other things in other versions.
+        columns = project.subjects_.loc[list(said[key]), [key, f"{key}_n", f"{key}_votes"]]
+        for subject, result, n, share in columns.itertuples():
+            answers = said[key][subject].values()
+            assert n == len(answers), (key, subject)
+            if question.kind != "marks" and not pd.isna(result):
+                expected = (
+                    {str(result)} if question.kind == "choice" else set(result.split("; ")) - {"(nothing)"}
+                )
+                assert share == pytest.approx(sum(spelt(each) == expected for each in answers) / n), (
+                    key,
+                    subject,
+                )
 
 
 @pytest.fixture(params=["format1"])
@@ -241,3 +257,9 @@ def test_groups_outlast_updates_and_pseudonyms(export, run, anonymous):
     assert (b"person-" in Path("out/T1/model.ibcc").read_bytes()) != bool(anonymous)
     run("update out --forget groups --no-report")
     assert Project.load("out").questions_["T1"].labels.worker_groups is None
+
+
+def test_a_subject_with_gold_is_published_as_its_gold_by_any_method(export):
+    subjects = Project(task="T0", method="vote").fit("all.csv", {0: "Yes"}).subjects_
+    assert subjects.loc["0", ["T0", "T0_status", "T0_p"]].tolist() == ["Yes", "gold", 1]
+    assert subjects.loc["0", "T0_votes"] < 0.5
