@@ -298,7 +298,7 @@ def _with_labels(
             old = old.take(old.item < 0)
         elif set(filters) - {"repeats"} and key in held:
             old = without_rows_of(old, held[key].labels)
-        if len(old) and set(filters) - {"repeats", "map"}:
+        if len(old) and set(filters) - {"repeats", *["map"] * (task.question.kind == "choice")}:
             notify(
                 f"{len(old):,} earlier labels are not in this file, so the changed options do not apply to them."
             )
@@ -368,7 +368,12 @@ def _under_pseudonyms(
 
     Where those cannot be found, all workers count as new or, if they are `required`, it is an error.
     """
-    pairs = [(task.labels, held[task.question.key].labels) for task in tasks if task.question.key in held]
+    pairs = []
+    for task in (task for task in tasks if task.question.key in held):
+        newer = held[task.question.key]
+        if (task.question.kind, newer.kind) == ("ticks", "survey"):  # Format 1 kept a survey as ticks.
+            newer = model_of("survey").to_ticks(newer)  # type: ignore[attr-defined]
+        pairs.append((task.labels, newer.labels))
     known = recognise(pairs) if pairs else None
     if known is None and required:
         raise InputError(f"{_UNLINKED}. Run `ibcc fit` on all the labels.")

@@ -189,7 +189,8 @@ def spelt(answer):
     """An answer of any kind, in the form of a result."""
     if not isinstance(answer, list):
         return {str(answer).strip()}
-    return {each["choice"] if isinstance(each, dict) else each.strip() for each in answer}
+    names = {each["choice"] if isinstance(each, dict) else each.strip() for each in answer}
+    return names - {"NTHNGHR", "NOTHINGHERE"}
 
 
 @pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "kenya", "michigan", "nepal_2015", "small"])
