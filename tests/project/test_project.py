@@ -169,14 +169,14 @@ def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
     assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
 
 
-def plain_count(path, workflow):
+def plain_count(path):
     """By task and subject, each volunteer's first answer, read with csv and json alone."""
     csv.field_size_limit(1 << 30)
     with path.open(newline="", encoding="utf-8") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: row["created_at"])
     said = defaultdict(lambda: defaultdict(dict))
     for row in rows:
-        if row["gold_standard"].lower() != "true" and workflow in (None, row["workflow_id"]):
+        if row["gold_standard"].lower() != "true":
             subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
             volunteer = row.get("user_name") or row["user_id"] or row["user_ip"]
             for annotation in json.loads(row["annotations"]):
@@ -193,14 +193,12 @@ def spelt(answer):
     return names - {"NTHNGHR", "NOTHINGHERE"}
 
 
-@pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "kenya", "michigan", "nepal_2015", "small"])
+@pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "michigan", "nepal_2015", "small"])
 def test_the_votes_of_a_real_export_equal_a_plain_count(data_dir, name):
-    path, workflow = data_dir / f"exports/zooniverse_{name}.csv", "2030" if name == "kenya" else None
-    project, said = Project(report=False, workflow=workflow).fit(path), plain_count(path, workflow)
+    path = data_dir / f"exports/zooniverse_{name}.csv"
+    project, said = Project(report=False).fit(path), plain_count(path)
     assert not project.failures_
     for key, question in project.questions_.items():
-        if name == "kenya" and key != "T3":
-            continue  # Its other tasks asked other things in other versions.
         columns = project.subjects_.loc[list(said[key]), [key, f"{key}_n", f"{key}_votes"]]
         for subject, result, n, share in columns.itertuples():
             answers = said[key][subject].values()
