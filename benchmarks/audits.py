@@ -22,7 +22,7 @@ from scipy.stats import binom
 import ibcc
 from benchmarks.harness import print_table
 from ibcc import datasets
-from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
 from ibcc.data.problem import Problem
 from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit
 from ibcc.metrics.intervals import wilson
@@ -140,6 +140,11 @@ def one_class(case: Case, rng: np.random.Generator) -> np.ndarray:
     return members[: min(40, len(members) // 2)]
 
 
+def mistakes(case: Case, rng: np.random.Generator) -> np.ndarray:
+    wrong = rng.permutation(np.flatnonzero(case.proba.argmax(axis=1) != case.truth))
+    return wrong[: min(40, 1 + len(wrong) // 2)]
+
+
 def a_tenth(case: Case, rng: np.random.Generator) -> np.ndarray:
     return rng.choice(len(case.items), len(case.items) // 10, replace=False)
 
@@ -153,6 +158,7 @@ WAYS: dict[str, tuple[Picker, int]] = {
     "equal numbers, as training": (equal_numbers, TRAINING),
     "one class 5 to 1": (favouring_a_class, BY_CLASS),
     "one class only": (one_class, BY_CLASS),
+    "the crowd's mistakes": (mistakes, MISTAKES),
 }
 
 

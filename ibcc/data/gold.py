@@ -12,8 +12,8 @@ from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing, notify
 
 # The values of `gold_sample`, and their codes. The last is given only to the rows of an audit sheet.
-ORIGINS = ("random", "by-votes", "by-class", "training", "audit")
-UNDECLARED, RANDOM, BY_VOTES, BY_CLASS, TRAINING, AUDIT = range(-1, len(ORIGINS))
+ORIGINS = ("random", "by-votes", "by-class", "training", "mistakes", "audit")
+UNDECLARED, RANDOM, BY_VOTES, BY_CLASS, TRAINING, MISTAKES, AUDIT = range(-1, len(ORIGINS))
 ORIGIN, KEY = "gold_sample", "audit_key"
 # Gold without keys is taken for an audit sheet if this share of its new items were drawn for one.
 _SHARE_ON_SHEET = 0.9
@@ -71,6 +71,15 @@ def origin_codes(names: Any) -> np.ndarray:
 def origin_names(codes: np.ndarray) -> np.ndarray:
     """The reverse of `origin_codes`, with None for a blank."""
     return np.array([*ORIGINS, None], object)[codes]
+
+
+def with_origins(gold: pd.Series | None, origins: pd.Series | None) -> Any:
+    """The gold as a frame with `gold_sample`, if any origins are known."""
+    if gold is None or origins is None:
+        return gold
+    origins = origins[~origins.index.duplicated()]
+    names = np.append(origins.to_numpy(object), [None])[match(gold.index, origins.index)]
+    return gold.rename("truth").rename_axis("item").to_frame().assign(**{ORIGIN: names})
 
 
 def training_items(labels: Labels) -> np.ndarray:

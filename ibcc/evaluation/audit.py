@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
+from ibcc.errors import listing
+from ibcc.evaluation.holdout import Holdout
 from ibcc.metrics.audits import audited_count
 from ibcc.metrics.intervals import Estimate
 from ibcc.models.base import Aggregator
@@ -19,6 +21,7 @@ _PICKED = {
     BY_VOTES: "picked by their votes",
     BY_CLASS: "picked by class",
     TRAINING: "training subjects",
+    MISTAKES: "picked because the crowd got them wrong",
     AUDIT: "audited",
 }
 _MOST_NAMED = 4
@@ -36,12 +39,19 @@ class Round(NamedTuple):
     @classmethod
     def of(cls, census: Census, n: int, seed: int | None = 0) -> "Round":
         record = census.draw(n, seed)
-        sizes = census.mass @ census.expected
+        sizes = census.counts()["estimate"].to_numpy()
         rarest = int(np.where(sizes >= 1, sizes, np.inf).argmin())
+        names = listing(census.classes, 12)
+        answer = (
+            f"one of {names}"
+            if census.exclusive
+            else f"all that apply of {names}, with ; between, or `nothing`"
+        )
         summary = (
             f"Checking {count(int(record['drawn'].sum()), 'item')} should give the number of "
             f"{quoted(census.classes[rarest])}, now put at {sizes[rarest]:,.0f}, a 95% interval about "
-            f"{count(round(census.forecast(record, rarest)), 'item')} wide."
+            f"{count(round(census.forecast(record, rarest)), 'item')} wide. Fill in `truth` from the top, "
+            f"with {answer}."
         )
         return cls(census.sheet(record, seed), record, summary)
 
@@ -74,8 +84,7 @@ def candidates(census: Census, scores: np.ndarray, code: int) -> pd.DataFrame:
 
     `scores` (items,) order the list. Gold counts as known, and training subjects have no rank.
     """
-    rows, truth = np.flatnonzero(census.mass), census.truth(code)
-    real = np.where(np.isnan(truth), census.expected[:, code] * census.mass, truth)
+    rows, truth, real = np.flatnonzero(census.mass), census.truth(code), census.real(code)
     rows = rows[
         np.argsort(-np.where(np.isnan(truth), scores * census.mass, 3 * truth - 1)[rows], kind="stable")
     ]
@@ -85,11 +94,18 @@ def candidates(census: Census, scores: np.ndarray, code: int) -> pd.DataFrame:
     return table.set_axis(census.items.rename("item"))
 
 
-def settled_error(census: Census, proba: np.ndarray, settled: float) -> Estimate | None:
-    """The share of wrong labels among items that reach this probability, or None if no sampled item does.
+def settled_error(model: Aggregator, census: Census, settled: float, seed: int | None = 0) -> Estimate | None:
+    """The share of wrong labels among the items that reach this probability, or None if no sampled item does.
 
-    `proba` (items, classes) must give each gold item a probability that its own gold did not inform.
+    Each gold item is judged by the probabilities that it gets when its own gold is held out.
     """
+    if np.count_nonzero(census.is_sampled) < 2:
+        return None
+    holdout, proba = (
+        Holdout(census.set_apart(model.problem_), model, seed=seed),
+        model.proba_.to_numpy(copy=True),
+    )
+    proba[holdout.items] = holdout.of_fitted(model)
     top, truth = proba.max(axis=1), np.full(len(proba), np.nan)
     truth[census.checked] = ~census.answers[
         np.arange(len(census.checked)), proba[census.checked].argmax(axis=1)
@@ -102,7 +118,7 @@ def settled_error(census: Census, proba: np.ndarray, settled: float) -> Estimate
     return Estimate(*(float(each / census.mass[rows].sum()) for each in wrong))
 
 
-def origin_sentences(census: Census) -> list[str]:
+def _origin_sentences(census: Census) -> list[str]:
     """What kinds of gold there are, what was assumed, and what is left out of the counts."""
     sentences = []
     if census.assumed != UNDECLARED:
@@ -128,9 +144,7 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
         + (f", 95% interval {row.low:,.0f} to {row.high:,.0f})" if is_checked else ")")
         for name, row in zip(shown.index, shown.itertuples(), strict=True)
     )
-    rest = f", and {count(len(table) - len(shown), 'rarer class', 'rarer classes')}" * (
-        len(table) > len(shown)
-    )
+    rest = f", and {count(len(table) - len(shown), 'rarer one')}" * (len(table) > len(shown))
     sentences = [f"Among {count(round(census.mass.sum()), 'item')} there are an estimated {figures}{rest}."]
     if not is_checked:
         sentences.append(
@@ -142,4 +156,4 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
             f"The intervals assume that the {count(n_late, 'item')} added since the last audit are like the "
             "others. Another audit would check that."
         )
-    return sentences
+    return [*_origin_sentences(census), *sentences]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
 from ibcc.errors import InputError, listing
 from ibcc.evaluation.holdout import Holdout
 from ibcc.fusion.outside import positive_code
@@ -80,7 +80,7 @@ def choose_cut(
     census, name = Census.of(model), problem.classes.tolist()[code]
     scores, judged = proba[:, code].copy(), known
     if len(known):
-        holdout = Holdout(problem, model, folds, seed)
+        holdout = Holdout(census.set_apart(problem), model, folds, seed)
         judged = holdout.items
         scores[judged] = holdout.of_fitted(model)[:, code]
     on_gold, cut = (scores[judged], problem.gold[judged] == code), None
@@ -120,7 +120,7 @@ def _gold_is_enough(rule: CutRule, census: Census, judged: np.ndarray, is_positi
     origins = census.origins[judged]
     if rule.precision is None and rule.costs is None:
         # Rates within each class do not depend on how many of each class were picked.
-        return not np.isin(origins, (AUDIT, BY_VOTES)).any()
+        return not np.isin(origins, (AUDIT, BY_VOTES, MISTAKES)).any()
     return bool(np.isin(origins, (RANDOM, UNDECLARED)).all() and is_positive.sum() >= _PLENTY_OF_POSITIVES)
 
 
@@ -133,12 +133,13 @@ def _for_population(rule: CutRule, census: Census, scores: np.ndarray, code: int
     curve = Curve(np.r_[np.inf, -cuts], np.r_[0, hits.cumsum()], np.r_[0, misses.cumsum()])
     value = rule.choose(curve)
     # Gold that was picked by its class says nothing of how many false alarms lie among the other items.
-    telling = census.is_checked & ~np.isin(census.origins, (BY_CLASS, TRAINING))
+    telling = census.is_checked & ~np.isin(census.origins, (BY_CLASS, TRAINING, MISTAKES))
     remedy = "Have items checked with `ibcc audit`, or give the cut as a probability, such as 0.9."
     if not telling.any():
+        verb = "is" if census.assumed == UNDECLARED else "seems, as --gold-sample does not say, to be"
         raise InputError(
-            f"Gold that was planted, or picked by its class, cannot tell which cut gives {rule} among all "
-            f"items, as it does not show how common the class is. {remedy}"
+            f"The gold cannot tell which cut gives {rule} among all items. It {verb} planted or picked by "
+            f"class, so it does not show how common the class is. {remedy}"
         )
     if rule.precision is not None:
         if value == np.inf:

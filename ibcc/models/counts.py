@@ -1,6 +1,7 @@
 """A fitted question's items as a population: how many are of each class, and which ones to check next."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +11,7 @@ import pandas as pd
 
 from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys
 from ibcc.data.ids import encode, match
+from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit, expected_width
 from ibcc.metrics.intervals import Estimate
@@ -52,12 +54,12 @@ class Census:
         if getattr(model, "cluster_", None):
             raise InputError("Counts and audits need a model that was fitted on one machine.")
         if not problem.has_gold:
-            proba = expected = _as_shares(model.proba_)
+            proba = expected = _as_shares(model)
         else:
             unaided, correction = getattr(model, "unaided_", None), getattr(model, "correction_", None)
             design = Design(lay_out(problem, None), problem.answer_class, make_prior(None, None, problem))
             if unaided is None or correction is None:
-                proba = _as_shares(_without_gold(model).proba_)
+                proba = _as_shares(_without_gold(model))
                 correction = learn_correction(problem, design, proba)
             else:
                 proba, design = unaided.proba, replace(design, worker_weight=unaided.posterior.worker_weight)
@@ -76,6 +78,19 @@ class Census:
             weight=problem.item_weight,
             fields=problem.labels.item_fields,
         )
+
+    @classmethod
+    def of_options(cls, options: Mapping[Any, "Census"], yes: Any) -> "Census":
+        """The census of options of which several may apply, from that of the class `yes` of each."""
+        columns = {
+            name: np.column_stack(
+                [getattr(each, name)[:, each.classes.get_loc(yes)] for each in options.values()]
+            )
+            for name in ("proba", "expected", "answers")
+        }
+        # Gold is a random sample only if it looks like one for every option.
+        sceptic = max(options.values(), key=lambda each: each.assumed)
+        return replace(sceptic, classes=pd.Index(options), exclusive=False, **columns)
 
     @cached_property
     def mass(self) -> np.ndarray:
@@ -111,11 +126,24 @@ class Census:
             chances += audit_chances(self._priority, len(answered))
         return chances
 
+    def set_apart(self, problem: Problem) -> Problem:
+        """The problem with any gold that was taken for training declared so, which keeps it out of scores."""
+        return problem.assuming(TRAINING) if self.assumed == TRAINING else problem
+
     def truth(self, code: int) -> np.ndarray:
         """(items,): 1 or 0 for whether a checked item is of this class, and NaN for the others."""
         truth = np.full(len(self.items), np.nan)
         truth[self.checked] = self.answers[:, code]
         return truth
+
+    def real(self, code: int) -> np.ndarray:
+        """(items,): how much of a member of the class each is expected to be. They add up to its count."""
+        rows, truth, open_mass = np.flatnonzero(self.mass), self.truth(code), self.mass * ~self.is_checked
+        expected, known = self.expected[:, code] * open_mass, np.nan_to_num(truth) * self.mass
+        surplus = self._count(code, rows, truth).value - known.sum() - expected.sum()
+        # Members that only the checks reveal may be anywhere, and false alarms are where members were expected.
+        room = open_mass - expected if surplus > 0 else expected
+        return known + expected + surplus * room / max(room.sum(), 1e-300)
 
     def count_unchecked(self, code: int, among: np.ndarray) -> Estimate:
         """How many of the items under a mask are of a class, leaving out those with gold."""
@@ -128,19 +156,24 @@ class Census:
         The columns are `estimate`, `low` and `high` in items, the same three as shares, and `n_checked`: the
         sampled items of the class.
         """
+        from scipy import sparse
+
         codes, values = self._groups(by)
         rows = np.flatnonzero(self.mass)
         if not len(rows):
             raise InputError("Every item is a training subject, so there is nothing to count.")
-        rows = rows[np.argsort(codes[rows], kind="stable")]
-        present, starts = np.unique(codes[rows], return_index=True)
-        groups, totals = np.split(rows, starts[1:]), np.add.reduceat(self.mass[rows], starts)[:, None]
-        figures = np.empty((4, len(groups), len(self.classes)))
-        for code in range(len(self.classes)):
+        present, place = np.unique(codes[rows], return_inverse=True)
+        member = sparse.csr_array((np.ones(len(rows)), (place, rows)), (len(present), len(self.items)))
+        totals, of_checked = (member @ self.mass)[:, None], member[:, self.checked]
+        estimate = member.multiply(self.mass * ~self.is_checked) @ self.expected + of_checked @ self.answers
+        n_checked = of_checked @ (self.answers & self.is_sampled[self.checked, None])
+        low, high = np.full((2, *estimate.shape), np.nan)
+        has_interval = (member @ self.is_sampled > 0) | (member @ ~self.is_checked == 0)
+        for code in range(len(self.classes) * has_interval.any()):
             truth = self.truth(code)
-            figures[:3, :, code] = np.transpose([self._count(code, group, truth) for group in groups])
-            figures[3, :, code] = np.add.reduceat((self.is_sampled & (truth == 1))[rows].astype(int), starts)
-        estimate, low, high, n_checked = figures
+            for at in np.flatnonzero(has_interval):
+                group = member.indices[member.indptr[at] : member.indptr[at + 1]]
+                estimate[at, code], low[at, code], high[at, code] = self._count(code, group, truth)
         if self.exclusive:
             estimate = estimate * totals / estimate.sum(axis=1, keepdims=True)
         in_items = {
@@ -213,12 +246,10 @@ class Census:
             return np.zeros(len(self.items), np.intp), pd.Index([None])
         fields = self._fields_of(self.items)
         if by not in fields:
-            there = (
-                f"There are {listing(fields.columns, 20)}."
-                if len(fields.columns)
-                else "The labels have none."
+            raise InputError(
+                f"There is no item field {by!r} to count by. Give the labels again with it, or choose among "
+                f"those that were read: {listing(fields.columns, 20) or 'none'}."
             )
-            raise InputError(f"There is no item field {by!r} to count by. {there}")
         codes, values = encode(fields[by])
         return np.where(codes < 0, len(values), codes), values.astype(object).append(pd.Index([None]))
 
@@ -228,7 +259,11 @@ def _without_gold(model: Aggregator) -> Aggregator:
         return type(model)(**model.get_params()).fit_problem(model.problem_.without_gold())
 
 
-def _as_shares(scores: Any) -> np.ndarray:
+def _as_shares(model: Aggregator) -> np.ndarray:
     """Probabilities as they are, and a method's scores scaled to sum to 1 on each item."""
-    values = scores.to_numpy().clip(1e-300)
-    return values / values.sum(axis=1, keepdims=True)
+    scores = model.proba_.to_numpy()
+    return (
+        scores
+        if model.gives_probabilities
+        else (scores + 1e-12) / (scores + 1e-12).sum(axis=1, keepdims=True)
+    )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import ORIGINS, fold_gold, locate_gold, origin_codes
+from ibcc.data.gold import MISTAKES, ORIGINS, fold_gold, locate_gold, origin_codes
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_labels
@@ -117,8 +117,8 @@ class IBCC(Inspection, Aggregator):
     classes, abstain, answer_map
         What the classes are and what the answers mean; see `Aggregator`.
     gold_sample
-        How the gold was picked: "random", "by-votes", "by-class" or "training". A `gold_sample` column in the
-        gold, or an audit sheet, outranks it. If it is None, the origins are weighed by the evidence.
+        How the gold was picked: "random", "by-votes", "by-class", "training" or "mistakes". A `gold_sample`
+        column in the gold, or an audit sheet, outranks it. If it is None, the evidence decides.
     groups
         Workers who are not independent, such as {"machines": ["m1", "m2"]}. "auto" and "dynamic" also find
         those who copy each other. `groups_` says what each counts for.
@@ -403,6 +403,11 @@ class IBCC(Inspection, Aggregator):
             gold = LocalBlocks(blocks.gold_items(), blocks.pairs, design.n_classes)
             on_gold = unaided.posterior.predict(replace(design, blocks=gold).without_gold())
         correction = learn_correction(problem, design, unaided.proba, on_gold, groups)
+        if correction.assumed == MISTAKES:
+            notify(
+                "The crowd is wrong on so much of the gold that it was taken for a list of corrections, which "
+                "changes no other item. If it is a fair sample, say so with --gold-sample (gold_sample= in Python)."
+            )
         proba = hold_gold(correction.apply(unaided.proba, design), blocks)
         # The workers' matrices are those of a fit that knows the gold.
         start = unaided.posterior

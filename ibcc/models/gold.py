@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import BY_CLASS, BY_VOTES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.gold import BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
 from ibcc.data.problem import Problem
 from ibcc.kernels.blocks import Block, Blocks, LocalBlocks
 from ibcc.kernels.checks import item_sums
@@ -34,6 +34,10 @@ _WORTH_OF_TRAINING = 100.0
 _MOST_CELLS = 200_000
 # The chance that an item's labels say nothing of it, so that only gold items are certain.
 _DOUBT = 1e-4
+# The chance of a mistake that the probabilities do not foresee.
+_UNFORESEEN = 0.05
+# The share of such gold that is mistakes, and the power of its doubt by which a mistake is picked.
+_WAYS_OF_PICKING_MISTAKES = (0.99, 0.0), (0.99, 1.0), (0.5, 1.0)
 _BY_ITS_CLASS = BY_CLASS, TRAINING
 # Fewer gold items of a class than this can be most of it by chance.
 _LEAST_PLANTED = 30
@@ -103,7 +107,7 @@ def learn_correction(
     sample = sample[is_other]
     rest = inputs.of_items(blocks, sample, np.asarray(proba[sample]))
     regression = _Regression(inputs.spreads, rows, truth, rest, n_others)
-    if (origin == UNDECLARED).any() and n_others:
+    if (origin[kept] == UNDECLARED).any() and n_others and n_classes > 1:
         assumed, point = _weigh_origins(regression, origin[kept])
         if assumed == BY_CLASS and _looks_planted(regression, origin[kept] == UNDECLARED):
             planted = learn_correction(problem.assuming(TRAINING), design, proba, on_gold, groups)
@@ -199,7 +203,7 @@ class _Regression:
         """The inputs' weights, the offsets and the mix-ups."""
         weights, offsets, mix_ups = np.split(point, np.cumsum([len(self.spreads), self.n_classes]))
         # The tails are heavy, so that gold can overturn a crowd that is mostly wrong.
-        weights = self.spreads * np.sinh(weights) + (np.arange(len(weights)) == 0)
+        weights = self.spreads * 2 * np.sinh(weights / 2) + (np.arange(len(weights)) == 0)
         return weights, _OFFSET_SPREAD * offsets, _MIX_UP_SPREAD * mix_ups.reshape(-1, self.n_classes)
 
     def predict(self, rows: _Rows, point: np.ndarray) -> np.ndarray:
@@ -212,14 +216,14 @@ class _Regression:
 
         Gold that was picked without knowing its class has the likelihood P(class | labels). Gold that was picked
         by its class is told from all other items as in a case-control study: an item is picked as one of class j
-        with odds r_j P(j | labels), where the rates r are free.
+        with odds r_j P(j | labels), where the rates r are free. The crowd's mistakes alone teach nothing.
         """
         from scipy.optimize import minimize
         from scipy.special import xlogy
 
         by_class, is_truth = np.isin(origin, _BY_ITS_CLASS), self.truth[:, None] == np.arange(self.n_classes)
         trust = 1 / (1 + np.count_nonzero(origin == TRAINING) / _WORTH_OF_TRAINING)
-        worth, quotas = np.where(by_class, trust, 1.0), is_truth[by_class].sum(axis=0)
+        worth, quotas = np.where(by_class, trust, origin != MISTAKES), is_truth[by_class].sum(axis=0)
         samples = [(self.gold, 1.0), (self.rest, self.n_rest / max(len(self.rest.proba), 1))]
         usual = 1 + samples[1][1] * self.rest.proba.sum(axis=0) + self.gold.proba[~by_class].sum(axis=0)
         first_rates = quotas / usual
@@ -253,7 +257,9 @@ class _Regression:
     def _slope(self, rows: _Rows, point: np.ndarray, by_logit: np.ndarray) -> np.ndarray:
         return np.concatenate(
             [
-                self.spreads * np.cosh(point[: len(self.spreads)]) * np.tensordot(rows.inputs, by_logit, 2),
+                self.spreads
+                * np.cosh(point[: len(self.spreads)] / 2)
+                * np.tensordot(rows.inputs, by_logit, 2),
                 _OFFSET_SPREAD * by_logit.sum(axis=0),
                 _MIX_UP_SPREAD * (rows.proba[:, : self.n_mixed].T @ by_logit).ravel(),
             ]
@@ -263,7 +269,7 @@ class _Regression:
 def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np.ndarray]:
     """The likeliest origin of the undeclared gold, and the weights averaged over the origins by their evidence.
 
-    The four origins start equally likely. Training gold has the likelihood of gold picked by class.
+    The origins start equally likely. Training gold has the likelihood of gold picked by class.
     """
     undeclared = origin == UNDECLARED
     unaimed, as_random = regression.solve(np.where(undeclared, RANDOM, origin))
@@ -271,12 +277,41 @@ def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np
     by_class += _log_chance_of_quotas(
         np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
     )
-    by_votes = as_random + _log_odds_of_picking(
+    by_looks = _log_odds_of_picking(
         regression.gold.proba[undeclared], regression.rest.proba, regression.n_rest
     )
-    chances = _softmax(np.array([[as_random, by_votes, by_class, by_class]]))[0]
-    likeliest = (RANDOM, BY_VOTES, BY_CLASS)[chances[:3].argmax()]
-    return likeliest, unaimed + chances[2:].sum() * (aimed - unaimed)
+    unmoved, as_mistakes = regression.solve(np.where(undeclared, MISTAKES, origin))
+    as_mistakes += _log_chance_of_mistakes(regression, undeclared, by_looks)
+    chances = _softmax(np.array([[as_random, as_random + by_looks, by_class, as_mistakes, by_class]]))[0]
+    likeliest = (RANDOM, BY_VOTES, BY_CLASS, MISTAKES)[chances[:4].argmax()]
+    return likeliest, chances @ np.array([unaimed, unaimed, aimed, unmoved, aimed])
+
+
+def _log_chance_of_mistakes(regression: _Regression, picked: np.ndarray, by_looks: float) -> float:
+    """Of these gold items and their classes, if they were picked for being wrongly labelled.
+
+    They may have been found among items that were picked by their votes, with the log-odds `by_looks`.
+    """
+    from scipy.special import logsumexp
+
+    proba, truth = regression.gold.proba[picked], regression.truth[picked]
+    own, rest = (
+        (1 - _UNFORESEEN) * each + _UNFORESEEN / each.shape[1] for each in (proba, regression.rest.proba)
+    )
+    is_wrong, doubt, usual = proba.argmax(axis=1) != truth, 1 - own.max(axis=1), 1 - rest.max(axis=1)
+    wrong, right = np.log(doubt[is_wrong]), np.count_nonzero(~is_wrong)
+    ways = [
+        len(wrong) * np.log(share / np.mean(usual**power))
+        + (power - 1) * wrong.sum()
+        + right * np.log((1 - share) / (1 - usual.mean()))
+        for share, power in _WAYS_OF_PICKING_MISTAKES
+    ]
+    ways.append(ways[0] + by_looks)
+    # No one can have found many more mistakes than there are.
+    excess = (len(wrong) / (regression.n_rest * usual.mean() + doubt.sum())) ** 4
+    return float(
+        np.log(own[np.arange(len(truth)), truth]).sum() + logsumexp(ways) - np.log(len(ways)) - excess
+    )
 
 
 def _looks_planted(regression: _Regression, undeclared: np.ndarray) -> bool:
