@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys
+from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys, origin_codes, training_items
 from ibcc.data.ids import encode, match
+from ibcc.data.labels import Labels
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit, expected_width
@@ -91,6 +92,28 @@ class Census:
         # Gold is a random sample only if it looks like one for every option.
         sceptic = max(options.values(), key=lambda each: each.assumed)
         return replace(sceptic, classes=pd.Index(options), exclusive=False, **columns)
+
+    @classmethod
+    def of_presence(
+        cls,
+        labels: Labels,
+        species: pd.Index,
+        proba: np.ndarray,
+        answers: np.ndarray,
+        *,
+        is_gold: np.ndarray,
+        origins: pd.Series | None = None,
+        **details: Any,
+    ) -> Self:
+        """The census of a survey. Its gold gives intervals only if `origins`, by item, say that it is a sample."""
+        codes = np.full(len(labels.items), UNDECLARED, np.int8)
+        if origins is not None:
+            place = match(origins.index, labels.items)
+            codes[place[place >= 0]] = origin_codes(origins)[place >= 0]
+        codes[training_items(labels)] = TRAINING
+        known = {"checked": np.flatnonzero(is_gold), "answers": answers, "origins": codes}
+        crowd = {"items": labels.items, "fields": labels.item_fields, "proba": proba, "expected": proba}
+        return cls(classes=species, exclusive=False, **known, **crowd, **details)
 
     @cached_property
     def mass(self) -> np.ndarray:
