@@ -137,7 +137,7 @@ class Survey(QuestionModel):
     @cached_property
     def _follow_ups(self) -> pd.DataFrame:
         form = self.question.form.get("follow_ups", {})
-        return follow_up_table(self.model.votes_, self._listed, form, self.settings.method == "vote")
+        return follow_up_table(self.model, self._listed, form)
 
     def sightings(self) -> pd.DataFrame:
         """A row for each species that is found on a subject or in doubt, with its follow-ups."""

@@ -85,7 +85,7 @@ class Votes:
         self.n = np.diff(labels.by_item[0])
         self.is_gold = np.zeros(len(self.n), np.bool_)
         self.is_gold[gold.index.to_numpy(np.intp)] = True
-        known_sets = _one_hot(gold.index.to_numpy(np.intp), len(self.n)) @ self._matrix(true)
+        known_sets = one_hot(gold.index.to_numpy(np.intp), len(self.n)) @ self._matrix(true)
         both = (2 * self.summed(labels.item, len(self.n)) + known_sets).tocoo()
         ranked = np.lexsort((both.col, -(both.data // 2), both.row))
         n_ticks, is_gold = np.divmod(both.data[ranked], 2)
@@ -145,8 +145,8 @@ class Votes:
         return Ticks(*(np.ascontiguousarray(one, np.int32) for one in arrays), is_offered)  # type: ignore[call-arg]
 
 
-def _one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
-    """(codes' values, codes)"""
+def one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+    """(n_codes, len(codes)): the matrix that sums rows by their code."""
     ones = np.ones(len(codes), np.int32)
     return sparse.csr_array((ones, (codes, np.arange(len(codes)))), (n_codes, len(codes)))
 
@@ -250,7 +250,7 @@ class SurveyModel(Estimator):
         shares = np.bincount(labels.item[agrees], minlength=len(votes.n)) / votes.n
         columns = {
             "result": result,
-            "p": shares if self.method == "vote" else posterior.chance.clip(0, 1),
+            "p": np.maximum(shares, votes.is_gold) if self.method == "vote" else posterior.chance.clip(0, 1),
             "n": votes.n,
             "votes": shares,
             "empty": posterior.empty.clip(0, 1),
@@ -265,6 +265,12 @@ class SurveyModel(Estimator):
         }
         self.presence_ = pd.DataFrame(columns)
         return self
+
+    @property
+    def skill_(self) -> np.ndarray:
+        """(workers,): of the animals that each ticks a species for, the share that they name rightly."""
+        weights = self.rates_.worker * self.rates_.situation.mean(axis=0)
+        return weights[:, RIGHT] / weights[:, [RIGHT, LOOK_ALIKE, GUESS]].sum(axis=1)
 
     @property
     def workers_(self) -> pd.DataFrame:

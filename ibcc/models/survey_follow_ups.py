@@ -1,8 +1,9 @@
 """The follow-up questions of a survey: how many of each species, and what they are doing.
 
 Each is one small model over all the sightings, so that a worker's reliability is learnt across species.
-The odds of answering y when the truth is c are the crowd's M[c, y] times the worker's factor for that sort
-of answer: right, or else one or several bins too low or high, or else, with no order, the answer y.
+The odds of answering y when the truth is c are M[c, y] times the worker's factor for that sort of answer:
+right or wrong, and for counts and ticks which way wrong. Workers who are about as good at naming species
+share an M, and so do the answers that came with a wrong species.
 """
 
 import re
@@ -16,15 +17,17 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ibcc.data.sightings import sightings_in, without_vowels
-from ibcc.models.survey import Votes
+from ibcc.models.survey import SurveyModel, Votes, one_hot
 
 RANGE = 0.9
 """The chance that the true bin lies from `low` to `high`."""
 
-# Priors are worth so many answers: for a worker's factors, and for each true answer's row of M.
-_WORKER_PRIOR, _SHARED_PRIOR = 1.0, 3.0
+# Priors are worth so many answers: for a worker's factors, and for what the crowd shares, and for a band's M.
+_WORKER_PRIOR, _SHARED_PRIOR, _BAND_PRIOR = 2.0, 3.0, 10.0
 # Workers who see the same picture err alike, so n answers are worth n / (1 + (n - 1) x this) independent ones.
 _CORRELATION = 0.1
+# Workers are banded at these quantiles of their skill at naming species.
+_BANDS = (0.25, 0.6)
 _MOST_PASSES, _TOLERANCE = 30, 1e-3
 
 
@@ -108,25 +111,29 @@ def _ranges(digits: str) -> list[tuple[int, int]]:
     return [(low, high) for low, high in pairs if low < high]
 
 
-def follow_up_table(
-    votes: Votes, sightings: pd.DataFrame, form: Mapping[str, Any], by_vote: bool = False
-) -> pd.DataFrame:
-    """The follow-ups' columns for these rows of a model's `presence_`.
+def follow_up_table(model: SurveyModel, sightings: pd.DataFrame, form: Mapping[str, Any]) -> pd.DataFrame:
+    """The follow-ups' columns for these rows of the model's `presence_`.
 
-    `by_vote` gives the median count, the commonest answer and the share who made a tick,
-    among those who named the species.
+    The method "vote" gives the median count, the commonest answer and the share who made a tick, among those
+    who named the species.
     """
+    votes, by_vote = model.votes_, model.method == "vote"
     item, species = (sightings[name].cat.codes.to_numpy() for name in ("item", "option"))
     sighting, worker, entry = _answers_about(
         votes, item, species, sightings["found"].to_numpy() & (not by_vote)
     )
+    skill, n_workers = model.skill_, len(votes.labels.workers)
+    edges = np.quantile(skill[votes.labels.worker[:: 1 + len(votes.labels) // 100_000]], _BANDS)
+    band = np.append(np.searchsorted(edges, skill), np.full(n_workers, len(_BANDS) + 1))
     columns: dict[str, Any] = {}
     for column, answers, is_ordered, given in follow_ups(votes, form):
         answer, n_answers = given[entry], 2 if answers is None else len(answers)
         rows = sighting[answer >= 0], worker[answer >= 0], answer[answer >= 0]
         counts = sparse.coo_array((np.ones(len(rows[0])), rows[::2]), (len(item), n_answers)).toarray()
         n = counts.sum(axis=1)
-        proba = counts / n.clip(1)[:, None] if by_vote else _infer(*rows, species, n_answers, is_ordered)
+        proba = (
+            counts / n.clip(1)[:, None] if by_vote else _infer(*rows, species, band, n_answers, is_ordered)
+        )
         if answers is None:
             columns[column] = np.where(n > 0, proba[:, 1], np.nan)
             continue
@@ -146,9 +153,10 @@ def follow_up_table(
 def _answers_about(
     votes: Votes, item: np.ndarray, species: np.ndarray, is_found: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sighting, the worker and the entry of `Votes.by_answer` of each tick that bears on one of these sightings.
+    """The sighting, worker and entry of `Votes.by_answer` of each tick that bears on one of these sightings.
 
-    Where one species is found, a worker who named only another has still counted the same animals.
+    Where one species is found, a worker who named only another has still counted the same animals. As that
+    answer may be worth less, it goes under a second number, the worker's own plus the number of workers.
     """
     labels, matrix, n_species = votes.labels, votes.by_answer, len(votes.species)
     numbers = np.arange(1, matrix.nnz + 1, dtype=np.int32)
@@ -162,7 +170,9 @@ def _answers_about(
     other = np.where(is_alone & (own != only[tick_item]), only[tick_item], -1)
     sighting = np.concatenate([own[own >= 0], other[other >= 0]])
     used = np.concatenate([np.flatnonzero(own >= 0), np.flatnonzero(other >= 0)])
-    return sighting, labels.worker[ticks.row[used]], ticks.data[used] - 1
+    worker = labels.worker[ticks.row[used]]
+    worker[np.count_nonzero(own >= 0) :] += len(labels.workers)
+    return sighting, worker, ticks.data[used] - 1
 
 
 def _infer(
@@ -170,6 +180,7 @@ def _infer(
     worker: np.ndarray,
     answer: np.ndarray,
     species: np.ndarray,
+    band: np.ndarray,
     n_answers: int,
     is_ordered: bool,
 ) -> np.ndarray:
@@ -178,10 +189,8 @@ def _infer(
     if is_ordered:
         sort, prior = gap.clip(-2, 2) + 2, 0.15 ** np.sqrt(np.abs(gap)) / np.abs(gap).clip(1) ** 2
     else:
-        sort, prior = (
-            np.where(gap, 1 + np.arange(n_answers), 0),
-            np.where(gap, 0.15 / max(n_answers - 1, 1), 1),
-        )
+        sort = np.where(gap, 1 + np.arange(n_answers) * (n_answers == 2), 0)
+        prior = np.where(gap, 0.15 / max(n_answers - 1, 1), 1)
     prior /= prior.sum(axis=1, keepdims=True)
     is_sort = sort[..., None] == np.arange(sort.max() + 1)
 
@@ -192,21 +201,26 @@ def _infer(
     n = said.sum(axis=1)
     checked, kind = said[n > 1], species[n > 1]
     n_species, pair_sort = species.max(initial=0) + 1, sort.T[what]
-    by_worker, by_answer, by_species = (
-        sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), (size, len(codes)))
-        for codes, size in ((who, len(workers)), (what, n_answers), (kind, n_species))
+    band, n_bands = band[workers], len(_BANDS) + 2
+    by_worker, by_band, by_answer = (
+        one_hot(who, len(workers)),
+        one_hot(band, n_bands),
+        one_hot(band[who] * n_answers + what, n_bands * n_answers),
     )
 
-    def weights_by_sort(matrix: np.ndarray) -> np.ndarray:
-        return np.einsum("cy,cys->sc", matrix, is_sort)
+    def weights_by_sort() -> np.ndarray:
+        """(workers, sorts, true answers)"""
+        return np.einsum("bcy,cys->bsc", matrices, is_sort)[band]
+
+    def totals() -> np.ndarray:
+        """(workers, true answers)"""
+        return np.einsum("ks,ksc->kc", factors, weights_by_sort())
 
     def log_chances() -> np.ndarray:
         """(pairs, true answers)"""
-        return np.log(
-            matrix.T[what] * factors[who[:, None], pair_sort] / (factors @ weights_by_sort(matrix))[who]
-        )
+        return np.log(matrices[band[who], :, what] * factors[who[:, None], pair_sort] / totals()[who])
 
-    matrix, factors = prior, np.ones((len(workers), is_sort.shape[-1]))
+    matrices, factors = np.tile(prior, (n_bands, 1, 1)), np.ones((len(workers), is_sort.shape[-1]))
     log_shares, proba = np.zeros((n_species, n_answers)), np.zeros((len(kind), n_answers))
     for _ in range(_MOST_PASSES):
         before, proba = proba, softmax(checked @ log_chances() + log_shares[kind], axis=1)
@@ -214,18 +228,19 @@ def _infer(
             break
         counts = checked.T @ proba
         by_truth = by_worker @ counts
+        seen = (by_answer @ counts).reshape(matrices.shape).transpose(0, 2, 1)
+        exposure = by_band @ ((by_truth / totals())[:, :, None] * factors[:, None]).reshape(len(workers), -1)
+        exposure = np.take_along_axis(exposure.reshape(n_bands, n_answers, -1), sort[None], axis=2)
+        crowd = (seen[:-1].sum(axis=0) + _SHARED_PRIOR * prior) / (exposure[:-1].sum(axis=0) + _SHARED_PRIOR)
+        matrices = (seen + _BAND_PRIOR * crowd) / (exposure + _BAND_PRIOR)
+        matrices /= matrices.sum(axis=2, keepdims=True)
         seen = np.bincount(
             (who[:, None] * factors.shape[1] + pair_sort).ravel(), counts.ravel(), factors.size
         )
-        exposure = by_truth / (factors @ weights_by_sort(matrix)) @ weights_by_sort(matrix).T
+        exposure = np.einsum("kc,ksc->ks", by_truth / totals(), weights_by_sort())
         factors = (seen.reshape(factors.shape) + _WORKER_PRIOR) / (exposure + _WORKER_PRIOR)
-        exposure = (by_truth / (factors @ weights_by_sort(matrix))).T @ factors
-        matrix = ((by_answer @ counts).T + _SHARED_PRIOR * prior) / (
-            np.take_along_axis(exposure, sort, axis=1) + _SHARED_PRIOR
-        )
-        matrix /= matrix.sum(axis=1, keepdims=True)
         pooled = proba.sum(axis=0) + _SHARED_PRIOR
-        own, pooled = by_species @ proba, pooled / pooled.sum()
+        own, pooled = one_hot(kind, n_species) @ proba, pooled / pooled.sum()
         log_shares = np.log(
             pooled * (own + _SHARED_PRIOR) / (np.outer(own.sum(axis=1), pooled) + _SHARED_PRIOR)
         )

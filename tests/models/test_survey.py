@@ -152,8 +152,10 @@ def test_counts_beat_the_median_and_lie_in_their_range():
     model = SurveyModel().fit(survey.labels)
     truth = model.presence_.astype({"item": int, "option": str}).merge(survey.sightings, how="left")[COUNT]
     ours, median = (
-        follow_up_table(model.votes_, model.presence_, {}, by_vote)[truth.notna() & model.presence_["found"]]
-        for by_vote in (False, True)
+        follow_up_table(model.set_params(method=method), model.presence_, {})[
+            truth.notna() & model.presence_["found"]
+        ]
+        for method in ("auto", "vote")
     )
     truth = truth[ours.index].astype(pd.CategoricalDtype(BINS, ordered=True))
     assert (ours[COUNT] != truth).sum() <= 2 / 3 * (median[COUNT] != truth).sum()
@@ -162,7 +164,7 @@ def test_counts_beat_the_median_and_lie_in_their_range():
 
 def follow_ups_of(answers, form=()):
     model = SurveyModel().fit(labels_of([(at, "a", {"FOX": one}) for at, one in enumerate(answers)]))
-    return follow_up_table(model.votes_, model.presence_, dict(form))
+    return follow_up_table(model, model.presence_, dict(form))
 
 
 @pytest.mark.parametrize(
