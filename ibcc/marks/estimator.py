@@ -157,7 +157,7 @@ def as_drawings(source: Any) -> tuple[Drawings, pd.Series | None]:
     """The marks in a frame, in labels or in a file, and any gold that came with them."""
     if isinstance(source, Drawings):
         return source, None
-    if hasattr(source, "columns"):
+    if isinstance(source, pd.DataFrame | pl.DataFrame):
         return Drawings.from_frame(source), None
     if not isinstance(source, Labels):
         tasks = [question.labels for question in read_project(source) if question.kind == "marks"]
