@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -33,6 +33,11 @@ _NOT_AN_ANSWER = re.compile(
 def words_of(header: str) -> str:
     """A header in lower case with `_` between its words: "leadTime (s)" is "lead_time_s"."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", header)).lower()
+
+
+def in_words(columns: Collection[str]) -> str:
+    """Headers as a summary names them."""
+    return f"{'column' if len(columns) == 1 else 'the columns'} {listing(columns)}"
 
 
 def is_bookkeeping(header: str) -> bool:

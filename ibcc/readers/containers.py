@@ -14,7 +14,7 @@ from ibcc.errors import InputError, listing
 from ibcc.progress import track
 from ibcc.readers.options import Options, flag
 from ibcc.readers.source import Source
-from ibcc.readers.table import FrameTable, Table, counting, find_start
+from ibcc.readers.table import FIRST_ROWS, FrameTable, Table, counting, find_start
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([{\[]|\]\s*$))')
@@ -85,7 +85,9 @@ class ParquetTable(Table):
         with self._source.open() as file:
             try:
                 yield (parquet := pq.ParquetFile(file, pre_buffer=False))
-                yield from parquet.iter_batches(_PARQUET_BATCH_ROWS, columns=columns)
+                yield from parquet.iter_batches(
+                    FIRST_ROWS if self.wants_first_rows else _PARQUET_BATCH_ROWS, columns=columns
+                )
                 yield parquet.schema_arrow.empty_table()
             except (pa.ArrowException, OSError, UnicodeError) as error:
                 raise InputError(f"{self._source.name} is a damaged Parquet file ({error}).") from None

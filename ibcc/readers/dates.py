@@ -7,7 +7,6 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 from dateutil import parser
-from pandas.tseries.api import guess_datetime_format
 
 from ibcc.errors import InputError, notify
 from ibcc.readers.options import Options, flag
@@ -20,6 +19,13 @@ _TWO_FIRST = r"^([0-9]{1,2})([/.-]) ?([0-9]{1,2})[/.-] ?([0-9]{4}|[0-9]{2})\b,?(
 # Mechanical Turk and spreadsheets write these, and no parser takes them for granted.
 _ZONES = {"UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
 _ZONES |= {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+# dateutil reads these too, but a Mechanical Turk batch then takes thirty times as long.
+_FORMATS = [
+    *(f"%Y-%m-%d{clock}" for clock in (" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")),
+    "%Y-%m-%d %H:%M:%S%.f%#z",
+    "%Y-%m-%d %H:%M:%S%.f %#z",
+    "%a %b %d %H:%M:%S %z %Y",
+]
 
 
 def with_times(table: Table, frame: pl.DataFrame, options: Options, are_dates: bool = True) -> pl.DataFrame:
@@ -99,12 +105,9 @@ def _parse_any(text: pl.Series) -> pl.Series:
     text = text.str.replace_many({f" {name}": f" {hours:+03}00" for name, hours in _ZONES.items()})
     text = text.str.replace(r"\+0000([+-])", "${1}").str.replace_all(r"\s+", " ")
     times = pl.repeat(None, len(text), dtype=_DATETIME, eager=True)
-    with warnings.catch_warnings(action="ignore"):
-        guesses = {guess_datetime_format(one[:80]) for one in text.gather_every(len(text) // 8 + 1)}
-    for spelling in sorted(
-        guess for guess in guesses if guess and "%Y-%d" not in guess and "%Z" not in guess
-    ):
-        times = times.fill_null(_parse(text, spelling.replace(".%f", "%.f")))
+    for spelling in _FORMATS:
+        if len(unread := times.is_null().arg_true()):
+            times = times.scatter(unread, _parse(text[unread], spelling))
     unread = times.is_null().arg_true()
     # One by one is slow, so a column that holds no dates at all is given up early.
     if any(map(_parse_one, text[unread[:50]])):

@@ -76,7 +76,7 @@ class DelimitedTable(Table):
     def _parsed_blocks(self, positions: list[int]) -> Iterator[tuple[bytes, list[pl.Series] | None]]:
         """Each block with its columns, if it is plain."""
         to_skip = self._skipped
-        for block in self._source.blocks():
+        for block in self._source.first_block() if self.wants_first_rows else self._source.blocks():
             *skipped, block = block.split(b"\n", to_skip)
             to_skip -= len(skipped)
             if (parsed := self._parse_quickly(block, positions)) is not None or len(block) <= _PIECE_BYTES:

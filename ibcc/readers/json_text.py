@@ -1,8 +1,7 @@
 """JSON files, JSON Lines and JSON in cells."""
 
-import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -12,10 +11,12 @@ from ibcc.data.columns import candidates
 from ibcc.errors import InputError
 from ibcc.readers.options import Options
 from ibcc.readers.source import Source
-from ibcc.readers.table import Faults, Table
+from ibcc.readers.table import FIRST_ROWS, Faults, Table
 
 # What decoding raises on bad text. The decoder follows nesting as deep as Python's own recursion goes.
 JSON_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeError)
+# Python writes these, and JSON lacks them. The first branch passes over strings.
+_NOT_A_NUMBER = re.compile(rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN|-?Infinity')
 # The keys under which an item's record holds its answers.
 _HOLDERS = {"annotations", "annotators", "responses", "answers", "labels", "ratings", "judgments"}
 
@@ -30,26 +31,30 @@ def as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _entries(source: Source) -> tuple[list[msgspec.Raw], Sequence[int], str]:
+def _entries(source: Source) -> tuple[Sequence[Any], Sequence[int], str]:
     """The undecoded entries of a JSON list or of JSON Lines, the place of each, and what the places count."""
     text = b"".join(source.chunks())
-    if (b"NaN" in text or b"Infinity" in text) and re.search(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]", text):
-        # Python writes these, and JSON lacks them.
-        text = re.sub(
-            rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN|-?Infinity', lambda found: found[1] or b"null", text
-        )
+    decode = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, Any]).decode
     try:
-        whole = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, Any])
+        try:
+            whole = decode(text)
+        except msgspec.DecodeError:
+            if b"NaN" not in text and b"Infinity" not in text:
+                raise
+            whole = decode(text := _NOT_A_NUMBER.sub(lambda found: found[1] or b"null", text))
     except JSON_ERRORS as error:
         first = text.lstrip()[: 2**20].splitlines()[0].strip()
         if first.startswith(b"[") or first == b"{":
             raise InputError(
                 f"{source.name} is not valid JSON{_place(text, error)}: {describe(error)}."
             ) from None
-        lines = {number: line for number, line in enumerate(text.splitlines(), 1) if line.strip()}
-        return list(map(msgspec.Raw, lines.values())), list(lines), "line"
+        lines = text.splitlines()
+        if all(lines) and not any(map(bytes.isspace, lines)):
+            return lines, range(1, len(lines) + 1), "line"
+        numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+        return [lines[number - 1] for number in numbers], numbers, "line"
     if isinstance(whole, dict):
-        whole = [msgspec.Raw(msgspec.json.encode(record)) for record in _records_in(whole)]
+        whole = [msgspec.json.encode(record) for record in _records_in(whole)]
     return whole, range(1, len(whole) + 1), "entry"
 
 
@@ -87,46 +92,52 @@ class RecordTable(Table):
 
     def __init__(self, source: Source, options: Options) -> None:
         self.faults = faults = Faults(source.name, options.skip_bad_rows)
-        self._entries, self._places, self.unit = _entries(source)
-        # The values stay undecoded, since a platform's reader may want them as its own types.
-        keyed = self.decode(dict[str, msgspec.Raw], "a JSON object, with a name for each value")
-        self._keys = list(
-            dict.fromkeys(key for keys in dict.fromkeys(tuple(one) for one, _ in keyed) for key in keys)
+        self._entries, self.places, self.unit = _entries(source)
+        self._decoded: dict[Any, list[Any]] = {}
+        # Label Studio's reader wants the records as its own types, and they all have the same keys.
+        first = bytes(self._entries[0]) if self._entries else b""
+        is_studio = b'"data"' in first and b'"result"' in first
+        records = self.decode(
+            dict[str, msgspec.Raw if is_studio else Any], "a JSON object, with a name for each value"
         )
+        self._keys = list(dict.fromkeys(key for keys in dict.fromkeys(map(tuple, records)) for key in keys))
         if not self._keys:
             raise InputError(f"{source.name} holds no records.")
         super().__init__(source.name, self._keys, options)
         self.faults = faults
 
-    def decode(self, shape: Any, expected: str) -> Iterator[tuple[Any, int]]:
-        """Each record as a `shape`, and its place. One that does not fit is a broken row, and is dropped."""
-        decode, broken = msgspec.json.Decoder(shape, strict=False).decode, set()
-        for entry, place in zip(self._entries, self._places, strict=True):
+    def decode(self, shape: Any, expected: str) -> list[Any]:
+        """Each record as a `shape`. One that does not fit is a broken row, and is dropped from `places` too."""
+        if shape in self._decoded:
+            return self._decoded[shape]
+        decode = msgspec.json.Decoder(shape, strict=False).decode
+        try:
+            return self._decoded.setdefault(shape, list(map(decode, self._entries)))
+        except JSON_ERRORS:
+            kept = {}
+        for entry, place in zip(self._entries, self.places, strict=True):
             try:
-                yield decode(entry), place
+                decode(entry)
+                kept[place] = entry
             except JSON_ERRORS as error:
-                is_json = isinstance(error, msgspec.ValidationError)
-                fault = f"this is not {expected if is_json else 'valid JSON'} ({describe(error)})"
-                self.faults.add(f"{self.unit} {place}", fault)
-                broken.add(place)
-        if broken:
-            self._entries = [
-                one for one, at in zip(self._entries, self._places, strict=True) if at not in broken
-            ]
-            self._places = [at for at in self._places if at not in broken]
-
-    @functools.cached_property
-    def _records(self) -> list[dict[str, Any]]:
-        return [record for record, _ in self.decode(dict[str, Any], "a JSON object")]
+                wanted = expected if isinstance(error, msgspec.ValidationError) else "valid JSON"
+                self.faults.add(f"{self.unit} {place}", f"this is not {wanted} ({describe(error)})")
+        self._entries, self.places, self._decoded = list(kept.values()), list(kept), {}
+        return self.decode(shape, expected)
 
     def _batches(self, positions: list[int], ragged: bool) -> Any:
-        keys = [self._keys[at] for at in positions]
-        columns = [_text_column([record.get(key) for record in self._records]) for key in keys]
-        yield columns, pl.Series(self._places, dtype=pl.UInt32)
+        records = self.decode(dict[str, Any], "a JSON object")[
+            : FIRST_ROWS if self.wants_first_rows else None
+        ]
+        columns = [
+            text_column([record.get(key) for record in records])
+            for key in map(self._keys.__getitem__, positions)
+        ]
+        yield columns, pl.Series(self.places[: len(records)], dtype=pl.UInt32)
 
 
-def _text_column(values: list[Any]) -> pl.Series:
-    kinds = set(map(type, values))
-    if not kinds <= {str, type(None)}:
-        values = list(map(str if kinds <= {str, int} else as_text, values))
-    return pl.Series(values, dtype=pl.String)
+def text_column(values: list[Any]) -> pl.Series:
+    """JSON values as a column of text, made without a call for each value where all are whole numbers or all text."""
+    kinds = set(map(type, values)) - {type(None)}
+    is_plain = kinds <= {str} or (kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63)
+    return pl.Series(values if is_plain else list(map(as_text, values))).cast(pl.String)

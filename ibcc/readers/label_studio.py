@@ -1,19 +1,21 @@
 """Label Studio's JSON export."""
 
+import functools
+import itertools
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from ibcc.data.ticks import TICK, ticked
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import joined
 from ibcc.readers.dates import with_times
-from ibcc.readers.json_text import JSON_ERRORS, RecordTable, as_text
+from ibcc.readers.json_text import JSON_ERRORS, RecordTable, as_text, text_column
 from ibcc.readers.marks import NOTHING, PICTURE_ENDINGS, from_label_studio, is_region
 from ibcc.readers.options import Options, texts
 from ibcc.readers.plain import answers_from
@@ -44,6 +46,10 @@ class _Result(msgspec.Struct, gc=False):
     from_name: str | None = None
     type: str = ""
     value: msgspec.Raw = msgspec.Raw(b"{}")
+    id: Any = None
+    original_width: Any = None
+    original_height: Any = None
+    item_index: Any = None
 
 
 class _Review(msgspec.Struct, gc=False):
@@ -54,7 +60,7 @@ class _Review(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     id: int | str | None = None
     completed_by: int | str | dict[str, Any] | None = None
-    result: msgspec.Raw = msgspec.Raw(b"null")
+    result: list[_Result] | None = None
     was_cancelled: bool | None = False
     ground_truth: bool | None = False
     created_at: str | None = None
@@ -67,19 +73,6 @@ class _Task(msgspec.Struct, gc=False):
     data: dict[str, Any] = {}
     annotations: list[_Annotation] | None = None
     completions: list[_Annotation] | None = None
-
-
-_decode_results = msgspec.json.Decoder(list[_Result] | None).decode
-_ABOUT = {
-    **{
-        "task": pl.UInt32,
-        "annotation": pl.String,
-        "worker": pl.String,
-        "account": pl.String,
-        "time": pl.String,
-    },
-    **dict.fromkeys(["is_gold", "is_cancelled", "is_rejected"], pl.Boolean),
-}
 
 
 def read_label_studio(tables: Sequence[RecordTable], options: Options) -> list[Dump]:
@@ -106,71 +99,32 @@ class _Export:
 
     def __init__(self, table: RecordTable, options: Options) -> None:
         self.table, self.options = table, options
-        self.data: list[dict[str, Any]] = []
-        self.kinds: dict[str, Kind] = {}
-        self.given: dict[str, dict[int, str]] = defaultdict(dict)
-        """By control and annotation: a text, or ticked options."""
-        self.regions: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-        """By control and annotation: the number of regions."""
-        self.results: list[msgspec.Raw] = []
-        self._meanings: dict[tuple[str, bytes], str | None] = {}
-        ids, places, about = [], [], []
-        for task, place in table.decode(_Task, "a Label Studio task"):
-            for annotation in task.annotations or task.completions or ():
-                try:
-                    self._add(annotation.result)
-                except JSON_ERRORS as error:
-                    table.faults.add(f"{table.unit} {place}", f"this is not a Label Studio result ({error})")
-                else:
-                    about.append(_about(annotation, len(ids)))
-            ids.append(as_text(task.data if task.id is None else task.id))
-            places.append(place)
-            self.data.append(task.data)
-        if not about:
+        tasks = table.decode(_Task, "a Label Studio task")
+        self.data = [task.data for task in tasks]
+        self.ids = text_column([task.data if task.id is None else task.id for task in tasks])
+        by_task = [task.annotations or task.completions or () for task in tasks]
+        self.annotations = list(itertools.chain.from_iterable(by_task))
+        if not self.annotations:
             raise InputError(f"{table.name} holds no annotations.")
-        self.ids = pl.Series(ids, dtype=pl.String)
-        rows = pl.DataFrame(dict(zip(_ABOUT, zip(*about, strict=True), strict=True)), _ABOUT)
-        rows = rows.with_columns(pl.Series(LINE, places, pl.UInt32).gather(rows["task"])).with_row_index(
-            "position"
+        task = _owners(by_task)
+        rows = _about(self.annotations).with_columns(
+            pl.Series(LINE, table.places, pl.UInt32).gather(task), task=task
         )
-        self.rows = with_times(table, rows, options)
-
-    def _add(self, raw: msgspec.Raw) -> None:
-        found = [(one, self._meaning(one)) for one in _decode_results(raw) or () if one.from_name is not None]
-        position = len(self.results)
-        self.results.append(raw)
-        for result, meaning in found:
-            name = str(result.from_name)
-            if meaning is not None:
-                self.kinds.setdefault(name, _KINDS[result.type])
-                self.given[name][position] = meaning
-            elif result.type in _KINDS:
-                self.kinds.setdefault(name, "other")
-            else:
-                self.kinds[name] = "drawing"
-                self.regions[name][position] += 1
-
-    def _meaning(self, result: _Result) -> str | None:
-        """A result's text or ticked options, or None if it is about a region."""
-        if result.type not in _KINDS:
-            return None
-        key = result.type, bytes(result.value)
-        if key not in self._meanings:
-            value = msgspec.json.decode(result.value, type=dict[str, Any])
-            given = next((value[name] for name in (result.type, "text", "selected") if name in value), None)
-            entries = given if isinstance(given, list) else [] if given is None else [given]
-            # A nested choice is its path from the top.
-            paths = (entry if isinstance(entry, list) else [entry] for entry in entries)
-            parts = [" / ".join(str(as_text(step)) for step in path) for path in paths]
-            meaning = ticked(parts) if _KINDS[result.type] == "single" else "\n".join(parts)
-            self._meanings[key] = meaning if _PLACES.isdisjoint(value) else None
-        return self._meanings[key]
+        self.rows = with_times(table, rows.with_row_index("position"), options)
+        self.results = _results(self.annotations)
+        self.kinds: dict[str, Kind] = {}
+        for name, control, is_placed in (
+            self.results.select("name", "type", pl.col("label").is_null()).unique(maintain_order=True).rows()
+        ):
+            kind = "drawing" if control not in _KINDS else "other" if is_placed else _KINDS[control]
+            if kind == "drawing" or self.kinds.get(name, "other") == "other":
+                self.kinds[name] = kind
 
     def _field(self, name: str) -> pl.Series:
         if not any(name in data for data in self.data):
             known = sorted({key for data in self.data for key in data})
             raise InputError(f"No task has the data field {name!r}. They have {listing(known, 30)}.")
-        return pl.Series([as_text(data.get(name)) for data in self.data], dtype=pl.String)
+        return text_column([data.get(name) for data in self.data])
 
     def contents(self) -> pl.Series:
         """Each task's data as an id."""
@@ -205,15 +159,18 @@ class _Export:
             if name not in per_region
         ]
 
-    def _column(self, values: dict[int, Any]) -> pl.Series:
-        blank = pl.repeat(None, len(self.results), dtype=pl.String, eager=True)
-        return blank.scatter(list(values), pl.Series(list(values.values())).cast(pl.String)).gather(
-            self.rows["position"]
+    def _column(self, name: str) -> pl.Series:
+        """What each of `rows` gives to a control: its text, its ticked options or its number of regions."""
+        own = self.results.filter(name=name)
+        if self.kinds[name] == "drawing":
+            own = own.group_by("position").agg(label=pl.len().cast(pl.String))
+        own = own.drop_nulls("label").unique("position", keep="first")
+        return self.rows["position"].replace_strict(
+            own["position"], own["label"], default=None, return_dtype=pl.String
         )
 
     def _question(self, name: str, rows: pl.DataFrame, taken: dict[str, str]) -> LazyQuestion:
-        kind = self.kinds[name]
-        labels = self._column(self.regions[name] if kind == "drawing" else self.given[name])
+        kind, labels = self.kinds[name], self._column(name)
         asked_after, is_hidden = self._condition(name, labels.is_not_null())
         if kind == "single" and labels.str.contains(f"{TICK}.").any():
             kind, labels = "multiple", labels.fill_null(TICK)
@@ -243,7 +200,7 @@ class _Export:
         counted = ~self.rows["is_cancelled"]
         if is_answered.any() and not (is_answered | ~counted).all():
             for parent in (other for other, kind in self.kinds.items() if kind == "single" and other != name):
-                chosen = self._column(self.given[parent])
+                chosen = self._column(parent)
                 leading = chosen.filter(is_answered).unique()
                 if leading.has_nulls() or chosen.str.contains(f"{TICK}.").any():
                     continue
@@ -254,19 +211,19 @@ class _Export:
         return None, is_answered & False
 
     def _marks(self, name: str, rows: pl.DataFrame, taken: dict[str, str]) -> Answers:
-        labels, pictures = dict.fromkeys(range(len(self.results)), NOTHING), {}
-        tasks = dict(self.rows.select("position", "task").iter_rows())
-        for position in self.regions[name]:
+        labels, pictures = [], {}
+        for position, task in rows.select("position", "task").iter_rows():
             try:
-                results = msgspec.json.decode(self.results[position], type=list[dict[str, Any]])
-                own = [one for one in results if one.get("from_name") == name and is_region(one)]
-                labels[position] = from_label_studio(results).get(name, NOTHING)
+                results = [_as_dict(result) for result in self.annotations[position].result or ()]
+                own = [result for result in results if result.get("from_name") == name]
+                labels.append(from_label_studio(results).get(name, NOTHING) if own else NOTHING)
             except JSON_ERRORS as error:
                 raise InputError(f"{self.table.name} has a region that cannot be read ({error}).") from None
-            if not own:
-                raise InputError("Spans of text or sound cannot be read.")
-            pictures[tasks.get(position)] = own[0]["original_width"], own[0].get("original_height")
-        answers = self._answers(rows.with_columns(label=self._column(labels)), taken)
+            if not all(map(is_region, own)):
+                raise InputError("Only regions of pictures can be read, and not spans of text or sound.")
+            if own:
+                pictures[task] = own[0]["original_width"], own[0].get("original_height")
+        answers = self._answers(rows.with_columns(label=pl.Series(labels, dtype=pl.String)), taken)
         shown = [
             (item, _picture(self.data[task]), *pictures.get(task, (None, None)))
             for task, item in rows.select("task", "item").unique(maintain_order=True).iter_rows()
@@ -283,22 +240,66 @@ def _picture(data: dict[str, Any]) -> str | None:
     return next((path for path in paths if path.lower().endswith(PICTURE_ENDINGS)), None)
 
 
-def _about(annotation: _Annotation, task: int) -> tuple[Any, ...]:
-    """An annotation's values for the columns of `_ABOUT`."""
-    user, email = annotation.completed_by, None
-    if isinstance(user, dict):
-        email = as_text(user.get("email"))
-        user = email if user.get("id") is None else as_text(user["id"])
-    is_rejected = annotation.last_action == "rejected"
-    if annotation.reviews and annotation.last_action is None:
-        is_rejected = sorted(annotation.reviews, key=lambda one: one.created_at or "")[-1].accepted is False
-    return (
-        task,
-        None if annotation.id is None else str(annotation.id),
-        None if user is None else str(user),
-        email,
-        annotation.created_at,
-        bool(annotation.ground_truth),
-        bool(annotation.was_cancelled),
-        is_rejected,
+def _as_dict(result: _Result) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(result) | {
+        "value": msgspec.json.decode(result.value, type=dict[str, Any])
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _owners(lists: Sequence[Sized]) -> pl.Series:
+    """For each entry of these lists, the position of its list."""
+    return pl.Series(np.repeat(np.arange(len(lists), dtype=np.uint32), list(map(len, lists))))
+
+
+def _about(annotations: list[_Annotation]) -> pl.DataFrame:
+    """Who made each annotation and when, and whether it counts."""
+    users = [one.completed_by for one in annotations]
+    emails = [user.get("email") if type(user) is dict else None for user in users]
+    ids = [user.get("id") if type(user) is dict else user for user in users]
+    return pl.DataFrame(
+        {
+            "annotation": text_column([one.id for one in annotations]),
+            "worker": text_column(ids).fill_null(accounts := text_column(emails)),
+            "account": accounts,
+            "time": text_column([one.created_at for one in annotations]),
+            "is_gold": [one.ground_truth is True for one in annotations],
+            "is_cancelled": [one.was_cancelled is True for one in annotations],
+            "is_rejected": [
+                bool(one.last_action or one.reviews) and _is_rejected(one) for one in annotations
+            ],
+        }
     )
+
+
+def _is_rejected(annotation: _Annotation) -> bool:
+    if annotation.last_action or not annotation.reviews:
+        return annotation.last_action == "rejected"
+    return sorted(annotation.reviews, key=lambda review: review.created_at or "")[-1].accepted is False
+
+
+def _results(annotations: list[_Annotation]) -> pl.DataFrame:
+    """Each result's annotation (`position`), control (`name`), `type` and `label`, which is null for a region."""
+    by_annotation = [one.result or () for one in annotations]
+    results = list(itertools.chain.from_iterable(by_annotation))
+    # Answers recur, so each is decoded once.
+    label_of = functools.cache(_label)
+    columns = {
+        "name": [one.from_name for one in results],
+        "type": [one.type for one in results],
+        "label": [label_of(one.type, bytes(one.value)) if one.type in _KINDS else None for one in results],
+    }
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return frame.with_columns(position=_owners(by_annotation)).drop_nulls("name")
+
+
+def _label(control: str, raw: bytes) -> str | None:
+    value = msgspec.json.decode(raw)
+    if not isinstance(value, dict) or not _PLACES.isdisjoint(value):
+        return None
+    given = next((value[name] for name in (control, "text", "selected") if name in value), None)
+    entries = given if isinstance(given, list) else [] if given is None else [given]
+    # A nested choice is its path from the top.
+    paths = (entry if isinstance(entry, list) else [entry] for entry in entries)
+    parts = [" / ".join(str(as_text(step)) for step in path) for path in paths]
+    return ticked(parts) if _KINDS[control] == "single" else "\n".join(parts)

@@ -2,15 +2,23 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ibcc.data.columns import candidates, is_weak, plain_header
-from ibcc.errors import InputError, listing
-from ibcc.readers.cells import Columns, decoded, is_bookkeeping, joined, refuse_counts, varies_within
+from ibcc.errors import InputError
+from ibcc.readers.cells import (
+    Columns,
+    decoded,
+    in_words,
+    is_bookkeeping,
+    joined,
+    refuse_counts,
+    varies_within,
+)
 from ibcc.readers.json_text import RecordTable, as_text
 from ibcc.readers.options import Options, texts
 from ibcc.readers.table import LINE, FrameTable, Table
@@ -72,8 +80,20 @@ def _built(table: Table, cells: Columns, lines: pl.Series, options: Options) -> 
     return built
 
 
-def _from_given(table: Table, given: list[tuple[int, _Given]], rows: Columns, options: Options) -> Table:
-    """The plain table of answers, each with the position of its row among `rows`, which hold the rest."""
+def _from_given(
+    table: Table,
+    given: list[tuple[int, _Given]],
+    rows: Columns,
+    options: Options,
+    origins: dict[str, str],
+    item: str = "",
+) -> Table:
+    """The plain table of answers, each with the position of its row among `rows`, which `_read` gave."""
+    items = table.named(options.item or item or None) or [
+        str(name) for name in candidates(table.columns, "item")[:1]
+    ]
+    ids = joined(rows[name] for name in items) if items else pl.int_range(len(rows[LINE]), eager=True)
+    rows = {name: rows[name] for name in (*_fields(table, options), LINE)} | {"item": ids.cast(pl.String)}
     unfinished = [str(status).lower() for _, (*_, status) in given if str(status).lower() in _UNFINISHED]
     table.faults.left_out.update(
         {"ignore": "ignored", "reject": "rejected"}.get(one, one) for one in unfinished
@@ -96,34 +116,33 @@ def _from_given(table: Table, given: list[tuple[int, _Given]], rows: Columns, op
         table, {name: column for name, column in cells.items() if name != LINE}, cells[LINE], options
     )
     built.is_settled = True
+    built.origins = origins | {"item": in_words(items) if items else "the rows, numbered from 0"}
     return built
 
 
-def _item_and_fields(table: Table, options: Options, names: list[str]) -> tuple[Columns, str]:
-    """For each row, its `item`, `LINE` and the columns that the options ask for. Also the item's origin."""
-    items = table.named(options.item) or names[:1]
-    asked = [table.require(name) for name in (*texts(options.item_fields), *texts(options.gold_field))]
-    cells = table.peek([*items, *asked, *table.columns[:1]])
-    ids = joined(cells[name] for name in items) if items else pl.int_range(len(cells[LINE]), eager=True)
-    rows = {name: cells[name] for name in (*asked, LINE)} | {"item": ids.cast(pl.String)}
-    return rows, f"column {listing(items)}" if items else "the rows, numbered from 0"
+def _read(table: Table, names: Iterable[str], options: Options) -> Columns:
+    """These columns as text, with `LINE` and those that may name the item or that the options ask for."""
+    others = [
+        *table.named(options.item),
+        *map(str, candidates(table.columns, "item")),
+        *_fields(table, options),
+    ]
+    wanted = {str(at): name for at, name in enumerate(dict.fromkeys([*names, *others]))}
+    return {wanted.get(cells.name, LINE): cells for cells in table.read_text(wanted)}
+
+
+def _fields(table: Table, options: Options) -> list[str]:
+    return [table.require(name) for name in (*texts(options.item_fields), *texts(options.gold_field))]
 
 
 def _from_prodigy(table: Table, options: Options) -> Table:
     """The options in `accept` or else, for each `label`, the verdict in `answer`."""
-    known = [
-        "_input_hash",
-        "answer",
-        "accept",
-        "label",
-        "spans",
-        "_annotator_id",
-        "_session_id",
-        "text",
-        "image",
+    who = table.named(options.worker) or [
+        name for name in ("_annotator_id", "_session_id") if name in table.columns
     ]
-    cells = table.peek([name for name in known if name in table.columns] + table.named(options.worker))
-    if "spans" in cells and not {"accept", "label"} & cells.keys():
+    known = ("_input_hash", "answer", "accept", "label", "text", "image", *who)
+    cells = _read(table, (name for name in known if name in table.columns), options)
+    if "spans" in table.columns and not {"accept", "label"} & cells.keys():
         raise InputError(f"{table.name} holds Prodigy's spans. Only its choices and verdicts can be read.")
     hashes = cells["_input_hash"]
     shown = [
@@ -135,24 +154,19 @@ def _from_prodigy(table: Table, options: Options) -> Table:
         == hashes.n_unique()
         and not cells[name].str.starts_with("data:").any()
     ]
-    rows, item = _item_and_fields(table, options, [*shown, "_input_hash"])
-    blank = pl.repeat(None, len(hashes), dtype=pl.String, eager=True)
-    who = [name for name in (*table.named(options.worker), "_annotator_id", "_session_id") if name in cells][
-        :1
-    ]
-    workers = cells[who[0]] if who else blank.fill_null(file_names([table])[0])
+    blank = hashes.clear(len(hashes))
+    workers = pl.select(
+        pl.coalesce(*(cells[name] for name in who), blank.fill_null(file_names([table])[0]))
+    ).to_series()
     if "accept" in cells:
         label, columns = "accept", (blank, workers, cells["accept"], cells["answer"])
     else:
         ignored = cells["answer"].replace("reject", "accept")
         label, columns = "answer", (cells.get("label", blank), workers, cells["answer"], ignored)
-    built = _from_given(table, list(enumerate(zip(*columns, strict=True))), rows, options)
+    origins = {"worker": in_words(who[:1]) if who else "the files", "label": in_words([label])}
+    given = list(enumerate(zip(*columns, strict=True)))
+    built = _from_given(table, given, cells, options, origins, item=[*shown, "_input_hash"][0])
     built.format = "Prodigy JSON Lines"
-    built.origins = {
-        "item": item,
-        "worker": f"column {who[0]!r}" if who else "the files",
-        "label": f"column {label!r}",
-    }
     return built
 
 
@@ -169,32 +183,30 @@ def _from_numbered_pairs(table: Table, options: Options) -> Table | None:
                 slots[role][found[2]] = name
     if len(slots["worker"]) < 2 or slots["worker"].keys() != slots["label"].keys() or options.worker:
         return None
-    rows, item = _item_and_fields(table, options, list(map(str, candidates(table.columns, "item"))))
-    cells = table.peek([name for columns in slots.values() for name in columns.values()])
+    cells = _read(table, (name for columns in slots.values() for name in columns.values()), options)
     pairs = [
         zip(cells[name], cells[slots["label"][number]], strict=True)
         for number, name in slots["worker"].items()
     ]
     given = [(at, ("", *pair, None)) for slot in pairs for at, pair in enumerate(slot) if any(pair)]
-    built = _from_given(table, given, rows, options)
-    built.origins = {"item": item} | {
-        role: f"the columns {listing(one.values())}" for role, one in slots.items()
-    }
-    return built
+    origins = {role: in_words(list(columns.values())) for role, columns in slots.items()}
+    return _from_given(table, given, cells, options, origins)
 
 
 def _from_lists(table: Table, options: Options) -> Table | None:
     """Rows with parallel lists of workers and answers, an object of answers by worker, or a list of objects."""
     named = table.named(options.label)
     names = [name for name in table.columns if _plural_of(name, "worker") or _plural_of(name, "label")]
-    scalar_workers = options.worker or candidates(table.columns, "worker")
     if not (isinstance(table, RecordTable) or table.is_typed or names or named):
         return None
-    first = table.peek(table.columns, first_rows=True)
-    if scalar_workers and not any(
-        first[str(name)].str.starts_with("[").any() for name in table.named(options.worker) or scalar_workers
+    own = table.named(options.worker) or [str(name) for name in candidates(table.columns, "worker")]
+    if own and not any(
+        cells.str.starts_with("[").any() for cells in table.peek(own, first_rows=True).values()
     ):
         return None
+    first = table.peek(
+        table.columns if table.is_typed or isinstance(table, RecordTable) or names else named, first_rows=True
+    )
     workers, sample = [name for name in names if _plural_of(name, "worker")], list(_records(first, 200))
     if workers and not named and not any(one for record in sample for one in _answers(record, [])):
         named = [
@@ -202,25 +214,20 @@ def _from_lists(table: Table, options: Options) -> Table | None:
         ]
     if not (used := list(dict.fromkeys(name for record in sample for name, _ in _answers(record, named)))):
         return None
-    cells = table.peek(
-        list(dict.fromkeys([*used, *workers, *(n for n in table.columns if n.endswith(".status"))]))
+    cells = _read(
+        table, [*used, *workers, *(name for name in table.columns if name.endswith(".status"))], options
     )
     given = []
     for position, record in enumerate(_records(cells)):
         try:
-            given += [(position, one) for _, one in _answers(record, named, strict=True)]
+            given += [(position, one) for _, one in _answers(record, used, strict=True)]
         except ValueError:
             table.faults.add(
                 f"{table.unit} {cells[LINE][position]}", "it has more or fewer answers than workers"
             )
-    rows, item = _item_and_fields(table, options, list(map(str, candidates(table.columns, "item"))))
-    built = _from_given(table, given, rows, options)
-    built.origins = {
-        "item": item,
-        "worker": f"column {listing(workers or used)}",
-        "label": f"column {listing(used)}",
-    }
-    return built
+    return _from_given(
+        table, given, cells, options, {"worker": in_words(workers or used), "label": in_words(used)}
+    )
 
 
 def _is_parallel(name: str, workers: str, records: list[dict[str, Any]]) -> bool:

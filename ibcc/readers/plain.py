@@ -21,6 +21,7 @@ from ibcc.readers.cells import (
     Columns,
     as_boxes,
     as_one_choice,
+    in_words,
     is_typed_text,
     joined,
     ticked_boxes,
@@ -58,11 +59,11 @@ def read_long(table: Table, options: Options, roles: Roles | None = None) -> Dum
     )
     rows = rows.with_columns(item=joined(tidy_ids(rows[name]) for name in items), worker=tidy_ids(workers))
     taken = {"item": roles.items, "worker": [roles.others["worker"]]}
-    about = {role: _in_words(names) for role, names in taken.items()} | table.origins
+    about = {role: in_words(names) for role, names in taken.items()} | table.origins
     questions = []
     for (task, option), part in _by_task(rows.drop(items), roles.others.keys() & {"task", "option"}).items():
         for name, columns, own in _with_labels(part, roles):
-            words = {"label": _in_words(columns)} | about
+            words = {"label": in_words(columns)} | about
             question = question_from(
                 own, table, options, words, ".".join(filter(None, (task, name))) or None, name is not None
             )
@@ -73,10 +74,6 @@ def read_long(table: Table, options: Options, roles: Roles | None = None) -> Dum
             )
             questions.append(replace(question, option=option))
     return Dump(table.format, _options_gathered(questions))
-
-
-def _in_words(columns: list[str]) -> str:
-    return f"{'column' if len(columns) == 1 else 'the columns'} {listing(columns)}"
 
 
 def _with_labels(rows: pl.DataFrame, roles: Roles) -> Iterator[tuple[str | None, list[str], pl.DataFrame]]:

@@ -13,7 +13,7 @@ from ibcc.data.columns import candidates
 from ibcc.data.spelling import tidy_ids
 from ibcc.data.ticks import TICK, ticked
 from ibcc.errors import listing, notify
-from ibcc.readers.cells import Columns, is_typed_text, joined, split_on, ticked_boxes, with_ticks
+from ibcc.readers.cells import Columns, in_words, is_typed_text, joined, split_on, ticked_boxes, with_ticks
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options
@@ -42,7 +42,7 @@ def read_toloka(table: Table, options: Options) -> Dump:
     rows, taken = _read(table, options, usual, {"input": shown, "output": outputs, "golden": golden})
     cells = {name: rows[f"input {name}"] for name in shown}
     rows = rows.with_columns(item=joined(cells.values()) if ids else _item_from(cells))
-    taken["item"] = f"column {listing(shown.values())}"
+    taken["item"] = in_words(shown.values())
     questions = []
     for name, column in outputs.items():
         own = rows.with_columns(label=rows[f"output {name}"])
@@ -78,7 +78,7 @@ def read_mturk(table: Table, options: Options) -> Dump:
         for name, labels in answers.items():
             parts[name].append(rows.with_columns(item=item, label=labels).filter(is_used))
     item = joined(rows[f"id {name}"] for name in ids) if ids else _item_from(shown)
-    taken["item"] = f"column {listing(ids or [inputs[name] for name in shown])}"
+    taken["item"] = in_words(ids or [inputs[name] for name in shown])
     if not ids and not slots and "hit" in rows.columns and _hides_hits(item, rows):
         notify(f"The inputs ({listing(shown)}) do not tell the HITs apart, so each HIT is an item.")
         item, taken["item"] = rows["hit"], "column 'HITId'"

@@ -117,11 +117,13 @@ def _is_label_studio(table: Table, options: Options) -> bool:
 
 
 def _is_borne_out(table: Table, roles: Roles) -> bool:
-    """Whether the first rows show one label column that differs within items, which spares reading the rest."""
+    """Whether there is one label column, and it differs within items. The first rows usually show that."""
     if len(roles.labels) > 1:
         return False
-    cells = table.peek([*roles.items, *roles.labels], first_rows=True)
-    return varies_within(cells[roles.labels[0]], joined(cells[name] for name in roles.items))
+    looks = (table.peek([*roles.items, *roles.labels], first_rows) for first_rows in (True, False))
+    return any(
+        varies_within(cells[roles.labels[0]], joined(cells[name] for name in roles.items)) for cells in looks
+    )
 
 
 def _asked(cells: Columns, names: list[str], roles: Roles) -> pl.Series:

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import itertools
 import os
 import shutil
 import sys
@@ -146,6 +147,10 @@ class Source:
             self.encoding = None
             raise self._not_text()
         return head.decode(errors="replace")
+
+    def first_block(self) -> Iterator[bytes]:
+        """The first megabyte or so of `blocks`."""
+        return itertools.islice(self._blocks(2**20), 1)
 
     def blocks(self) -> Iterator[bytes]:
         """The text in runs of whole lines, each line ending in a line feed."""

@@ -1,5 +1,6 @@
 """Rows and named columns, whatever held them, and where they start among title rows."""
 
+import copy
 import fnmatch
 import functools
 import re
@@ -19,6 +20,7 @@ from ibcc.readers.options import Options, texts
 LINE = "\x1fline"
 """The column of line numbers, under a name that no header has."""
 BROKEN = "broken row"
+FIRST_ROWS = 5000
 _BATCH_BYTES = 2**24
 _MOST_TITLE_ROWS = 40
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|nan?", re.IGNORECASE)
@@ -55,6 +57,8 @@ class Table:
     """Whether cells keep their own types and exact values. Otherwise they are text as people save it."""
     has_header = True
     expects_short_rows = False
+    wants_first_rows = False
+    """Whether `_batches` may stop after about `FIRST_ROWS`."""
     is_matrix = False
     """Whether it is known to have a row per item and a column per worker."""
     is_settled = False
@@ -105,16 +109,16 @@ class Table:
         return pl.DataFrame([cells if cells.name == LINE else text_of(cells) for cells in self.read(wanted)])
 
     def peek(self, names: Sequence[str], first_rows: bool = False) -> dict[str, pl.Series]:
-        """These columns as text, and `LINE`, to look at before reading. Broken rows are passed over uncounted."""
+        """These columns as text, to look at before reading. Broken rows are passed over uncounted."""
         wanted = {str(at): name for at, name in enumerate(dict.fromkeys(names))}
-        faults, self.faults = self.faults, Faults(self.name, skip=True)
-        try:
-            with collect_notices(quiet=True):
-                batches = self.batches(wanted, ragged=True, gaps=True)
-                frame = next(batches).head(5000) if first_rows else pl.concat(batches, how="vertical_relaxed")
-        finally:
-            self.faults = faults
-        return {name: text_of(frame[key]) for key, name in wanted.items()} | {LINE: frame[LINE]}
+        quiet = copy.copy(self)
+        quiet.faults, quiet.wants_first_rows = Faults(self.name, skip=True), first_rows
+        with collect_notices(quiet=True):
+            batches = quiet.batches(wanted, ragged=True)
+            frame = (
+                next(batches).head(FIRST_ROWS) if first_rows else pl.concat(batches, how="vertical_relaxed")
+            )
+        return {name: text_of(frame[key]) for key, name in wanted.items()}
 
     def sample(self, wanted: Mapping[str, str]) -> pl.DataFrame:
         """The first rows of `peek`, under new names."""

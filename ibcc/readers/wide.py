@@ -8,17 +8,27 @@ import polars as pl
 from ibcc.data.columns import candidates, plain_header
 from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
-from ibcc.readers.cells import Columns, is_bookkeeping, is_typed_text, joined, refuse_counts, words_of
+from ibcc.readers.cells import (
+    Columns,
+    in_words,
+    is_bookkeeping,
+    joined,
+    refuse_counts,
+    words_of,
+)
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.plain import extra_columns, question_from, read_long
-from ibcc.readers.questions import Dump
+from ibcc.readers.questions import Dump, looks_typed
 from ibcc.readers.roles import Roles
 from ibcc.readers.table import LINE, Table, text_of
+
+Tallies = dict[str, Counter[str]]
+"""By column, how often each answer occurs, without its case."""
 
 _PYIBCC_LIST = ("worker", "item", "label")
 _DERIVED = re.compile(
     r"(^|_)(gold|golden|truth|true|majority|consensus|final|agreed|adjudicated|aggregated?|resolved|mv|mean|avg"
-    r"|average|median|mode|total|sum|counts?|votes|std|entropy)(_|$)|^(n|num|is|has)_[a-z]"
+    r"|average|median|mode|total|sum|counts?|votes(?!_\d)|std|entropy)(_|$)|^(n|num|is|has)_[a-z]"
 )
 _COUNTS = re.compile(r"^data_|(^|_)(n|num|counts?|votes)_[a-z]|_(counts?|votes)$|^(yes|no)$")
 _PEOPLE = {
@@ -57,11 +67,11 @@ def read_other_layout(table: Table, options: Options) -> Dump:
         return _read_in_order(table, options, _PYIBCC_LIST, list(text))
     keys, by_worker = _keys(table, text, options)
     is_pyibcc = options.layout == "pyibcc-table" or (is_numeric and not keys and not table.has_header)
-    raters = table.named(options.raters) or _raters(table, text, keys, options)
+    raters = table.named(options.raters) or _raters(table, text, keys, by_worker, options)
     rows = _melted(table, columns, keys, raters, options)
     across, down = ("item", "worker") if by_worker else ("worker", "item")
     rows = rows.rename({"key": down, "header": across})
-    named = f"column {listing(keys)}" if keys else "the rows, numbered from 0"
+    named = in_words(keys) if keys else "the rows, numbered from 0"
     if options.layout == "auto":
         notify(f"{table.short_name} was read as a wide table: a column per {across}, and a row per {down}.")
     if is_pyibcc and "-1" not in texts(options.missing) and rows["label"].str.contains(r"^-1(\.0+)?$").any():
@@ -97,9 +107,12 @@ def _without_qualtrics_headers(frame: pl.DataFrame, wanted: dict[str, str]) -> p
     frame = frame.filter(pl.col(at["responseid"]).cast(pl.String).str.starts_with("R_"))
     if "distributionchannel" in at:
         frame = frame.filter(pl.col(at["distributionchannel"]).ne_missing("preview"))
-    about = "progress finished recordeddate enddate distributionchannel userlanguage externalreference"
+    about = ["status", "progress", "finished", "durationinseconds", "recordeddate", "enddate", "userlanguage"]
+    about += ["distributionchannel", "externalreference"]
     own = [
-        key for name, key in at.items() if name in about.split() or name.startswith(("recipient", "location"))
+        key
+        for name, key in at.items()
+        if name in about or name.startswith(("recipient", "location", "ipaddress"))
     ]
     return frame.with_columns(pl.lit(None, pl.String).alias(key) for key in own)
 
@@ -120,7 +133,11 @@ def _is_pyibcc_list(columns: list[pl.Series]) -> bool:
     n_workers, n_items, n_scores = (cells.drop_nulls().n_unique() for cells in columns)
     is_plausible = n_scores < n_items and n_workers <= n_items and n_workers < counts[0]
     is_full = 2 * columns[2].count() > counts[0] and joined(columns[:2]).n_unique() > 0.7 * counts[0]
-    return is_plausible and is_full and not _share_one_scale(dict(zip(_PYIBCC_LIST, columns, strict=True)))
+    return (
+        is_plausible
+        and is_full
+        and not _share_one_scale(dict(zip(_PYIBCC_LIST, map(_tally, columns), strict=True)))
+    )
 
 
 def _keys(table: Table, text: Columns, options: Options) -> tuple[list[str], bool]:
@@ -130,7 +147,6 @@ def _keys(table: Table, text: Columns, options: Options) -> tuple[list[str], boo
     names = [name for name in text if name not in table.named(options.raters)]
     if _is_qualtrics(table):
         return [table.require("ResponseId")], True
-    distinct = [name for name in names if _is_distinct(text[name], text)]
     items = [str(name) for name in candidates(names, "item")]
     is_form = any(plain_header(name) in _FORM_TIMES for name in names[:3])
     asks_questions = 2 * sum(len(name.split()) >= 3 or "." in name[-5:] for name in names) > len(names)
@@ -145,7 +161,9 @@ def _keys(table: Table, text: Columns, options: Options) -> tuple[list[str], boo
     ids = [
         name for name in names if words_of(name).endswith("_id") and text[name].drop_nulls().is_unique().all()
     ]
-    first = [name for name in distinct[:1] if name in names[:2] and plain_header(name) not in _FORM_TIMES]
+    first = [
+        name for name in names[:2] if plain_header(name) not in _FORM_TIMES and _is_distinct(text[name], text)
+    ]
     if is_form and plain_header(names[0]) in _FORM_TIMES and not ids:
         return [], True
     return (ids or [name for name in first if name == names[0] or table.has_header])[:1], False
@@ -165,32 +183,48 @@ def _share(cells: pl.Series, others: list[pl.Series]) -> float:
     return int(cells.is_in(pl.concat([other.unique() for other in others]).implode()).sum()) / cells.count()
 
 
-def _shares(text: Columns) -> dict[str, float]:
-    """`_share` for each column against all the others, in one pass."""
-    seen = pl.concat([cells.drop_nulls().unique() for cells in text.values()])
-    shared = seen.filter(seen.is_duplicated()).unique().implode()
-    return {name: int(cells.is_in(shared).sum()) / cells.count() for name, cells in text.items()}
+def _tally(cells: pl.Series) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    for text, count in cells.drop_nulls().alias("cell").value_counts().iter_rows():
+        tally[text.strip().lower().removesuffix(".0")] += count
+    return tally
 
 
-def _share_one_scale(text: Columns) -> bool:
+def _shares(tallies: Tallies) -> dict[str, float]:
+    """For each column, the share of its cells whose answers occur in another."""
+    n_columns = Counter(answer for tally in tallies.values() for answer in tally)
+    return {
+        name: sum(count for answer, count in tally.items() if n_columns[answer] > 1) / tally.total()
+        for name, tally in tallies.items()
+    }
+
+
+def _share_one_scale(tallies: Tallies) -> bool:
     """Columns of small whole-number ids overlap too, but one has far more values than another."""
-    sizes = [cells.drop_nulls().n_unique() for cells in text.values()]
-    return min(_shares(text).values()) >= 0.8 and max(sizes) <= 1.5 * min(sizes) + 1
+    sizes = list(map(len, tallies.values()))
+    return min(_shares(tallies).values()) >= 0.8 and max(sizes) <= 1.5 * min(sizes) + 1
 
 
-def _raters(table: Table, text: Columns, keys: list[str], options: Options) -> list[str]:
+def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, options: Options) -> list[str]:
     """The columns that hold answers to one question."""
     apart = {*keys, *table.columns[: table.first_is_unnamed], *extra_columns(table, options).values()}
-    pool = {name: _comparable(cells) for name, cells in text.items() if name not in apart}
-    if table.has_header:
-        plain = {name: cells for name, cells in pool.items() if not _is_no_rater(name)}
-        named = {name: cells for name, cells in pool.items() if _COUNTS.search(words_of(name))}
-        if len(_sharing_answers({name: plain[name] for name in plain if name not in named}, True)) < 2:
-            refuse_counts(table.name, named, by_header=True)
-        pool = plain if len(plain) >= 2 else {name: pool[name] for name in pool if not is_bookkeeping(name)}
+    pool = {name: _tally(cells) for name, cells in text.items() if name not in apart}
+    # Where the columns are items, their headers may hold any word.
+    if table.has_header and not by_worker:
+        plain = {name: tally for name, tally in pool.items() if not _is_no_rater(name)}
+        counts = {name: text[name] for name in pool if _COUNTS.search(words_of(name))}
+        if (
+            counts
+            and len(_sharing_answers({name: plain[name] for name in plain if name not in counts}, text)) < 2
+        ):
+            refuse_counts(table.name, counts, by_header=True)
+        is_numbered = len(set(map(_stem, pool))) == 1
+        pool = pool if is_numbered else plain
     is_told = options.layout != "auto" or table.is_matrix
-    raters = list(pool) if is_told and options.free_text else _sharing_answers(pool, table.has_header)
-    raters = raters or [name for name in pool if is_told and not is_typed_text(pool[name])]
+    raters = list(pool) if is_told and options.free_text else _sharing_answers(pool, text, table.has_header)
+    raters = raters or [
+        name for name in pool if is_told and not looks_typed(len(pool[name]), pool[name].total())
+    ]
     if not is_told and not _is_plausible(text, keys, {name: pool[name] for name in raters}, table):
         found = f"Its columns are {listing(table.columns, 20)}" if table.has_header else "It has no header"
         raise NoRaters(
@@ -200,22 +234,19 @@ def _raters(table: Table, text: Columns, keys: list[str], options: Options) -> l
             "pyibcc-list (worker, item, score) or wide. If each worker has a file, give the files together."
         )
     if len({_stem(name) for name in raters}) > 1 or not table.has_header or table.is_matrix:
-        refuse_counts(table.name, {name: pool[name] for name in raters})
-    if others := [name for name in text if name not in (*apart, *raters) and not is_bookkeeping(name)]:
+        refuse_counts(table.name, {name: text[name] for name in raters})
+    if others := [
+        name for name in text if name not in (*apart, *raters) and plain_header(name) not in _FORM_TIMES
+    ]:
         notify(
             f"The columns {listing(others)} were not read as answers. To choose them, pass {flag('raters')}."
         )
     return raters
 
 
-def _comparable(cells: pl.Series) -> pl.Series:
-    spelt = {text: text.strip().lower().removesuffix(".0") for text in cells.drop_nulls().unique()}
-    return cells if all(old == new for old, new in spelt.items()) else cells.replace(spelt)
-
-
 def _is_no_rater(header: str) -> bool:
-    if len(header.split()) >= 4:
-        return False  # A form's question may hold any word.
+    if header.isupper() and len(header) <= 3:
+        return header == "ID"  # Any others are initials.
     is_verdict = plain_header(header) in ("label", "class", "target", "hardlabel", "truelabel", "groundtruth")
     return is_verdict or is_bookkeeping(header) or bool(_DERIVED.search(words_of(header)))
 
@@ -226,42 +257,49 @@ def _stem(header: str) -> str | None:
     return stem if stem != header else header.casefold() + "!"
 
 
-def _sharing_answers(pool: Columns, has_header: bool) -> list[str]:
+def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> list[str]:
     """The largest set of columns that share answers, and those that stand with them although they share none."""
-    shares = _shares(pool) if len(pool) > 1 else {}
     groups: list[tuple[set[str], list[str]]] = []
-    for name in (name for name, share in shares.items() if share >= 0.5):
-        values = set(pool[name].drop_nulls().unique())
-        met = [group for group in groups if not group[0].isdisjoint(values)]
-        groups = [group for group in groups if group not in met]
-        groups.append(
-            (values.union(*(one for one, _ in met)), [name, *(n for _, names in met for n in names)])
-        )
-    groups = [group for group in groups if not is_typed_text(pl.concat([pool[name] for name in group[1]]))]
+    for name in (name for name, share in _shares(pool).items() if share >= 0.5):
+        scale, names = set(pool[name]), [name]
+        for group in [group for group in groups if not group[0].isdisjoint(scale)]:
+            groups.remove(group)
+            scale, names = scale | group[0], names + group[1]
+        groups.append((scale, names))
+    groups = [
+        one for one in groups if not looks_typed(len(one[0]), sum(pool[name].total() for name in one[1]))
+    ]
     if not groups:
         return []
-    scale, core = max(groups, key=lambda group: (len(group[1]), -len(group[0])))
-    ((stem, n_numbered),) = Counter(map(_stem, core)).most_common(1)
+    scale, names = max(groups, key=lambda group: (len(group[1]), -len(group[0])))
+    core, paired = set(names), {name for _, names in groups if len(names) > 1 for name in names}
+    ((stem, n_numbered),) = Counter(_stem(name) for name in pool if name in core).most_common(1)
     places = [at for at, name in enumerate(pool) if name in core]
-    family = [cells for name, cells in pool.items() if _stem(name) == stem]
-    fullest = max(pool[name].count() for name in core)
+    family = [text[name] for name in pool if _stem(name) == stem]
+    usual = {answer for name, tally in pool.items() if _stem(name) == stem for answer in tally}
+    fullest = max(pool[name].total() for name in core)
 
-    def is_rater(at: int, name: str, cells: pl.Series) -> bool:
+    def is_rater(at: int, name: str, n_cells: int, n_answers: int) -> bool:
         if has_header and n_numbered > 1:
-            return _stem(name) == stem or (name in core and _is_one_more(cells, family))
-        if name in core or cells.count() < max(3, fullest / 2):
-            return not is_typed_text(cells)  # A worker who labelled little may share nothing by chance.
-        is_among = (
-            not has_header or places[0] < at < places[-1] or (at > places[0] and cells.count() < fullest)
-        )
-        is_varied = cells.drop_nulls().is_unique().all() or cells.n_unique() > 2 * len(scale) + 1
-        return is_among and not is_varied and not any(name in names for _, names in groups if len(names) > 1)
+            return _stem(name) == stem or (
+                name in core
+                and sum(pool[name][one] for one in usual) >= 0.9 * n_cells
+                and _is_one_more(text[name], family)
+            )
+        if name in core or n_cells < max(3, fullest / 2):
+            return name in core or not looks_typed(
+                n_answers, n_cells
+            )  # Few labels may share nothing by chance.
+        is_among = not has_header or places[0] < at < places[-1] or (at > places[0] and n_cells < fullest)
+        return is_among and n_answers < min(n_cells, 2 * len(scale) + 2) and name not in paired
 
-    return [name for at, (name, cells) in enumerate(pool.items()) if is_rater(at, name, cells)]
+    return [
+        name for at, (name, tally) in enumerate(pool.items()) if is_rater(at, name, tally.total(), len(tally))
+    ]
 
 
 def _is_one_more(cells: pl.Series, family: list[pl.Series]) -> bool:
-    """Whether a column beside numbered raters is another rater, and neither their majority nor their sum."""
+    """Whether a column beside numbered raters is another rater, and not their majority."""
     n_alike = pl.select(
         pl.sum_horizontal((pl.lit(one) == cells).fill_null(False) for one in family)
     ).to_series()
@@ -269,10 +307,10 @@ def _is_one_more(cells: pl.Series, family: list[pl.Series]) -> bool:
     is_outvoted = (2 * n_alike < n_given) & (n_alike <= 1)
     n_split = int(((n_alike < n_given) & (2 * n_alike > n_given)).sum())
     # A rater who sides with the majority on 20 split items, and never stands alone, is the majority.
-    return _share(cells, family) >= 0.9 and (n_split < 20 or bool(is_outvoted.any()))
+    return n_split < 20 or bool(is_outvoted.any())
 
 
-def _is_plausible(text: Columns, keys: list[str], raters: Columns, table: Table) -> bool:
+def _is_plausible(text: Columns, keys: list[str], raters: Tallies, table: Table) -> bool:
     if len(raters) < 2:
         return False
     if keys:
