@@ -23,6 +23,7 @@ COMMANDS = {
     "fit": "fitting",
     "update": "fitting",
     "predict": "fitting",
+    "audit": "audit",
     "compare": "fitting",
     "inspect": "reading",
     "convert": "reading",

@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
@@ -14,7 +15,9 @@ from ibcc.data.gold import as_gold
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import InputError
+from ibcc.evaluation.audit import count_sentences
 from ibcc.kinds.settings import Settings
+from ibcc.models.counts import Census
 from ibcc.readers.reading import read_gold
 from ibcc.text import count
 
@@ -31,8 +34,8 @@ class Gold:
 
     known: Any
     """What the kind's `read_gold` returned: a Series or a frame."""
-    sample: str | None = None
-    """How its items were picked, if the user said."""
+    sample: Any = None
+    """By item, how it was picked, where that is known: a Series of `data.gold.ORIGINS`."""
     name: str = "gold"
 
 
@@ -47,6 +50,10 @@ class Context:
     """By item, the chance that the question applies. None if it always does."""
     earlier: Mapping[str | None, "QuestionModel"] = field(default_factory=dict)
     """The project's questions that were fitted before this one, among them all that lead to it."""
+    origins: pd.Series | None = None
+    """By gold item, how it was picked, where that is known."""
+    audits: tuple[pd.DataFrame, ...] = ()
+    """The record of each audit that was drawn."""
 
 
 class Update(NamedTuple):
@@ -115,7 +122,28 @@ class QuestionModel(ABC):
             rows_sentence(self.labels, self.update),
             *filter(None, [self.labels.columns_taken]),
             *self.findings(),
+            *([] if self.census is None else count_sentences(self.census, self.counts)),
         ]
+
+    @cached_property
+    def census(self) -> Census | None:
+        """The items as a population, for a kind whose classes can be audited and counted."""
+        return None
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """Each class's number and share. It needs a `census`."""
+        assert self.census is not None
+        return self.census.counts()
+
+    @cached_property
+    def count_tables(self) -> dict[str, pd.DataFrame]:
+        """counts.csv. If that is `by` an item field, counts_total.csv is for all items."""
+        if self.census is None:
+            return {}
+        if self.settings.by is None:
+            return {"counts": self.counts}
+        return {"counts": self.census.counts(self.settings.by), "counts_total": self.counts}
 
     def choices(self) -> list[str]:
         """What the method chose by itself, and why."""

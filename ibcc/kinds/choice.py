@@ -12,17 +12,20 @@ import polars as pl
 
 from ibcc.crowd.skills import worker_table
 from ibcc.crowd.view import CrowdView
-from ibcc.data.gold import place_gold
+from ibcc.data.gold import TRAINING, place_gold, with_origins
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, collect_notices, notify
+from ibcc.evaluation.audit import candidates, settled_error
+from ibcc.fusion.outside import positive_code
 from ibcc.kinds.base import SETTLED, STATUS, Context, QuestionModel, Tables, size_phrase
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tables import confusion_table, with_fields
 from ibcc.models.base import Aggregator, best_class, best_labels, item_frame
+from ibcc.models.counts import Census
 from ibcc.models.estimator import IBCC
 from ibcc.models.groups import describe
 from ibcc.models.methods import METHODS, make_method
@@ -65,7 +68,8 @@ class Choice(QuestionModel):
             with collect_notices(quiet=True):
                 # Among the others, a file of gold that matches no item would go unnoticed.
                 place_gold(sources[-1], self.labels.items)
-        return [replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold))]
+        gold = reduce(merge_by_item, sources, self.labels.gold)
+        return [replace(self.labels, gold=with_origins(gold, self.context.origins))]
 
     def fit(self) -> Self:
         (labels,) = self.as_choices()
@@ -89,13 +93,13 @@ class Choice(QuestionModel):
 
     def _adopt(self, model: Aggregator) -> Self:
         self.model = model
+        if self.context.audits:
+            model.problem_ = replace(model.problem_, audits=self.context.audits)
         self.notices += model.notices_
         if getattr(model, "cluster_", None):
             return self
         self.proba, self.decisions, positive = model.proba_, model.labels_, self.settings.positive
         if positive is not None:
-            from ibcc.fusion.outside import positive_code
-
             self.positive = model.classes_[positive_code(model.classes_, np.empty(0), positive)]
         if self.settings.cut is not None:
             from ibcc.evaluation.cut import choose_cut
@@ -121,13 +125,14 @@ class Choice(QuestionModel):
             return None
         from ibcc.evaluation.compare import compare
 
+        problem = problem if self.census is None else self.census.set_apart(problem)
         methods = {self.method: model, "vote": make_method("vote")}
         meaning = {"classes": problem.classes, "abstain": model.abstain, "answer_map": model.answer_map}
         shared = {"positive": self.positive, "seed": self.settings.seed}
         try:
             # The fit itself has already said what these repeats of it would.
             with collect_notices(quiet=True):
-                return compare(problem.labels, problem.gold_series, methods, **shared, **meaning)
+                return compare(problem.labels, problem.gold_table, methods, **shared, **meaning)
         except InputError as error:
             # Gold that is too thin to judge by is no reason to lose the fit.
             self.notices.append(f"The model was not checked against voting. {error}")
@@ -139,6 +144,28 @@ class Choice(QuestionModel):
         """The row of the comparison that stands for this model: the cross-validated one if there is one."""
         rows = () if self.comparison is None else self.comparison.scores
         return next((row for row in (f"{self.method}+gold", self.method) if row in rows), None)
+
+    @cached_property
+    def census(self) -> Census | None:
+        return None if getattr(self.model, "cluster_", None) else Census.of(self.model)
+
+    @cached_property
+    def is_training(self) -> np.ndarray:
+        return np.zeros(len(self.proba), np.bool_) if self.census is None else self.census.origins == TRAINING
+
+    @cached_property
+    def listed_class(self) -> int | None:
+        """The position of the class whose candidates are ranked: the positive one, if there is one."""
+        if self.method not in MODELS or len(self.proba.columns) < 2:
+            return None
+        return positive_code(self.proba.columns, self.counts["estimate"].to_numpy(), self.positive)
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """By item: `rank`, `purity` and `completeness`. It has no columns unless there is a `listed_class`."""
+        if self.census is None or self.listed_class is None:
+            return pd.DataFrame()
+        return candidates(self.census, self.proba.iloc[:, self.listed_class].to_numpy(), self.listed_class)
 
     @property
     def is_gold(self) -> np.ndarray:
@@ -211,7 +238,10 @@ class Choice(QuestionModel):
 
     def tables(self) -> Tables:
         is_gold = self.is_gold.astype(np.int8) if self.is_gold.any() else None
-        yield "items", self.item_table(difficulty=getattr(self.model, "difficulty_", None), is_gold=is_gold)
+        more = {"difficulty": getattr(self.model, "difficulty_", None), "is_gold": is_gold}
+        if self.is_training.any() and "is_training" not in getattr(self.labels.item_fields, "columns", ()):
+            more["is_training"] = self.is_training.astype(np.int8)
+        yield "items", self.item_table(**more, **self.candidates)
         yield "workers", self.workers()
         yield "confusion", confusion_table(CrowdView(self.model))
         if self.settings.report:
@@ -275,9 +305,11 @@ class Choice(QuestionModel):
     def findings(self) -> list[str]:
         gold = f" ({self.is_gold.sum():,} with gold)" if self.is_gold.any() else ""
         sentences = [
-            f"From {size_phrase(self.labels)}{gold}, the model ({self.method}) labels {tally(self.decisions)}.",
+            f"From {size_phrase(self.labels)}{gold}, the model ({self.method}) labels "
+            f"{tally(self.decisions[~self.is_training])}{', training subjects apart' * bool(self.is_training.any())}.",
             self.cut and self.cut.summary,
             self._settled_sentence(),
+            self._error_sentence,
             lone_sentence(self.labels),
             *describe(self._groups),
             self.voting_sentence(),
@@ -286,7 +318,7 @@ class Choice(QuestionModel):
 
     def _settled_sentence(self) -> str:
         """How many of the items without gold need no more labels."""
-        chance = self.chance[~self.is_gold]
+        chance = self.chance[~self.is_gold & ~self.is_training]
         if self.method not in MODELS:
             kind = "vote shares" if self.method == "vote" else "scores"
             return f"The results of {self.method} are {kind}, which do not say how many items are settled."
@@ -303,6 +335,19 @@ class Choice(QuestionModel):
             f"{settled:,} of {items} ({percent(settled / len(chance))}) are settled, with a probability of "
             f"{SETTLED:.0%} or more; {len(chance) - settled:,} would gain from more labels or an expert."
         ) + caveat * (self.method not in ("auto", "dynamic"))
+
+    @cached_property
+    def _error_sentence(self) -> str | None:
+        error = None
+        if self.census is not None and self.method in MODELS:
+            with suppress(InputError), collect_notices(quiet=True):
+                error = settled_error(self.model, self.census, SETTLED, self.settings.seed)
+        if error is None:
+            return None
+        return (
+            f"By the checked items, {percent(error.value)} of the settled labels are wrong "
+            f"(95% interval {percent(error.low)} to {percent(error.high)})."
+        )
 
     @property
     def outcome(self) -> str:
@@ -344,6 +389,8 @@ class Choice(QuestionModel):
 
 class _Prediction(Choice):
     """New items, judged by a fitted model and its cut."""
+
+    census = None
 
     def __init__(self, question: Question, fitted: Choice) -> None:
         super().__init__(question, fitted.context)

@@ -141,6 +141,10 @@ class Settings(ModelSettings, OutputSettings):
     "For marks: also write the boxes and outlines that were found as marks.coco.json, for training a detector."
     pool_frames: bool | None = None
     "For marks: whether a subject's frames show the same objects. By default the marks decide."
+    gold_sample: Literal["random", "by-votes", "by-class", "training", "mistakes"] | None = None
+    "How the items of this run's gold were picked. By default the evidence decides."
+    by: str | None = None
+    "An item field, such as a site or season, for each value of which the classes are counted."
     report: bool = True
     "Write report.html, which takes most of the time on small data."
 

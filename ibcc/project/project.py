@@ -13,6 +13,7 @@ import pandas as pd
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
+from ibcc.evaluation.audit import Round, with_round
 from ibcc.files import PathLike
 from ibcc.kinds.base import Context, QuestionModel, model_of
 from ibcc.kinds.choice import Choice
@@ -22,6 +23,7 @@ from ibcc.models.base import NotFittedError
 from ibcc.models.methods import METHODS
 from ibcc.project import updating
 from ibcc.project.anonymise import redact, redact_command
+from ibcc.project.auditing import write_sheets
 from ibcc.project.folder import MODEL, Folder, Stamps, stamps
 from ibcc.project.results import Results, write_files
 from ibcc.project.task import (
@@ -120,6 +122,12 @@ class Project:
         return self._results.subjects
 
     @property
+    def counts_(self) -> pd.DataFrame:
+        """The rows of counts.csv. With several tasks, the task is the first level of the index."""
+        tables = {key: result.count_tables["counts"] for key, result in self._counted(None).items()}
+        return pd.concat(tables, names=["task"]) if len(self._tasks) > 1 else next(iter(tables.values()))
+
+    @property
     def tree_(self) -> Tree:
         return self._results.tree
 
@@ -137,10 +145,10 @@ class Project:
         if self.settings.anonymise:
             tasks = anonymised(tasks)
         if gold is not None:
-            for key, source in updating.gold_by_task(gold, tasks).items():
+            for key, task in updating.with_gold(gold, tasks).items():
                 if tasks[key].labels.gold is not None:
                     notify("The gold file is used in place of the gold that came with the labels.")
-                tasks[key] = replace(tasks[key], gold=(source,), takes_gold=False)
+                tasks[key] = replace(task, takes_gold=False)
         if self.settings.scores is not None and len(tasks) > 1:
             raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
         self._tasks, self._changes, self._seen, self._only = tasks, [], {}, []
@@ -216,6 +224,41 @@ class Project:
         for message in notices if settings.anonymise else ():
             notify(redact(message, updating.workers_of(new.values()).astype(str)))
         return predicted.require_some()
+
+    def audit(
+        self, n: int = 100, *, task: Any = None, seed: int | None = 0, out: PathLike | None = None
+    ) -> pd.DataFrame:
+        """A sheet of `n` items of each task, as `ibcc.audit` gives, to be filled in and passed to `update`.
+
+        The project remembers the draw. With `out`, the folder that it was saved to, so does that folder, and each
+        task gets an audit.csv.
+        """
+        rounds = {key: Round.of(result.census, n, seed) for key, result in self._counted(task).items()}
+        sheets = {key: each.sheet for key, each in rounds.items()}
+        for key, sheet in sheets.items() if len(self._tasks) > 1 or self._only else ():
+            sheet["task"] = key
+        tasks = {
+            key: replace(self._tasks[key], audits=with_round(self._tasks[key].audits, each.record))
+            for key, each in rounds.items()
+        }
+        if out is not None:
+            self._seen |= write_sheets(sheets, tasks, self._results, Folder(out), self._seen)
+        self._tasks |= tasks
+        whole = pd.concat(sheets.values(), ignore_index=True)
+        whole.attrs["summary"] = "\n".join(
+            f"Task {key}: " * (len(self._tasks) > 1) + each.summary for key, each in rounds.items()
+        )
+        return whole
+
+    def _counted(self, task: Any) -> dict[Key, Any]:
+        """The results of those of the named tasks, or of all, that have classes to count."""
+        named = among(self.results_, updating.chosen(self._held(), updating.named_tasks(task)))
+        if not (counted := {key: result for key, result in named.items() if result.census is not None}):
+            kinds = [f"{key} ({each.question.kind})" for key, each in self._tasks.items()]
+            raise InputError(
+                f"This takes a task of choices, ticks or species. The tasks are {listing(kinds)}."
+            )
+        return counted
 
     def one_question(self) -> Labels:
         """The labels of the project's only one-answer question, holding its gold."""
@@ -367,9 +410,7 @@ class Project:
         with target.writing("fit", self.settings.anonymise, self._inputs, self._seen) as scratch:
             results.write_tables(scratch)
             for key, name in results.folders.items():
-                result = results.by_task.get(key)
-                state = {} if result is None else {**result.state(), "applies": result.context.applies}
-                self._tasks[key].save(scratch / name / MODEL, state)
+                self._tasks[key].save(scratch / name / MODEL, results.state(key))
             if self.settings.report:
                 results.write_pages(scratch, self._run(target, command))
             # A file keeps its stamp when it is moved into place.

@@ -104,7 +104,13 @@ class Results:
         for key, name in self.folders.items():
             (folder / name).mkdir(exist_ok=True)
             if key in self.by_task:
-                write_files(self.by_task[key].tables(), folder / name, self.settings.format)
+                for tables in (self.by_task[key].tables(), self.by_task[key].count_tables.items()):
+                    write_files(tables, folder / name, self.settings.format)
+
+    def state(self, key: Key) -> dict[str, Any]:
+        """What is saved of a task's model."""
+        result = self.by_task.get(key)
+        return {} if result is None else {**result.state(), "applies": result.context.applies}
 
     def write_pages(self, folder: Path, run: "Run") -> None:
         """Add each task's page and figures to its tables, and for several tasks a page that leads to them."""

@@ -5,7 +5,7 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from ibcc.data.gold import ORIGIN, as_gold, fold_gold, origin_codes, with_origins
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
@@ -33,6 +34,8 @@ OUTPUT = ("format", "anonymise", "report")
 """The options that hold for all of a project's tasks alike."""
 # These name a file, which a project must still have when the file has moved or the results are elsewhere.
 _ATTACHED = ("workflows", "scores")
+COUNTED = ("choice", "ticks", "survey")
+"""The kinds whose gold is classes, and has an origin."""
 WITHHELD = "(withheld)"
 """What an anonymous project saves of an option that names people."""
 
@@ -77,6 +80,7 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
     Options(**among(options, READING))
     settings = Settings(**among(options, FITTING))
     settings.estimator()
+    origin_codes([settings.gold_sample])
     if settings.format not in ("csv", "parquet"):
         raise InputError(f"format is {settings.format!r}. Choose 'csv' or 'parquet'.")
     if settings.anonymise and isinstance(settings.confusion_prior, Mapping):
@@ -126,6 +130,7 @@ class Task:
     update: Update | None = None
     is_migrated: bool = False
     """Whether it was saved in format 1, which kept neither the reading options nor the question's wording."""
+    audits: tuple[pd.DataFrame, ...] = ()
 
     @property
     def labels(self) -> Labels:
@@ -142,7 +147,33 @@ class Task:
 
     @property
     def context(self) -> Context:
-        return Context(Settings(**among(self.options, FITTING)), self.gold)
+        settings, own = Settings(**among(self.options, FITTING)), self.asked.labels.gold
+        samples = [source.sample for source in self.gold]
+        if own is not None and settings.gold_sample is not None:
+            samples.insert(0, pd.Series(settings.gold_sample, own.index))
+        origins = reduce(merge_by_item, samples, None)
+        return Context(settings, self.gold, origins=origins, audits=self.audits)
+
+    def with_gold(self, known: Any, file: str) -> "Task":
+        """The task with more gold, which uses up the option `gold_sample`: the next file may be of another kind."""
+        sample = None
+        if self.question.kind in COUNTED:
+            earlier = [(with_origins(source.known, source.sample), None) for source in self.gold]
+            sources = [*earlier, (known, self.options.get("gold_sample"))]
+            table = fold_gold(sources, self.labels.items, self.audits).tail(len(as_gold(known)))
+            known, sample = table["truth"], table[ORIGIN].dropna()
+        options = {name: value for name, value in self.options.items() if name != "gold_sample"}
+        return replace(self, gold=(*self.gold, Gold(known, sample, file)), options=options)
+
+    def with_declared(self, origin: str | None) -> "Task":
+        """The task with this origin for those items of its gold files that have none."""
+        if origin is None or self.question.kind not in COUNTED:
+            return self
+        tables = [
+            fold_gold([(with_origins(one.known, one.sample), origin)], self.labels.items) for one in self.gold
+        ]
+        gold = [replace(one, sample=table[ORIGIN]) for one, table in zip(self.gold, tables, strict=True)]
+        return replace(self, gold=tuple(gold))
 
     def with_labels(self, labels: Labels) -> "Task":
         return replace(self, question=replace(self.question, labels=labels))
@@ -161,6 +192,9 @@ class Task:
         model = model_of(self.question.kind)(*narrowed(self.asked, context, applies))
         with collect_notices() as notices:
             model = model.fit() if self.state is None else model.restore(state)
+            if context.settings.by is not None:
+                # A mistaken field should stop the fit, and not the writing.
+                _ = model.count_tables
         model.notices, model.update = list(dict.fromkeys([*model.notices, *notices])), self.update
         return model
 
@@ -179,6 +213,7 @@ class Task:
             "gold": [vars(source) for source in self.gold],
             "takes_gold": self.takes_gold,
             "failure": self.failure,
+            "audits": self.audits,
         }
         storage.write({**state, "task": own}, path)
 
@@ -201,7 +236,7 @@ def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:
         options = own["options"] | {name: Attachment(*file) for name, file in own["attached"].items()}
         gold = tuple(Gold(**source) for source in own["gold"])
         tasks[own["question"].key] = Task(
-            own["question"], options, gold, own["takes_gold"], state, own["failure"]
+            own["question"], options, gold, own["takes_gold"], state, own["failure"], audits=own["audits"]
         )
     beside = {"format": "parquet"} if any(path.with_name("items.parquet").exists() for path in files) else {}
     shared = beside | ({"task": list(bare)} if None not in bare else {})
@@ -227,7 +262,12 @@ def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
         | {"repeats": labels.repeats}
         | ({"anonymise": True} if is_anonymous(labels) else {})
     )
-    known: list[Any] = [merge_by_item(problem.gold_series, problem.unused_gold) for problem in problems]
+    known: list[Any] = [
+        merge_by_item(
+            problem.gold_series, None if problem.unused_gold is None else as_gold(problem.unused_gold)
+        )
+        for problem in problems
+    ]
     if labels.option is None:
         if len(models) > 1:
             raise InputError("The folder holds several models of one question. Give one of them.")
@@ -245,7 +285,8 @@ def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
         )
         gold, state = known[0] if chosen else listed.explode().astype(str), None
     # Format 1 does not say where its gold came from, so it is kept as the user's own, which no export overrules.
-    return Task(question, options, (Gold(gold),) if len(gold) else (), state=state, is_migrated=True)
+    sources = (Gold(gold, problems[0].gold_table[ORIGIN].dropna()),) if len(gold) else ()
+    return Task(question, options, sources, state=state, is_migrated=True, audits=problems[0].audits)
 
 
 def _as_ticks(options: Sequence[Labels]) -> Labels:

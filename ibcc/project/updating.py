@@ -18,12 +18,23 @@ from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_of
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.kinds.base import Gold, Update, model_of
+from ibcc.kinds.base import Update, model_of
 from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact, redact_command, renamed
-from ibcc.project.task import FITTING, READING, WITHHELD, Key, Task, among, anonymised, as_words, checked
+from ibcc.project.task import (
+    COUNTED,
+    FITTING,
+    READING,
+    WITHHELD,
+    Key,
+    Task,
+    among,
+    anonymised,
+    as_words,
+    checked,
+)
 from ibcc.readers.marks import mark_columns
 from ibcc.readers.options import FOR_GOLD, texts
-from ibcc.readers.reading import read_project, read_table
+from ibcc.readers.reading import read_gold_table, read_project, read_table
 
 # The options that decide which rows count, and as what. The others say where a file keeps them.
 FILTERS = (
@@ -102,8 +113,10 @@ def updated(
     changed = {
         key: replace(task, options=checked({**task.options, **given})) for key, task in changed.items()
     }
-    for key, source in ({} if gold is None else gold_by_task(gold, changed)).items():
-        changed[key] = replace(changed[key], gold=(*changed[key].gold, source))
+    if gold is None:
+        changed = {key: task.with_declared(given.get("gold_sample")) for key, task in changed.items()}
+    else:
+        changed |= with_gold(gold, changed)
     every = {key: replace(task, state=None) for key, task in {**tasks, **changed}.items()}
     return anonymised(every) if given.get("anonymise") and not first.options.get("anonymise") else every
 
@@ -154,6 +167,11 @@ def read(source: Any, options: Mapping[str, Any], held: Sequence[Question] = ())
         )
     if withheld := [name for name, value in options.items() if isinstance(value, str) and value == WITHHELD]:
         raise InputError(f"An anonymous project does not keep the names in --{withheld[0]}. Give them again.")
+    if options.get("by") is not None:
+        options = {
+            **options,
+            "item_fields": list(dict.fromkeys([*texts(options.get("item_fields")), options["by"]])),
+        }
     with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
         questions = (
             [Question(source)]
@@ -386,8 +404,8 @@ def _under_pseudonyms(
     return {key: replace(question, labels=renamed(question.labels, names)) for key, question in new.items()}
 
 
-def gold_by_task(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Gold]:
-    """The gold in `source` for each task that it is for.
+def with_gold(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Task]:
+    """The tasks that the gold in `source` is for, each with its part.
 
     With several tasks, it says which in a `task` column or by a column for each, or its answers leave no doubt.
     """
@@ -396,10 +414,15 @@ def gold_by_task(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Gold]:
     if len(tasks) > 1:
         parts = _split(source, tasks) or {_sole_task(source, tasks, options): source}
     name = next((path.name for path in paths_in(source)), "gold")
-    return {
-        key: Gold(model_of(tasks[key].question.kind).read_gold(part, **among(options, FOR_GOLD)), name=name)
-        for key, part in parts.items()
-    }
+    found = {}
+    for key, part in parts.items():
+        kind, reading = tasks[key].question.kind, among(options, FOR_GOLD)
+        if kind not in COUNTED:
+            part = model_of(kind).read_gold(part, **reading)
+        elif paths_in(part):
+            part = read_gold_table(part, **reading)
+        found[key] = tasks[key].with_gold(part, name)
+    return found
 
 
 def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:

@@ -40,7 +40,18 @@ def test_fit_writes_the_librarys_results(crowd, tmp_path):
     assert run("fit labels.csv --gold gold.csv --no-report --format parquet --out out") == 0
     model = ibcc.IBCC(method="auto").fit("labels.csv", "gold.csv")
     items = pd.read_parquet("out/items.parquet")
-    assert list(items) == ["item", "label", "n_labels", "p_0", "p_1", "difficulty", "is_gold"]
+    assert list(items) == [
+        "item",
+        "label",
+        "n_labels",
+        "p_0",
+        "p_1",
+        "difficulty",
+        "is_gold",
+        "rank",
+        "purity",
+        "completeness",
+    ]
     np.testing.assert_array_equal(items[["p_0", "p_1"]], model.proba_)
     assert items["label"].tolist() == model.labels_.tolist()
     assert (items["n_labels"] == 5).all() and items["is_gold"].sum() == 90
@@ -113,6 +124,7 @@ def test_a_rerun_removes_its_own_old_files_and_no_others(crowd, tmp_path):
         "model.ibcc",
         "items.csv",
         "workers.csv",
+        "counts.csv",
         "confusion.csv",
         "report.html",
     }
