@@ -86,7 +86,8 @@ class Project:
         self._gold_files: list[Path] = []
         self._other_files = updating.paths_in(options.get("workflows"), options.get("scores"))
         self._seen: Stamps = {}
-        self._was_named = self._is_updated = False
+        self._seen_named: set[Path] = set()
+        self._is_updated = False
         self._only: list[str] = []
         self._changes: list[str] = []
 
@@ -392,7 +393,7 @@ class Project:
         project._seen = stamps(files)
         project._tasks = load_tasks(files)
         project.options = checked({**next(iter(project._tasks.values())).options, **remembered(options)})
-        project._was_named = not project.settings.anonymise
+        project._seen_named = set() if project.settings.anonymise else set(project._seen)
         if len(project._tasks) == 1 and Folder(files[0].parent).parent():
             project._only = list(map(str, project._tasks))
         return project
@@ -419,6 +420,7 @@ class Project:
                 target.path.resolve() / path.relative_to(scratch.resolve()): stamp for path, stamp in written
             }
         self._seen = {path: stamp for path, stamp in self._seen.items() if path.exists()} | saved
+        self._seen_named |= set() if self.settings.anonymise else set(saved)
         return target.written_by("fit")
 
     def check_folder(
@@ -525,7 +527,7 @@ class Project:
             raise InputError(
                 f"{target.path} holds other models too, which would be lost. Give that folder as the model."
             )
-        if there & self._seen.keys() and self.settings.anonymise and self._was_named:
+        if there & self._seen_named and self.settings.anonymise:
             raise InputError(
                 "With --anonymise, the model that knows the workers' names would be replaced by one that does not. "
                 "Choose another --out."

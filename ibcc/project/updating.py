@@ -417,11 +417,14 @@ def with_gold(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Task]:
     found = {}
     for key, part in parts.items():
         kind, reading = tasks[key].question.kind, among(options, FOR_GOLD)
-        if kind not in COUNTED:
-            part = model_of(kind).read_gold(part, **reading)
-        elif paths_in(part):
-            part = read_gold_table(part, **reading)
-        found[key] = tasks[key].with_gold(part, name)
+        with collect_notices() as notices:
+            if kind not in COUNTED:
+                part = model_of(kind).read_gold(part, **reading)
+            elif paths_in(part):
+                part = read_gold_table(part, **reading)
+        labels, noted = tasks[key].labels, (redact(each, (), paths_in(source)) for each in notices)
+        task = tasks[key].with_labels(replace(labels, notices=(*labels.notices, *noted)))
+        found[key] = task.with_gold(part, name)
     return found
 
 

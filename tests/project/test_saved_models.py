@@ -119,6 +119,15 @@ def test_anonymising_an_update_keeps_the_named_model(frame):
     assert not any(b"person-" in path.read_bytes() for path in Path("shared").iterdir())
 
 
+def test_a_project_that_turns_anonymous_keeps_its_named_results(frame):
+    project = ibcc.Project(report=False).fit("all.csv")
+    project.save("private")
+    project.update(anonymise=True)
+    assert project.save("public") == project.save("public")
+    with pytest.raises(ibcc.InputError, match="knows the workers' names"):
+        project.save("private")
+
+
 def test_all_tasks_get_safe_folders_and_a_survey_its_lists(survey):
     assert run("fit all.csv --task all --item-fields file --out out") == 0
     assert lists("out/T0") == survey
