@@ -26,6 +26,8 @@ class ConsensusOptions:
     "Count every worker the same."
     unit: Literal["word", "character"] | None = None
     "For text (by default word) and string (by default character)."
+    skip_blanks: bool | None = None
+    "For text: keep words that nobody confirms even where most answers are blank."
     costs: tuple[float, float, float] | None = None
     "For string: the costs of a substitution, an insertion and a deletion."
     average: Literal["robust", "mean", "median", "geometric", "harmonic"] | None = None

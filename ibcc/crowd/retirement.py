@@ -82,7 +82,7 @@ class RetirementRule:
         sure = expected[np.arange(len(expected)), decision] <= 1 + 1e-12
         status = np.where(exhausted | self._is_stuck(view, n_labels), EXPERT, OPEN)
         status[sure & (n_labels >= self.min_labels)] = SETTLED
-        status[view.problem.gold >= 0] = GOLD
+        status[(view.problem.gold >= 0) | view.problem.is_training] = GOLD
         return status, decision
 
     def decide_by_chance(
@@ -110,7 +110,7 @@ class RetirementRule:
             "needs more labels",
             f"settled: {settled}{scope}",
             "needs an expert: not settled by " + enough,
-            "gold: the class is known",
+            "gold: the answer is known, or it is a training subject",
             "needs an expert: not settled, and every worker has answered",
         ]
         return pd.Categorical.from_codes(np.where(exhausted & (status == EXPERT), 4, status), reasons)

@@ -20,6 +20,7 @@ from ibcc.crowd.retirement import (
     warn_if_uncalibrated,
 )
 from ibcc.crowd.routing import DEFAULT_CAP, Roster, gold_for, unseen
+from ibcc.data.gold import training_items
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
@@ -105,6 +106,8 @@ def judge_subjects(
     # Few who classify a subject may reach its open task, so the limit holds for the subject too.
     limit = rule.max_labels or max(LABEL_LIMITS[1], rule.min_labels)
     status[(status == OPEN) & (exhausted | (n_labels >= limit))] = EXPERT
+    for labels in (tree.questions[key].labels for key in results):
+        status[items.isin(labels.items[training_items(labels)])] = GOLD
 
     applies = dict(zip(tables, codes >= 0, strict=True))
     errors = pd.DataFrame({key: table["error"].where(applies[key]) for key, table in tables.items()})
@@ -130,7 +133,9 @@ def _task_table(result: QuestionModel, rule: RetirementRule) -> pd.DataFrame:
         table = status_table(probable_view(result.model), rule, False, result.chosen)
         return table.assign(status=table["status"].cat.codes, is_empty=False)
     items = result.items()
-    chance, is_settled = items["p"].to_numpy(float), (items["status"] == "settled").to_numpy()
+    # Marks are judged by the share of them that is wrong, since a picture of many is never exactly right.
+    chance = (1 - items["error"] if "error" in items else items["p"]).to_numpy(float)
+    is_settled = (items["status"] == "settled").to_numpy()
     status = np.where(
         items["status"] == "gold", GOLD, rule.decide_by_chance(chance, is_settled, items["n"].to_numpy())
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,12 @@ class Typed(QuestionModel):
     model: Consensus
     details: tuple[str, ...]
     """The columns of the consensus that go into subjects.csv."""
+    consensus_settings: ClassVar[dict[str, Any]] = {}
 
     def fit(self) -> Self:
+        weighted = self.settings.method != "vote"
         model = Consensus(
-            self.question.kind, weighted=self.settings.method != "vote", n_jobs=self.settings.n_jobs
+            self.question.kind, weighted, n_jobs=self.settings.n_jobs, **self.consensus_settings
         )
         self.model = model.fit(self.labels, item_weight=self.context.applies)
         return self
@@ -105,13 +107,13 @@ class Text(Typed):
     """A result is settled when most of those who wrote gave it, or gave each of its words."""
 
     details = ("support", "agreement")
+    # The only transcription of a field is kept, and goes to review.
+    consensus_settings: ClassVar[dict[str, Any]] = {"skip_blanks": True}
 
     def is_settled(self, found: pd.DataFrame) -> pd.Series:
         written = np.bincount(self.labels.item, self.values() != "")
-        # One person's words against the others' blanks are worth a look.
-        is_blank = (found["label"] == "") & (written > 0)
         is_majority = found["n_matching"] > np.maximum(written / 2, 1)
-        return ~is_blank & (is_majority | ((found["n_matching"] == 0) & (found["doubtful"] == "")))
+        return is_majority | ((found["n_matching"] == 0) & (found["doubtful"] == ""))
 
     def as_results(self, known: pd.Series) -> pd.Series:
         return known.astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()

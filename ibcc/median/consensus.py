@@ -44,6 +44,8 @@ class Consensus(Estimator):
         The most rounds of reweighting.
     unit
         For text (default "word") and string (default "character").
+    skip_blanks
+        For text: keep words that nobody confirms even where most answers are blank.
     average
         For number: "robust" (the default), "mean", "median", "geometric" or "harmonic".
     decimal
@@ -78,6 +80,7 @@ class Consensus(Estimator):
     max_step: int | None = None
     n_regions: int | None = None
     n_jobs: int | None = None
+    skip_blanks: bool | None = None
 
     def fit(self, answers: Any, item_weight: pd.Series | None = None) -> Self:
         """Fit on a frame with the columns item, worker and label, on a path, or on what `read_answers` gives.

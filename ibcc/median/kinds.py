@@ -22,7 +22,7 @@ _WORTH_SOLVING = 0.02
 # The kinds whose answers are single cells of a table.
 PLAIN = ("text", "string", "number")
 SETTINGS = {
-    "text": ("unit",),
+    "text": ("unit", "skip_blanks"),
     "string": ("unit", "costs"),
     "number": ("average", "decimal"),
     "point": (),

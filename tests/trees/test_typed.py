@@ -32,12 +32,12 @@ def test_fields_are_reconciled_and_the_doubtful_go_to_review(export):
         "3 of 3",
         "2 of 3 after case and spacing",
         "no match",
-        "2 of 3 blank",
+        "one answer",
         "3 of 3 blank",
     ]
     assert found["text1_status"].to_list() == ["settled", "settled", "open", "open", "settled"]
     assert all(result in typed for result, typed in zip(found["text1"], LOCALITIES, strict=True))
-    assert found["text1_votes"].astype(float).to_list() == pytest.approx([1, 1 / 3, 1 / 3, 2 / 3, 1])
+    assert found["text1_votes"].astype(float).to_list() == pytest.approx([1, 1 / 3, 1 / 3, 1 / 3, 1])
     assert set(found["text2"] + " " + found["text2_support"]) == {"1843 3 of 3"}
     assert found["slider"].astype(float).to_list() == pytest.approx(
         [0.25, 10.25, 20.25, 30.25, 40.25], abs=0.05

@@ -124,6 +124,16 @@ def test_text_blocks_until_people_agree(export_of):
     assert plan.assignments["item"].astype(int).to_list() == [1]
 
 
+def test_training_subjects_stay_in_circulation():
+    frame = simulate_tree(40, 8, 4, types=[1.0]).frame
+    plan = (
+        Project(report=False, item_fields="is_training")
+        .fit(frame.assign(is_training=frame["item"] < 5))
+        .next()
+    )
+    assert plan.retire.index.astype(int).to_list() == list(range(5, 40))
+
+
 def test_each_workflow_retires_by_itself(export_of):
     frame = simulate_tree(30, 8, 4, types=[1.0]).frame
     files = [export_of(frame), export_of(frame.groupby("item").head(1), name="other.csv", workflow=78)]

@@ -286,7 +286,7 @@ class Ballot:
         coverage = length / np.maximum(np.maximum.reduceat(length, rows.start[:-1]), 1)[rows.item]
         self.credit = np.minimum(np.maximum(2 * self.echo, coverage), 1)
 
-    def vote(self, weights: np.ndarray) -> np.ndarray:
+    def vote(self, weights: np.ndarray, skip_blanks: bool = False) -> np.ndarray:
         """Decide every column. Return the share of each answer's words that differ from the result."""
         rows, written = self.rows, self.length > 0
         # Exact ties go to one answer throughout, so that the result is no patchwork.
@@ -301,7 +301,7 @@ class Ballot:
         omitting = weights * self.credit
         omitted = rows.total(omitting)[self.column_item] - np.bincount(self.column, omitting[self.answer])
         # Blanks count as skips, unless they are the majority and nobody confirms anybody's words.
-        blank = (rows.total(~written) > rows.count / 2) & (rows.total(self.echo) == 0)
+        blank = (rows.total(~written) > rows.count / 2) & (rows.total(self.echo) == 0) & (not skip_blanks)
         # Two in three who have a word in a place show that there is one, even if they differ on what it is.
         attested = 3 * np.bincount(self.column) >= 2 * rows.total(written)[self.column_item]
         self.kept = ((score[self.winner] > OMISSION * omitted) | attested) & ~blank[self.column_item]

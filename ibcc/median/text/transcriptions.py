@@ -23,9 +23,15 @@ class Texts(Kind):
     """Answers as free text. Words are compared without their case or the punctuation around them."""
 
     def __init__(
-        self, texts: Any, rows: Rows, items: Any, unit: str = "word", n_jobs: int | None = None
+        self,
+        texts: Any,
+        rows: Rows,
+        items: Any,
+        unit: str = "word",
+        skip_blanks: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
-        self.rows, self.unit = rows, tokens.check_unit(unit)
+        self.rows, self.unit, self.skip_blanks = rows, tokens.check_unit(unit), skip_blanks
         # NUL marks the words' places later on, and a no-break space should not split the vote on a space.
         self.texts = tokens.clean(texts).str.replace_many(["\0", "\xa0"], ["", " "]).str.strip_chars()
         found = self.texts.str.extract_all(tokens.LOOSE[unit])
@@ -67,7 +73,7 @@ class Texts(Kind):
         return self._vote(self.power * _JUDGING)
 
     def _vote(self, power: float) -> np.ndarray:
-        return self.ballot.vote(self.rows.without_dictators(self.reliability**power))
+        return self.ballot.vote(self.rows.without_dictators(self.reliability**power), self.skip_blanks)
 
     def columns(self) -> dict[str, Any]:
         ballot, rows, n_items = self.ballot, self.rows, len(self.rows.count)
