@@ -183,12 +183,16 @@ def scale():
             {"item": item, "worker": worker, "label": item % 97 + random.normal(size=len(item))}
         )
 
+    def one_item(times):
+        return transcribed(LATIN, " ", 300 * times, n_items=1, n_workers=300 * times)[0]
+
     rows = []
-    for kind, make in (("text", texts), ("number", numbers)):
+    for kind, make in (("text", texts), ("text", one_item), ("number", numbers)):
         for labels in (make(1), make(10)):
             rows.append(
                 {
                     "kind": kind,
+                    "items": labels["item"].nunique(),
                     "answers": len(labels),
                     "seconds": best_time(partial(Consensus(kind).fit, labels), 2),
                 }

@@ -104,7 +104,7 @@ class Roster:
 
     def offer(self, share: float) -> None:
         """Hold back all but this share of the room that is left, for items that come later."""
-        left = self.room + self._held_back
+        left: np.ndarray = self.room + self._held_back
         # Rounding each running total shares out even the workers who have room for one item only.
         self.room = np.diff(np.round(np.cumsum(left) * share).astype(np.int64), prepend=0)
         self._held_back = left - self.room

@@ -79,8 +79,8 @@ def simulate_tree(
         seen_as = np.where(rng.random(len(item)) < hardness[item] / 2, look_alike[item], true[item])
         seen_as = np.where(applies[item], seen_as, rng.integers(len(answers), size=len(item)))
         said = rng.multinomial(1, matrices[worker_type[worker], seen_as]).argmax(axis=1)
-        frame[question] = np.where(_reaches(frame, question, tree), answers[said], None)
-        truth[question] = np.where(applies, answers[true], None)
+        frame[question] = pd.Series(answers[said]).where(_reaches(frame, question, tree))
+        truth[question] = pd.Series(answers[true]).where(applies)
     return SimulatedTree(frame, truth)
 
 

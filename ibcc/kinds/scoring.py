@@ -110,6 +110,10 @@ class WholeComparison:
 
     metrics: pd.DataFrame
 
+    def files(self) -> dict[str, Any]:
+        """The tables that `ibcc compare` writes, by name."""
+        return {"metrics": self.metrics}
+
     @property
     def verdict(self) -> str:
         """How the first method does against voting."""

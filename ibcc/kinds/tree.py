@@ -397,5 +397,5 @@ def classifications(questions: Sequence[Question]) -> tuple[Labels, list[np.ndar
             key += code[getattr(question.labels, role)]
     rows, pairs = pd.factorize(np.concatenate(keys))
     item, worker = (codes.astype(np.int32) for codes in np.divmod(pairs, len(ids[1])))
-    seen = Labels(item, worker, np.zeros(len(item), np.int32), *ids, pd.Index([""]))
+    seen = Labels(item, worker, np.zeros(len(item), np.int32), ids[0], ids[1], pd.Index([""]))
     return seen, np.split(rows, np.cumsum(list(map(len, keys)))[:-1])

@@ -11,6 +11,8 @@ import pytest
 from benchmarks.trees import wrong_paths
 from ibcc import InputError, Project
 from ibcc.cli import main
+from ibcc.data.export_writer import write_zooniverse_export
+from ibcc.data.simulate_survey import simulate_survey
 from ibcc.data.simulate_tree import simulate_tree
 
 PLANTED = simulate_tree(250, 30, 6)
@@ -124,14 +126,12 @@ def test_text_blocks_until_people_agree(export_of):
     assert plan.assignments["item"].astype(int).to_list() == [1]
 
 
-def test_training_subjects_stay_in_circulation():
-    frame = simulate_tree(40, 8, 4, types=[1.0]).frame
-    plan = (
-        Project(report=False, item_fields="is_training")
-        .fit(frame.assign(is_training=frame["item"] < 5))
-        .next()
-    )
-    assert plan.retire.index.astype(int).to_list() == list(range(5, 40))
+def test_training_subjects_stay_in_circulation(export_of):
+    rows = pd.read_csv(export_of(simulate_tree(40, 8, 4, types=[1.0]).frame))
+    planted = rows["subject_data"].str.replace('"file"', '"#training_subject": "true", "file"')
+    rows["subject_data"] = planted.where(rows["subject_ids"] < 5, rows["subject_data"])
+    rows.to_csv("export.csv", index=False)
+    assert Project(report=False).fit("export.csv").next().retire["subject_id"].to_list() == list(range(5, 40))
 
 
 def test_each_workflow_retires_by_itself(export_of):
@@ -222,3 +222,19 @@ def test_replay_of_a_tree_sees_only_what_it_asked_for():
     assert own["accuracy"] == pytest.approx(1 - wrong_paths(shown, planted.truth))
     with pytest.raises(InputError, match="--gold"):
         Project().read(planted.frame).replay()
+
+
+def test_a_survey_is_retired_and_scored_whole(export_of):
+    planted = simulate_survey(120, 15, n_species=4, labels_per_item=5)
+    write_zooniverse_export(planted.frame, "survey.csv")
+    project = Project(report=False).fit("survey.csv")
+    retire = project.next().retire.query("action == 'retire'")
+    assert ((retire["reason"] == "nothing_here") == (retire["label"] == "(nothing)")).all()
+    assert set(retire["reason"]) == {"consensus", "nothing_here"}
+    with pytest.raises(InputError, match="simulated"):
+        project.next().send()
+
+    scored = Project(report=False).read("survey.csv", planted.truth)
+    everything, accuracy = scored.replay().metrics["accuracy"], scored.compare().metrics["accuracy"]
+    assert [everything["all-labels-ibcc"], everything["all-labels-vote"]] == accuracy.to_list()
+    assert 0.8 < accuracy.iloc[0] < 1
