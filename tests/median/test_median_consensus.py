@@ -94,6 +94,18 @@ def test_a_word_that_two_of_three_have_is_kept_though_they_differ_on_it():
     assert found[0] in ("2 miles N of Ely", "2 miles North of Ely")
 
 
+def test_words_that_two_of_three_put_in_different_places_are_kept():
+    answers = ["Lake Co. north shore", "north shore Lake Co.", "Lake Co."]
+    assert Consensus().fit_predict(table(answers))[0] in answers[:2]
+
+
+def test_no_word_is_made_from_the_halves_of_others():
+    random, words = np.random.default_rng(0), ["a", "b", "ab", "E", "of", "Eof", "1"]
+    cases = [[" ".join(random.choice(words, random.integers(1, 5))) for _ in range(5)] for _ in range(2000)]
+    for answers, found in zip(cases, Consensus().fit_predict(table(*cases)), strict=True):
+        assert set(found.split()) <= set(" ".join(answers).split())
+
+
 @given(st.lists(st.lists(WRITING, min_size=1, max_size=5), min_size=1, max_size=3))
 def test_every_word_was_typed_and_a_counted_result_is_an_answer(cases):
     found = Consensus().fit(table(*cases))
@@ -116,6 +128,7 @@ def test_every_word_was_typed_and_a_counted_result_is_an_answer(cases):
         (["-5", "5"], "no match"),
         ([".5 m", "5 m"], "no match"),
         (["1 2", "12"], "no match"),
+        (["1/2 mile", "1-2 mile"], "no match"),
         (["born in Lewes 1843", "born at Leeds 1843", "born in Leeds 1848"], "word by word"),
     ],
 )

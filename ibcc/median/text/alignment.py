@@ -336,16 +336,33 @@ class Ballot:
         n_written, n_kept = rows.total(written), self._by_item(self.kept)
         twins = tally(rows.item, wording)[2]
         is_majority = written & (np.bincount(twins)[twins] > np.maximum(n_written / 2, 1)[rows.item])
-        distance = np.where(is_majority, -1, self.distances())
+        lacking, is_lost = self._shared_words_lacking(n_written)
+        distance = np.where(is_majority, -1, self.distances() + is_lost[rows.item] * lacking)
         merit = -distance.round(9) + 1e-10 * style / rows.total(style)[rows.item].clip(min=1)
         # A blank is as far as can be from any words, and must not win a tie with them.
         nearest = winners(rows.item, 1e6 * merit - (~written & (n_kept > 0)[rows.item]))
         lined_up = (n_written > 2) & (2 * self._by_item(self.kept & self.echoed[self.winner]) > n_kept)
-        whole = np.where(lined_up & (distance[nearest] > 0), -1, nearest)
+        whole = np.where(lined_up & (distance[nearest] > 0) & ~is_lost, -1, nearest)
         self._adopt(
             (whole >= 0)[self.column_item], np.flatnonzero(whole[rows.item[self.answer]] == self.answer)
         )
         return whole
+
+    def _shared_words_lacking(self, n_written: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many of the words that two in three use each answer lacks, and whether each result lacks any.
+
+        The vote loses such a word when people put it in different places.
+        """
+        item, _, word = tally(self.rows.item[self.answer], self.candidate_word[self.candidate])
+        used, user, _ = tally(word, self.answer)
+        is_shared = 3 * np.bincount(used) >= 2 * np.maximum(n_written, 2)[item]
+        in_result = (
+            np.bincount(word, self.kept[self.column] & (self.winner[self.column] == self.candidate)) > 0
+        )
+        n_shared, n_lost = (
+            np.bincount(item, words, len(n_written)) for words in (is_shared, is_shared & ~in_result)
+        )
+        return n_shared[self.rows.item] - np.bincount(user, is_shared[used], len(self.length)), n_lost > 0
 
     def _adopt(self, columns: np.ndarray, tokens: np.ndarray) -> None:
         """Let these tokens be the result in the marked columns."""

@@ -21,7 +21,7 @@ _SIGN = r"\B(?:[-+−–]\.?|\.)"
 _CHARACTER = rf"(?s:.){_MARK}*"
 
 # A word that would fuse with the next one if nothing stood between them.
-SPACED_WORD = rf"(?:(?:{_SIGN}\d+(?:[.,:]\d+)*|\d+(?:[.,:]\d+)+)(?:{_RUN})?|{_RUN})(?:['’ʼ]{_RUN})*"
+SPACED_WORD = rf"(?:(?:{_SIGN}\d+(?:[.,:/]\d+)*|\d+(?:[.,:/]\d+)+)(?:{_RUN})?|{_RUN})(?:['’ʼ]{_RUN})*"
 # For transcriptions. Spaces and punctuation lie between the words.
 LOOSE = {"word": rf"{_MARKUP}|{SPACED_WORD}|[{_UNSPACED}\p{{S}}&%#@§′″]{_MARK}*", "character": _CHARACTER}
 # For plain edit distance. Punctuation is part of its word.

@@ -128,10 +128,11 @@ class Texts(Kind):
         opens_result = np.diff(item, prepend=-1, append=-1) != 0
         opens_answer = np.diff(ballot.answer, prepend=-1) != 0
         # Those who have both neighbours decide. Others who have the word count only if there are none.
-        follows, clarity = ~opens_answer & (np.roll(place, 1) == place - 1), self._clarity()
-        voice *= np.where(
-            opens_result[place], opens_answer, follows * clarity + 1e-6 * (~opens_answer & (clarity == 1))
-        )
+        follows = ~opens_answer & (np.roll(place, 1) == place - 1)
+        # A word is joined to the one before it only by someone who typed both so.
+        may_vote = (self.marks != _FUSED).to_numpy()[self.mark] | (follows & backs & np.roll(backs, 1))
+        inside = (follows * self._clarity() + 1e-6 * ~opens_answer) * may_vote
+        voice *= np.where(opens_result[place], opens_answer, inside)
         before = _elect(place, self.mark, voice, self.marks, len(kept))
         if self.unit == "word":
             spaced = word.str.contains(f"^{tokens.SPACED_WORD}$").to_numpy()
