@@ -1,7 +1,7 @@
 """From a question's rows to `Labels`: the steps that are the same for every format."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +12,16 @@ import polars.selectors as cs
 from ibcc.data.ids import as_series, encode, match, plain_index
 from ibcc.data.labels import MAX_ANSWERS, MOST_SPELLINGS, Labels
 from ibcc.data.question import Question
+from ibcc.data.sightings import NO_ANIMAL, sightings_in, sightings_label
 from ibcc.data.spelling import fold, note_blank_looking, respell
 from ibcc.data.ticks import TICK, options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.dates import bound
 from ibcc.readers.frames import with_repeats_rule
 from ibcc.readers.offered import Offers
-from ibcc.readers.options import BY_FILE, Options, flag, texts
+from ibcc.readers.options import BY_FILE, NoExperts, Options, flag, texts
 from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion, stable_keys
 
-NOTHING = "(nothing)"
 DUPLICATE = "same row read twice"
 
 
@@ -99,7 +99,7 @@ def assemble(question: LazyQuestion, answers: Answers, options: Options) -> list
     """The question's `Labels`: one, or one for each option of a multiple-answer question."""
     labels, answers, votes = _coded(question, answers, options)
     if question.kind in WITH_OPTIONS and not options.one_choice:
-        offers = Offers(labels, answers.rows) if MAJOR in answers.rows.columns else None
+        offers = None if labels.version is None else Offers(labels)
         return _split_options(labels, answers.gold, votes, offers, options)
     return [_with_gold(labels, answers.gold, votes)]
 
@@ -124,7 +124,12 @@ def assemble_whole(question: LazyQuestion, options: Options) -> Question:
         known = answers.gold
         if kind in ("ticks", "survey") and not question.load_whole:
             offered, known = _offered(labels, known, votes)
-            chosen, votes = chosen and _wanted_options(offered, options), _ticked_by_most(votes)
+            chosen, votes = (
+                chosen and _wanted_options(offered, options),
+                _ticked_by_most(votes, options_in, ticked),
+            )
+        elif kind == "survey":
+            votes = _ticked_by_most(votes, sightings_in, sightings_label)
         elif votes is not None:
             votes = votes.unique("item", keep="first", maintain_order=True)
         gold = [one for one in (_settled(known, labels), _settled(votes, labels)) if one is not None]
@@ -251,7 +256,7 @@ def _keep_one_choice(answers: Answers) -> None:
     nothing = (
         pl.col("instead").cast(pl.String) if "instead" in answers.rows.columns else pl.lit(None, pl.String)
     )
-    label = pl.when(one == "").then(nothing.fill_null(NOTHING)).otherwise(one)
+    label = pl.when(one == "").then(nothing.fill_null(NO_ANIMAL)).otherwise(one)
     answers.rows = answers.rows.with_columns(label=label)
     if answers.gold is not None:
         answers.gold = answers.gold.with_columns(one).filter(~pl.col("label").str.contains(TICK))
@@ -265,8 +270,8 @@ def _take_gold_rows(answers: Answers, options: Options) -> pl.DataFrame | None:
         names = [rows[name].cast(pl.String) for name in ("worker", "account") if name in rows.columns]
         if absent := [expert for expert in experts if not any((name == expert).any() for name in names)]:
             message = f"No answer comes from {listing(absent)}, named by {flag('experts')}."
-            if len(absent) == len(experts) and texts(options.task) != ["all"]:
-                raise InputError(message)
+            if len(absent) == len(experts):
+                raise NoExperts(message)
             notify(message)
         marks += [pl.lit(name.is_in(experts)) for name in names]
     if not marks:
@@ -322,15 +327,19 @@ def _with_gold(labels: Labels, known: pl.DataFrame | None, votes: pl.DataFrame |
     return replace(labels, gold=pd.concat(found)) if found else labels
 
 
-def _ticked_by_most(votes: pl.DataFrame | None) -> pl.DataFrame | None:
+def _ticked_by_most(
+    votes: pl.DataFrame | None, unpack: Callable[[str], Iterable[str]], pack: Callable[[list[str]], str]
+) -> pl.DataFrame | None:
     """By item, the options that most experts ticked. A tie on any option gives no row."""
     if votes is None:
         return None
     agreed = []
     for item, sets in votes.group_by("item").agg("label").iter_rows():
-        counts = Counter(option for label in sets for option in options_in(label))
-        if len(sets) / 2 not in counts.values():
-            agreed.append((item, ticked(option for option, n in counts.items() if 2 * n > len(sets))))
+        counts = Counter(option for label in sets for option in unpack(label))
+        if len(set(sets)) == 1:
+            agreed.append((item, sets[0]))
+        elif len(sets) / 2 not in counts.values():
+            agreed.append((item, pack([option for option, n in counts.items() if 2 * n > len(sets)])))
     return pl.DataFrame(agreed, votes.select("item", "label").schema, orient="row")
 
 

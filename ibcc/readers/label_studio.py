@@ -1,9 +1,11 @@
 """Label Studio's JSON export."""
 
 import functools
+import gc
 import itertools
 import re
-from collections.abc import Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -75,6 +77,19 @@ class _Task(msgspec.Struct, gc=False):
     completions: list[_Annotation] | None = None
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Records hold no cycles, and looking for them among so many new objects doubles the time of decoding."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def read_label_studio(tables: Sequence[RecordTable], options: Options) -> list[Dump]:
     """For each file, a question for each control. Ground-truth annotations are gold, and predictions are not read."""
     options.refuse(["worker"], "Label Studio names the worker in completed_by")

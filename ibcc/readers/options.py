@@ -14,6 +14,10 @@ BY_FILE = "file"
 Names = str | Iterable[str] | None
 
 
+class NoExperts(InputError):
+    """No answer comes from any of the named experts."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions:
     """Reading: tasks and answers"""

@@ -19,7 +19,7 @@ from ibcc.forks import safe_after_fork
 from ibcc.readers.assemble import assemble, assemble_whole
 from ibcc.readers.containers import open_table
 from ibcc.readers.formats import open_tables, read_dump
-from ibcc.readers.options import Options, flag, texts
+from ibcc.readers.options import NoExperts, Options, flag, texts
 from ibcc.readers.plain import gold_in
 from ibcc.readers.questions import LazyQuestion, choose, choose_all
 
@@ -113,7 +113,7 @@ def _read(
     inputs = _inputs(source)
     named = [given for given in (*inputs, options.workflows) if isinstance(given, str | os.PathLike)]
     paths = tuple(Path(given).expanduser() for given in named if str(given) != "-")
-    built, failures = [], []
+    built, failures, lacking = [], [], []
     with collect_notices() as on_file:
         tasks = _with_option(
             select(read_dump(open_tables(inputs, options), options).questions, options), options
@@ -127,7 +127,12 @@ def _read(
         settings = options if has_options or len(tasks) == 1 else replace(options, option=None)
         with collect_notices() as on_task:
             try:
-                found = build(task, settings)
+                try:
+                    found = build(task, settings)
+                except NoExperts as error:
+                    notify(str(error))
+                    lacking.append(error)
+                    found = build(task, replace(settings, experts=None))
             except InputError as error:
                 may_fail = select is choose_all and texts(options.task) in ([], ["all"])
                 if len(tasks) == 1 or not (may_fail or isinstance(error, NoLabels)):
@@ -137,6 +142,8 @@ def _read(
             if len(tasks) > 1 and task.workflow is not None:
                 found = list(map(_without_foreign_gold, found))
         built += [(question, name, on_task) for question in found]
+    if lacking and len(lacking) + len(failures) >= len(tasks):
+        raise lacking[0]
     if not built:
         raise InputError("\n".join(["No task can be read.", *failures]))
     for failure in failures:

@@ -447,3 +447,16 @@ def test_positions_are_marks_unless_they_are_the_items_own(kit):
 def test_an_object_by_class_is_no_object_by_worker(kit):
     with pytest.raises(InputError, match="counts have no workers"):
         project(kit, json.dumps({f"c{at}": {"yes": at, "no": 5 - at} for at in range(6)}))
+
+
+def test_experts_need_not_have_answered_every_task(kit):
+    table = [
+        ("item", "worker", "task", "label"),
+        ("a", "v", "p", "x"),
+        ("a", "e", "p", "y"),
+        ("a", "v", "q", "x"),
+    ]
+    first, second = project(kit, table, experts="e")
+    assert (first.labels.gold["a"], second.labels.gold) == ("y", None)
+    with pytest.raises(InputError, match="No answer comes from 'f'"):
+        project(kit, table, experts="f")
