@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ibcc.kernels.compile import tight_kernel
+from ibcc.kernels.compile import kernel
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.rows import padded
 from ibcc.kernels.threads import run_all, thread_count
@@ -20,6 +20,7 @@ from ibcc.kernels.threads import run_all, thread_count
 _MOST_WORK = 1 << 27
 # Floats in a table whose sum with another is worth sharing among threads.
 _WORTH_THREADS = 1 << 18
+_CACHED_FLOATS = 1 << 16
 UNWEIGHTED = np.empty(0)
 
 
@@ -69,24 +70,22 @@ class Pairs:
 
     def sum_by_worker(self, values: np.ndarray) -> np.ndarray:
         """Sum (pairs, columns) into (workers, columns)."""
-        return _sum_by(self.worker, values, self.n_workers)
+        return _sum_rows(values, np.ones(len(self)), self.worker, self.n_workers)
 
-    def sum_by_answer(self, values: np.ndarray) -> np.ndarray:
+    def sum_by_answer(self, values: np.ndarray, worker_weight: np.ndarray | None = None) -> np.ndarray:
         """Sum (pairs, columns) into (answers, columns)."""
-        return _sum_by(self.answer, values, self.n_answers)
+        weight = np.ones(len(self)) if worker_weight is None else worker_weight[self.worker]
+        return _sum_rows(values, weight, self.answer, self.n_answers)
 
 
-def _sum_by(codes: np.ndarray, values: np.ndarray, n_codes: int) -> np.ndarray:
+@kernel
+def _sum_rows(values: np.ndarray, weight: np.ndarray, codes: np.ndarray, n_codes: int) -> np.ndarray:
     sums = np.zeros((n_codes, values.shape[1]))
-    _add_rows(values, codes, sums)
-    return sums
-
-
-@tight_kernel
-def _add_rows(values: np.ndarray, codes: np.ndarray, sums: np.ndarray) -> None:
     for row in range(len(codes)):
+        code, factor = np.uint32(codes[row]), weight[row]
         for column in range(values.shape[1]):
-            sums[codes[row], column] += values[row, column]
+            sums[code, column] += factor * values[row, column]
+    return sums
 
 
 def expand_ranges(start: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +111,16 @@ class Block(NamedTuple):
     def sizes(self) -> np.ndarray:
         """(items,): how many labels each has."""
         return np.diff(self.start)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(items,), even if all count in full."""
+        return self.weight if len(self.weight) else np.ones(len(self.gold))
+
+    def parts(self, floats_per_item: int) -> list[tuple[slice, "Block"]]:
+        """Runs of items, short enough that their temporary arrays stay in the cache."""
+        spans = pieces(len(self.gold), 1 + _CACHED_FLOATS // floats_per_item)
+        return [(span, self.run(span.start, span.stop)) for span in spans]
 
     def run(self, first: int, stop: int) -> "Block":
         """A view of consecutive items."""
@@ -150,7 +159,7 @@ class Blocks(Protocol):
     def gold_items(self) -> Block:
         """The items of known class, on this machine."""
 
-    def changed(self, change: Callable[[Block], Block]) -> "Blocks":
+    def changed(self, change: Callable[..., Block], *arguments: Any) -> "Blocks":
         """The same items and labels, with the gold or the weights that the step `change` gives each block."""
 
 
@@ -166,7 +175,7 @@ class LocalBlocks:
         waves = 1 + self.n_labels * padded(n_classes) // (_MOST_WORK * self._at_once)
         shares = np.linspace(whole.start[0], whole.start[-1], waves * self._at_once + 1)
         edges = np.unique([0, *np.searchsorted(whole.start, shares[1:-1]), self.n_items])
-        self._blocks = list(itertools.starmap(whole.run, itertools.pairwise(edges))) or [whole]
+        self._runs = list(itertools.pairwise(edges)) or [(0, 0)]
 
     def total(self, step: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         return functools.reduce(
@@ -180,14 +189,15 @@ class LocalBlocks:
     def gold_items(self) -> Block:
         return self.whole.select(np.flatnonzero(self.whole.gold >= 0))
 
-    def changed(self, change: Callable[[Block], Block]) -> "LocalBlocks":
+    def changed(self, change: Callable[..., Block], *arguments: Any) -> "LocalBlocks":
         other = copy.copy(self)
-        other.whole, other._blocks = change(self.whole), list(map(change, self._blocks))
+        other.whole = change(self.whole, *arguments)
         return other
 
     def _results(self, step: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterable[Any]:
-        for wave in pieces(len(self._blocks), self._at_once):
-            yield from run_all(lambda block: step(block, *arguments), self._blocks[wave], self._at_once)
+        for wave in pieces(len(self._runs), self._at_once):
+            blocks = itertools.starmap(self.whole.run, self._runs[wave])
+            yield from run_all(lambda block: step(block, *arguments), blocks, self._at_once)
 
 
 def add_into(sums: tuple[Any, ...], parts: tuple[Any, ...], n_threads: int = 1) -> tuple[Any, ...]:

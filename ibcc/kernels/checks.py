@@ -1,4 +1,4 @@
-"""Passes over items that look at a finished fit: sums per item, held-out predictions, shared errors and tallies."""
+"""Passes over items beside the sweep: sums and votes per item, held-out predictions, shared errors and tallies."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from ibcc.kernels.blocks import Block
 from ibcc.kernels.compile import inlined, kernel, tight_kernel
-from ibcc.kernels.rows import filled, lane_sum, load, maximum, new_table, store, width_of
+from ibcc.kernels.rows import as_table, filled, lane_sum, load, maximum, new_table, store, width_of
 from ibcc.kernels.sweep import FLOOR, item_belief
 
 
@@ -24,7 +24,7 @@ class Holdings(NamedTuple):
     totals: np.ndarray
     """(workers, width): counts and pseudo-counts, summed over all answers."""
     worker: np.ndarray
-    """int32 (pairs,)"""
+    """int32 (pairs,); -1 for the pairs whose labels are to be passed over."""
 
 
 def item_sums(block: Block, table: np.ndarray, n_lanes: int) -> np.ndarray:
@@ -34,16 +34,36 @@ def item_sums(block: Block, table: np.ndarray, n_lanes: int) -> np.ndarray:
     return sums
 
 
-def held_out_score(block: Block, fit: Holdings) -> tuple[float]:
-    """A step for `Blocks.total`: Σ ln P(label | the item's other labels), by a fit without the item."""
-    return (_hold_out(*block[:3], *fit, *_room(0, fit.table)),)
+def item_votes(block: Block, pair_class: np.ndarray, power: np.ndarray, n_classes: int) -> np.ndarray:
+    """(classes + 1, items): the sum of `power` (pairs,) over the labels that name each class, and then none."""
+    votes = np.zeros((n_classes + 1, len(block.gold)))
+    _item_votes(block.start, block.pair, pair_class, power, votes)
+    return votes
 
 
-def held_out_beliefs(block: Block, fit: Holdings) -> np.ndarray:
-    """(items, width): each item's beliefs, by a fit without the item and in ignorance of its gold."""
-    beliefs, scratch, width = _room(len(block.gold), fit.table)
-    _hold_out(*block[:3], *fit, beliefs, scratch, width)
-    return beliefs
+def against_others(
+    block: Block, pair_class: np.ndarray, power: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A step for `Blocks.total`: sums, over each pair's labels, of the vote shares of the item's other labels.
+
+    The first is (pairs, width), of the shares. The second is (pairs, 2), of 1 and of their squares. A label
+    counts only as far as the others' `power` (pairs,) adds up to 1.
+    """
+    shares, sums = new_table(len(power), n_classes), np.zeros((len(power), 2))
+    # The last ballot, for answers that point to no class, is empty.
+    ballots, ballot = as_table(np.eye(n_classes + 1, n_classes)), pair_class % (n_classes + 1)
+    _against_others(
+        block.start, block.pair, block.weight, ballot, power, ballots, shares, sums, width_of(shares)
+    )
+    return shares, sums
+
+
+def held_out_score(block: Block, fit: Holdings) -> tuple[float, int]:
+    """A step for `Blocks.total`: Σ ln P(label | the item's other labels) by a fit without the item, and its terms.
+
+    Items of less than half weight are passed over.
+    """
+    return _hold_out(*block, *fit, *_room(fit.table))
 
 
 def error_products(
@@ -53,11 +73,47 @@ def error_products(
 
     If `residual` (pairs, width) has standard deviation `spread`, the first over the second is its correlation.
     """
-    return _error_products(*block[:3], table, opening, residual, spread, *_room(0, table)[1:])
+    return _error_products(*block, table, opening, residual, spread, *_room(table))
 
 
-def _room(n_items: int, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-    return new_table(n_items, table.shape[1]), np.empty((2, table.shape[1])), width_of(table)
+def _room(table: np.ndarray) -> tuple[np.ndarray, Any]:
+    return np.empty((2, table.shape[1])), width_of(table)
+
+
+@tight_kernel
+def _item_votes(
+    start: np.ndarray, pair: np.ndarray, pair_class: np.ndarray, power: np.ndarray, votes: np.ndarray
+) -> None:
+    for item in range(len(start) - 1):
+        for label in pair[start[item] : start[item + 1]]:
+            votes[pair_class[label], item] += power[label]
+
+
+@tight_kernel
+def _against_others(
+    start: np.ndarray,
+    pair: np.ndarray,
+    weight: np.ndarray,
+    ballot: np.ndarray,
+    power: np.ndarray,
+    ballots: np.ndarray,
+    shares: np.ndarray,
+    sums: np.ndarray,
+    width: Any,
+) -> None:
+    for item in range(len(start) - 1):
+        labels, votes, total = pair[start[item] : start[item + 1]], filled(0.0, width), 0.0
+        for label in labels:
+            votes += load(ballots, ballot[label], width) * power[label]
+            total += power[label]
+        for label in labels:
+            rest = total - power[label]
+            if rest > 1e-6:
+                others = (votes - load(ballots, ballot[label], width) * power[label]) * (1 / rest)
+                worth = min(rest, 1.0) * (weight[item] if len(weight) else 1.0)
+                store(shares, label, load(shares, label, width) + others * worth)
+                sums[label, 0] += worth
+                sums[label, 1] += worth * lane_sum(others * others)
 
 
 @tight_kernel
@@ -86,34 +142,37 @@ def _hold_out(
     start: np.ndarray,
     pair: np.ndarray,
     gold: np.ndarray,
+    weight: np.ndarray,
     table: np.ndarray,
     opening: np.ndarray,
     counts: np.ndarray,
     prior: np.ndarray,
     totals: np.ndarray,
     worker: np.ndarray,
-    beliefs: np.ndarray,
     scratch: np.ndarray,
     width: Any,
-) -> float:
-    score, surprise = 0.0, 1.0
+) -> tuple[float, int]:
+    score, surprise, n_scored = 0.0, 1.0, 0
     for item in range(len(gold)):
+        share = weight[item] if len(weight) else 1.0
+        if share < 0.5:
+            continue
         labels = pair[start[item] : start[item + 1]]
-        own = item_belief(labels, table, load(opening, gold[item] + 1, width), scratch, width)[0]
+        own = item_belief(labels, table, load(opening, gold[item] + 1, width), scratch, width)[0] * share
         belief = load(opening, 0, width)
         for label in labels:
-            belief *= _without(own, label, counts, prior, load(totals, worker[label], width), width)
-            if lane_sum(belief) < 1e-50:
-                belief *= 1 / lane_sum(belief)
+            if worker[label] >= 0:
+                belief *= _without(own, label, counts, prior, load(totals, worker[label], width), width)
+                if lane_sum(belief) < 1e-50:
+                    belief *= 1 / lane_sum(belief)
         belief *= 1 / lane_sum(belief)
-        if len(beliefs):
-            store(beliefs, item, belief)
         for label in labels:
-            chance = _without(own, label, counts, prior, load(totals, worker[label], width), width)
-            surprise *= lane_sum(belief / chance)
-            if surprise > 1 / FLOOR:
-                score, surprise = score - math.log(surprise), 1.0
-    return score - math.log(surprise)
+            if worker[label] >= 0:
+                chance = _without(own, label, counts, prior, load(totals, worker[label], width), width)
+                surprise, n_scored = surprise * lane_sum(belief / chance), n_scored + 1
+                if surprise > 1 / FLOOR:
+                    score, surprise = score - math.log(surprise), 1.0
+    return score - math.log(surprise), n_scored
 
 
 @tight_kernel
@@ -121,6 +180,7 @@ def _error_products(
     start: np.ndarray,
     pair: np.ndarray,
     gold: np.ndarray,
+    weight: np.ndarray,
     table: np.ndarray,
     opening: np.ndarray,
     residual: np.ndarray,
@@ -136,7 +196,7 @@ def _error_products(
             continue
         belief = item_belief(labels, table, load(opening, gold[item] + 1, width), scratch, width)[0]
         # Each label has one vote, so that a few items with hundreds of labels do not decide alone.
-        belief *= 1 / (len(labels) - 1)
+        belief *= (weight[item] if len(weight) else 1.0) / (len(labels) - 1)
         residuals, spreads = zero, zero
         for label in labels:
             shared += belief * residuals * load(residual, label, width)
@@ -172,35 +232,3 @@ def recent_counts(
             if weight < 1e-12:
                 break
     return counts.transpose(0, 2, 1)
-
-
-@kernel
-def largest_shift(proba: np.ndarray, said: np.ndarray, margin: int) -> tuple[float, float, float]:
-    """Where one worker's accuracy changes most surely: the accuracy before, that after, and the z-score.
-
-    `proba` is (labels, classes) in time order and `said` the class to which each answer points, or -1.
-    Each side has at least `margin` labels. Answers are measured against the worker's own rate on the
-    item's class, so that a run of hard classes is no change in the worker.
-    """
-    n_labels, n_classes = proba.shape
-    hits, seen, surplus = np.zeros(n_classes), np.full(n_classes, 1e-12), np.zeros(n_labels)
-    for n in range(n_labels):
-        for j in range(n_classes):
-            seen[j] += proba[n, j]
-        if said[n] >= 0:
-            surplus[n] = proba[n, said[n]]
-            hits[said[n]] += surplus[n]
-    squares = 0.0
-    for n in range(n_labels):
-        for j in range(n_classes):
-            surplus[n] -= proba[n, j] * hits[j] / seen[j]
-        squares += surplus[n] ** 2
-    # With rare errors the sum is far from normal, and the floor keeps a few of them from counting as a change.
-    variance, mean = max(squares / n_labels, 0.1), hits.sum() / n_labels
-    before, after, best, running = mean, mean, 0.0, 0.0
-    for n in range(1, n_labels - margin + 1):
-        running += surplus[n - 1]
-        z = abs(running) / np.sqrt(variance * n * (n_labels - n) / n_labels)
-        if n >= margin and z > best + 1e-12:
-            before, after, best = mean + running / n, mean - running / (n_labels - n), z
-    return min(max(before, 0.0), 1.0), min(max(after, 0.0), 1.0), best

@@ -59,12 +59,13 @@ class ClusterBlocks:
     def gold_items(self) -> Block:
         return self._gold.select((self._gold.gold >= 0).nonzero()[0])
 
-    def changed(self, change: Callable[[Block], Block]) -> "ClusterBlocks":
-        other = copy.copy(self)
-        other._blocks, other._gold = (
-            dask.persist(*map(dask.delayed(change), self._blocks)),
-            change(self._gold),
-        )
+    def changed(self, change: Callable[..., Block], *arguments: Any) -> "ClusterBlocks":
+        other, shared = copy.copy(self), share(arguments)
+        with large_graphs():
+            other._blocks = dask.persist(
+                *(dask.delayed(_apply)(change, shared, each) for each in self._blocks)
+            )
+        other._gold = change(self._gold, *arguments)
         return other
 
     def _groups(self) -> list[Sequence[Any]]:

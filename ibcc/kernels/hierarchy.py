@@ -33,6 +33,8 @@ class CrowdRows(NamedTuple):
     """(matrices, width): the sum of `means * right` over answers."""
     typical: float
     """The crowd's accuracy over all states."""
+    n_options: int
+    """The answers that are in use."""
     skill_strength: float
     """Pseudo-labels that hold a worker's skill at the crowd's."""
     habit_strength: float
@@ -86,6 +88,7 @@ def _personalise(
     right: np.ndarray,
     crowd_accuracy: np.ndarray,
     typical: float,
+    n_options: int,
     skill_strength: float,
     habit_strength: float,
     counts: np.ndarray,
@@ -111,7 +114,7 @@ def _personalise(
         rescale = 1 / (1 + (skill - 1) * usual)
 
         # Habit: how often they gave each answer, over how often a worker of that skill would have.
-        n_unused, unused, unused_right, norm = n_answers, filled(1.0, width), usual * skill * rescale, zero
+        n_unused, unused, unused_right, norm = n_options, filled(1.0, width), usual * skill * rescale, zero
         prior_right = zero
         for pair in own_pairs:
             is_right = load(right, answer[pair], width)
@@ -142,6 +145,21 @@ def _personalise(
         if len(accuracy):
             prior_right = (prior_right + unused_habit * unused_right) * scale
             store(accuracy, worker, (agreed + prior_right) / (total + strength))
+
+
+@kernel
+def extrapolate(new: np.ndarray, last: np.ndarray, guess: np.ndarray, momentum: float) -> tuple[float, float]:
+    """Replace `guess`, which led to the flat counts `new`, by the next guess. No count falls by more than half.
+
+    Returns Σ |new − last|, and a number that is negative if the sweep pulled against that move.
+    """
+    moved, pull = 0.0, 0.0
+    for at in range(len(new)):
+        move = new[at] - last[at]
+        moved += abs(move)
+        pull += move * (new[at] - guess[at])
+        guess[at] = max(new[at] + momentum * move, new[at] / 2)
+    return moved, pull
 
 
 @kernel

@@ -134,6 +134,8 @@ def _expect(
     beliefs = filled(0.0, width)
     log_evidence, evidence = 0.0, 1.0
     for item in range(len(gold)):
+        if len(weight) and weight[item] == 0:
+            continue
         if table.size > CACHED_FLOATS:
             look_ahead(start, pair, item, table, counts, width)
         labels = pair[start[item] : start[item + 1]]

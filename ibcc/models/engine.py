@@ -6,9 +6,11 @@ same engine, already moved onto the design's pairs, from which it may continue.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from ibcc.data.ids import encode
 from ibcc.data.problem import Problem
@@ -53,10 +55,22 @@ class Design:
     """The rows themselves, in the codes of `blocks.pairs`. None on a cluster."""
     worker_weight: np.ndarray | None = None
     """(workers,), above 0 and at most 1: what each of a worker's labels is worth beside an independent one."""
+    answers: pd.Index | None = None
+    """Their names, for notices."""
 
     @property
     def n_classes(self) -> int:
         return len(self.prior.shares)
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """float64 (answers, classes): 1 where the answer points to the class."""
+        return (self.answer_class[:, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    @cached_property
+    def pair_class(self) -> np.ndarray:
+        """int32 (pairs,): the class to which each pair's answer points, or -1."""
+        return self.answer_class[self.blocks.pairs.answer]
 
     def without_gold(self) -> Self:
         return replace(self, blocks=self.blocks.changed(Block.without_gold))
@@ -117,7 +131,7 @@ class Posterior:
     n_iter: int
     converged: bool
     history: np.ndarray
-    """The objective at each iteration; empty where the engine has none."""
+    """The objective at each iteration; empty where the engine climbs none."""
     choices: Mapping[str, str] = field(default_factory=dict)
     """For each thing that the engine chose by itself, a sentence on what and why."""
     worker_weight: np.ndarray | None = per("worker", 1.0, default=None)

@@ -22,7 +22,7 @@ from ibcc.kernels.grouping import take
 from ibcc.kernels.rows import padded
 from ibcc.memory import require_memory
 from ibcc.models import storage
-from ibcc.models.auto.engine import MOST_CLASSES_WITH_LEVELS, TOO_FEW_LABELS
+from ibcc.models.auto.engine import table_floats
 from ibcc.models.base import Aggregator, best_class, best_labels, proba_frame
 from ibcc.models.counts import Census
 from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out
@@ -46,10 +46,7 @@ def require_room(method: str, chains: int, blocks: Blocks, n_local_items: int, n
     else:
         floats = width * n_pairs * (2 + min(blocks.n_threads, 2)) + 2 * n_classes * n_local_items
     if method in ("auto", "dynamic"):
-        has_levels = (
-            n_classes <= MOST_CLASSES_WITH_LEVELS and blocks.n_labels > TOO_FEW_LABELS * blocks.n_items
-        )
-        floats += n_pairs * (2 * width + 4 * padded(3 * n_classes) * has_levels)
+        floats += table_floats(blocks, n_classes)
     require_memory(
         8 * floats,
         f"Fitting {n_classes:,} classes on {blocks.n_items:,} items and {n_pairs:,} (worker, answer) pairs",
@@ -386,7 +383,7 @@ class IBCC(Inspection, Aggregator):
             confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
         prior = make_prior(confusion, self.class_prior, problem)
         given = confusion is not None, self.class_prior is not None
-        design, groups = Design(blocks, problem.answer_class, prior, *given), None
+        design, groups = Design(blocks, problem.answer_class, prior, *given, answers=labels.answers), None
         if isinstance(blocks, LocalBlocks):
             groups, weight = weigh_groups(labels, self.groups, search=self.method in CORRECTED)
             if weight is not None and self.method == "gibbs":

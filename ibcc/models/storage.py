@@ -207,4 +207,15 @@ def _build(value: dict[str, Any], source: _Source) -> Any:
 
 def _from_format_1(record: str, fields: dict[str, Any]) -> dict[str, Any]:
     """A format-1 record's fields as they are today. A field that was added with a default needs nothing here."""
+    match record:
+        case "Crowd":
+            return fields | {"n_options": len(fields["right"])}
+        case "Blend":
+            base = np.zeros_like(fields["offsets"])
+            return fields | {"vote_weight": 0.0, "base": base, "stray": np.arange(0), "word": 0.0}
+        case "AutoPosterior":
+            kept = {name: fields[name] for name in fields.keys() - {"votes", "learnt_from_gold"}}
+            # With no labels behind its choices, the first update fits afresh. The history was no bound.
+            attention = np.ones(fields["pairs"].n_workers)
+            return kept | {"attention": attention, "chosen_with": 0.0, "history": np.empty(0)}
     return fields

@@ -72,7 +72,7 @@ def first_counts(design: Design) -> Counts:
     """Counts from vote shares or, where the user's prior says what answers mean, from its mean."""
     blocks, prior, pairs = design.blocks, design.prior, design.blocks.pairs
     if not design.confusion_prior_given:
-        return Counts(*blocks.total(vote_counts, design.answer_class[pairs.answer], design.n_classes))
+        return Counts(*blocks.total(vote_counts, design.pair_class, design.n_classes))
     means = prior.matrices / prior.matrices.sum(axis=2, keepdims=True)
     table = as_table(np.maximum(means[prior.matrix_of[pairs.worker], :, pairs.answer], FLOOR), padding=1.0)
     return Counts(*blocks.total(expected_counts, table, opening_rows(prior.shares / prior.shares.sum()))[:2])

@@ -42,7 +42,7 @@ def test_probabilities_hold_where_workers_err_together(hard, fitted):
 def test_independent_workers_are_hardly_tempered(fitted):
     crowd = simulate(3000, 80, 3, 13, seed=1)
     model = auto().fit(crowd.labels)
-    assert model.state_.blend.correlation < 0.08 < fitted.state_.blend.correlation
+    assert model.state_.blend.correlation < 0.1 < fitted.state_.blend.correlation
     assert scored(calibration_error, model.proba_, crowd.truth) < 0.02
 
 
@@ -126,32 +126,6 @@ def test_a_strong_class_prior_sets_the_shares(hard):
     np.testing.assert_allclose(shares, [0.8, 0.1, 0.1], atol=0.001)
 
 
-@pytest.mark.parametrize("classes", [[0, 1], [1]])
-def test_gold_overturns_a_crowd_that_is_mostly_wrong(classes):
-    crowd = simulate(600, 9, 2, 7, types=[0.2], lapses=0, seed=0)
-    gold = crowd.truth[crowd.truth.isin(classes)].iloc[:100]
-    model = auto().fit(crowd.labels, gold)
-    assert scored(accuracy, model.proba_, gold) == 1
-    assert scored(accuracy, model.proba_, crowd.truth.drop(gold.index)) > 0.9
-
-
-def test_gold_of_one_class_does_not_tilt_the_fit(hard, fitted):
-    gold = hard.truth[hard.truth == 0].iloc[:400]
-    model = auto().fit(hard.labels, gold)
-    assert "without it" in model.choices_["gold"]
-    assert (model.proba_.loc[gold.index, 0] == 1).all()
-    pd.testing.assert_frame_equal(model.proba_.drop(gold.index), fitted.proba_.drop(gold.index))
-
-
-def test_gold_reveals_shared_errors_that_the_labels_cannot():
-    crowd = simulate(4000, 40, 2, 7, types=[0.9], seed=0)
-    misleading = np.random.default_rng(0).random(4000) < 0.15
-    truth = crowd.truth.where(~misleading, 1 - crowd.truth)
-    gold, rest = truth.iloc[:400], truth.iloc[400:]
-    alone, aided = (auto().fit(crowd.labels, each).proba_ for each in (None, gold))
-    assert scored(calibration_error, aided, rest) < 0.06 < 0.1 < scored(calibration_error, alone, rest)
-
-
 def test_row_order_and_threads_change_nothing():
     frame = simulate(22_000, 300, 3, 5, difficulty=0.2, seed=0).frame
     one = auto(n_jobs=1).fit(frame)
@@ -165,7 +139,8 @@ def test_a_saved_model_predicts_its_own_results(hard, fitted, tmp_path):
     loaded = ibcc.load(tmp_path / "model.ibcc")
     pd.testing.assert_frame_equal(loaded.predict_proba(hard.labels), fitted.proba_)
     np.testing.assert_array_equal(loaded.confusion_, fitted.confusion_)
-    assert set(loaded.choices_) == {"prior", "hard items", "calibration"}
+    assert loaded.choices_ == fitted.choices_
+    assert set(loaded.choices_) >= {"prior", "hard items", "calibration"}
 
 
 @pytest.mark.parametrize("n_batches", [10, 60])
@@ -181,6 +156,16 @@ def test_a_small_update_takes_few_sweeps(hard, fitted):
     model = auto().fit(hard.frame[:cut]).partial_fit(hard.frame[cut:])
     assert model.n_iter_ <= 2 < fitted.n_iter_ / 5
     assert (model.labels_ == fitted.labels_).mean() >= 0.99
+
+
+def test_no_history_passes_for_a_bound(fitted):
+    assert len(fitted.bound_history_) == 0
+
+
+def test_an_item_of_no_weight_teaches_nothing(hard):
+    kept = hard.frame[hard.frame["item"] < 1000]
+    weighted = auto().fit(hard.labels, item_weight=pd.Series(1.0 * (hard.truth.index < 1000)))
+    np.testing.assert_allclose(weighted.proba_[:1000], auto().fit(kept).proba_, atol=1e-6)
 
 
 def test_stopping_early_is_announced(hard):

@@ -1,76 +1,29 @@
 """Turning log-odds that assume independent workers into probabilities that can be believed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from ibcc.kernels.blocks import Block, Blocks
-from ibcc.kernels.checks import error_products, item_sums
-from ibcc.kernels.grouping import pieces
+from ibcc.kernels.blocks import Block
+from ibcc.kernels.checks import error_products, held_out_score, item_sums, item_votes
 from ibcc.kernels.rows import as_table
 from ibcc.models.auto.members import Member
 from ibcc.models.auto.prior import Constants
+from ibcc.models.auto.screening import Screening
 
-# With less variance than about 20 errors give, one item could set the visible correlation, so it is scaled down.
-_LEAST_VARIANCE = 10.0
-# Floats in each temporary array, which should stay in the cache.
-_PIECE = 1 << 16
+# With this many labels on an item, a hard item cannot be told from an item of another class.
+TOO_FEW_LABELS = 3
+# The variance of about 20 errors, added so that a few items cannot set the visible correlation.
+_PRIOR_VARIANCE = 10.0
 # An item's difficulty starts as that of its class, as if from this many labels.
 _DIFFICULTY_STRENGTH = 2.0
 # The chance that an item's labels say nothing of it. Agreement, however complete, cannot rule that out.
 _DOUBT = 1e-4
-
-
-def design_effect(n_labels: np.ndarray, correlation: float) -> np.ndarray:
-    """How many of an item's labels are worth one independent label, if any two errors have this correlation."""
-    # Even a lone label is overrated: its worker was judged against a consensus that shares their errors.
-    return 1 + correlation * np.maximum(n_labels - 1, 0.5)
-
-
-def temper(log_odds: np.ndarray, n_labels: np.ndarray, correlation: float) -> np.ndarray:
-    """(items, classes) probabilities from log-odds of that shape, which may hold -inf.
-
-    The log-odds are divided by the design effect, so the likeliest class stays the same. A fitted default
-    model keeps its estimate of the correlation in `state_.blend.correlation`.
-    """
-    weights = log_odds - log_odds.max(axis=1, keepdims=True)
-    weights /= design_effect(n_labels, correlation)[:, None]
-    np.exp(weights, out=weights)
-    weights /= weights.sum(axis=1, keepdims=True)
-    return weights
-
-
-def mean_company(blocks: Blocks) -> float:
-    """How many labels the item of a typical label has."""
-    return blocks.total(_squared_sizes)[0] / max(blocks.n_labels, 1)
-
-
-def _squared_sizes(block: Block) -> tuple[float]:
-    return (float(np.square(np.diff(block.start), dtype=np.float64).sum()),)
-
-
-def residuals(plain: Member) -> tuple[np.ndarray, np.ndarray]:
-    """Two (pairs, width) tables: [the answer is right] less the worker's accuracy, and its standard deviation."""
-    accuracy = plain.priors()[1].clip(0, 1)[plain.pairs.worker]
-    return as_table(plain.crowd.right)[plain.pairs.answer] - accuracy, np.sqrt(accuracy * (1 - accuracy))
-
-
-def visible_correlation(blocks: Blocks, plain: Member) -> float:
-    """The correlation between two workers' being right about one item, given its inferred class.
-
-    It is 0 on average if workers are independent. Otherwise it falls short of the true figure, since an
-    error that most workers share is taken for the class.
-    """
-    shared, most = blocks.total(error_products, plain.table, plain.opening, *residuals(plain))
-    return max(shared / max(most, _LEAST_VARIANCE), 0.0)
-
-
-def error_correlation(visible: float, company: float, n_classes: int, constants: Constants) -> float:
-    """The correlation to temper by. The fewer labels an item has, the more of it is assumed and not seen."""
-    hidden = constants.hidden_correlation * (1 - 1 / n_classes) * (2 / max(company - 1, 2)) ** 1.5
-    return min(constants.visible_correlation * visible + hidden, 1.0)
+# The least chance of a class that all of an item's labels name, until those workers are seen to be wrong about it.
+_WORD = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,23 +35,92 @@ class Blend:
     level_correlation: float
     """What the levels leave of it."""
     level_weight: float
-    offsets: np.ndarray
-    """(classes,): added to the final log-odds. Only gold makes them other than 0."""
+    vote_weight: float
+    base: np.ndarray
+    """(classes,): the log-odds towards which tempering leads."""
+    stray: np.ndarray
+    """The classes that can win no item on which they are outvoted, whoever outvotes them."""
+    word: float = _WORD
+    offsets: np.ndarray | float = 0.0
+    """Added to the final log-odds. Only models saved in format 1 have any, or a sharpness other than 1."""
     sharpness: float = 1.0
-    """Multiplies the log-odds. Only gold makes it other than 1."""
 
-    def apply(self, log_odds: Sequence[np.ndarray], n_labels: np.ndarray) -> np.ndarray:
-        """(items, classes), from the log-odds of the plain model and, if it was fitted, of the other."""
-        proba = temper(self.sharpness * log_odds[0], n_labels, self.correlation)
-        if len(log_odds) > 1:
-            proba *= 1 - self.level_weight
-            proba += self.level_weight * temper(
-                self.sharpness * log_odds[1], n_labels, self.level_correlation
-            )
-        if self.offsets.any():
-            proba *= np.exp(self.offsets)
-            proba /= proba.sum(axis=1, keepdims=True)
-        return proba
+    def design_effect(self, n_labels: np.ndarray, of_levels: bool = False) -> np.ndarray:
+        """(items, 1): how many of an item's labels are worth one independent label."""
+        correlation = self.level_correlation if of_levels else self.correlation
+        # Even a lone label is overrated: its worker was judged against a consensus that shares their errors.
+        return ((1 + correlation * np.maximum(n_labels - 1, 0.5)) / self.sharpness)[:, None]
+
+    def tempered(self, log_odds: np.ndarray, n_labels: np.ndarray, of_levels: bool = False) -> np.ndarray:
+        """(items, classes) probabilities from log-odds of that shape, which may hold -inf."""
+        return softmax(self.base + (log_odds - self.base) / self.design_effect(n_labels, of_levels))
+
+    def untempered(self, proba: np.ndarray, n_labels: np.ndarray) -> np.ndarray:
+        """The reverse, for the plain model."""
+        with np.errstate(divide="ignore"):
+            return softmax(self.base + (np.log(proba) - self.base) * self.design_effect(n_labels))
+
+
+def softmax(log_odds: np.ndarray) -> np.ndarray:
+    """Each row's probabilities, in place."""
+    log_odds -= log_odds.max(axis=1, keepdims=True)
+    np.exp(log_odds, out=log_odds)
+    log_odds /= log_odds.sum(axis=1, keepdims=True)
+    return log_odds
+
+
+def choose_blend(
+    screening: Screening, members: Sequence[Member], constants: Constants
+) -> tuple[Blend, dict[str, str]]:
+    """The blend that the labels call for, and sentences on it."""
+    blocks, plain, company = screening.design.blocks, members[0], screening.company
+    level_weight, choices = 0.0, {}
+    if len(members) > 1:
+        heeded = screening.attention > 0.5
+        without, with_levels = (blocks.total(held_out_score, each.holdings(heeded)) for each in members)
+        gain = (with_levels[0] - without[0]) / max(without[1], 1)
+        level_weight = float(expit(constants.weighing_labels * gain))
+        level_weight *= min(company - TOO_FEW_LABELS, 1)
+        choices["hard items"] = (
+            f"A model with levels of difficulty predicts held-out labels {abs(np.expm1(gain)):.1%} "
+            f"{'better' if gain > 0 else 'worse'} than one without, and has {level_weight:.0%} of the weight."
+        )
+
+    # The correlation of two workers' being right about one item, given its inferred class. It falls short of
+    # the true figure, since an error that most workers share is taken for the class.
+    tables = (table * plain.power[plain.pairs.worker, None] for table in residuals(plain))
+    shared, most = blocks.total(error_products, plain.table, plain.opening, *tables)
+    visible = max(shared / (most + _PRIOR_VARIANCE), 0.0)
+    hidden = (1 - 1 / plain.crowd.n_options) * (2 / max(company - 1, 2)) ** 1.5
+    added = constants.visible_correlation * visible + constants.hidden_correlation * hidden
+    correlation = min(constants.least_correlation + added, 1.0)
+    # Both models weigh workers as if they erred apart. Where they plainly do not, the vote is the safer guide.
+    vote_weight = min(visible / constants.vote_correlation, 1.0) ** 3
+    base = constants.share_power * np.log(plain.crowd.shares)
+    blend = Blend(
+        correlation,
+        constants.level_correlation * correlation,
+        level_weight,
+        vote_weight,
+        base,
+        np.flatnonzero(screening.stray),
+    )
+    if screening.design.confusion_prior_given:
+        blend = replace(blend, vote_weight=0.0, word=0.0)  # The prior may say that answers mislead.
+
+    size = max(round(company), 2)
+    choices["calibration"] = (
+        f"Errors on one item are taken to have a correlation of {correlation:.2f}, judging by the labels, so "
+        f"{size} labels count as {size / blend.design_effect(np.array([size])).item():.1f} independent ones. "
+        f"The plain vote has {blend.vote_weight:.0%} of the weight."
+    )
+    return blend, choices
+
+
+def residuals(plain: Member) -> tuple[np.ndarray, np.ndarray]:
+    """Two (pairs, width) tables: [the answer is right] less the worker's accuracy, and its standard deviation."""
+    accuracy = plain.priors[1].clip(0, 1)[plain.pairs.worker]
+    return as_table(plain.crowd.right)[plain.pairs.answer] - accuracy, np.sqrt(accuracy * (1 - accuracy))
 
 
 class LogModel(NamedTuple):
@@ -124,16 +146,66 @@ class LogModel(NamedTuple):
         return (greatest + np.log(np.exp(states, out=states).sum(axis=0))).T
 
 
-def blended(block: Block, models: Sequence[LogModel], blend: Blend) -> np.ndarray:
+class Predictor(NamedTuple):
+    """All that a block needs for its probabilities. The arrays are (pairs,)."""
+
+    models: list[LogModel]
+    blend: Blend
+    pair_class: np.ndarray
+    power: np.ndarray
+    overruled: np.ndarray
+    """How often the pair's answer was found wrong, on items that others saw."""
+
+    @classmethod
+    def of(cls, members: Sequence[Member], blend: Blend, pair_class: np.ndarray) -> "Predictor":
+        plain = members[0]
+        overruled = plain.counts.sum(axis=1) - plain.counts[np.arange(len(pair_class)), pair_class]
+        models = [LogModel.of(member) for member in members]
+        return cls(models, blend, pair_class, plain.power[plain.pairs.worker], overruled)
+
+    def proba(self, block: Block) -> np.ndarray:
+        """(items, classes)"""
+        blend, shares = self.blend, np.exp(self.models[0].shares[0])
+        votes = item_votes(block, self.pair_class, self.power, len(shares))
+        n_labels, votes = votes.sum(axis=0), votes[:-1].T
+        proba = blend.tempered(self.models[0].log_odds(block), n_labels)
+        for model in self.models[1:]:
+            proba += blend.level_weight * (blend.tempered(model.log_odds(block), n_labels, True) - proba)
+        # Half a label from the class shares breaks the vote's ties.
+        smoothed = votes + shares / 2
+        proba += blend.vote_weight * (smoothed / smoothed.sum(axis=1, keepdims=True) - proba)
+        self._keep_word(block, votes, n_labels, proba)
+        if len(blend.stray):
+            heads = item_votes(block, self.pair_class, np.ones(len(self.power)), len(shares))[:-1]
+            proba[:, blend.stray] *= np.where(heads[blend.stray] < heads.max(axis=0), _DOUBT, 1).T
+        proba *= np.exp(blend.offsets)
+        proba *= (1 - _DOUBT) / proba.sum(axis=1, keepdims=True)
+        proba += _DOUBT / len(shares)
+        known = np.flatnonzero(block.gold >= 0)
+        proba[known] = block.gold[known, None] == np.arange(len(shares))
+        return proba
+
+    def _keep_word(self, block: Block, votes: np.ndarray, n_labels: np.ndarray, proba: np.ndarray) -> None:
+        """What is known only of the crowd may make unanimous labels unlikely, but cannot rule them out."""
+        items, named = np.nonzero((votes == n_labels[:, None]) & (proba < self.blend.word))
+        part = block.select(items)
+        overruled = item_votes(part, self.pair_class, self.overruled, proba.shape[1]).sum(axis=0)
+        before = proba[items, named]
+        after = np.maximum(before, self.blend.word / (1 + overruled / np.maximum(part.sizes, 1)))
+        proba[items] *= ((1 - after) / (1 - before))[:, None]
+        proba[items, named] = after
+
+
+def blended(block: Block, predictor: Predictor) -> np.ndarray:
     """A step for `Blocks.collect`: (items, classes) probabilities."""
-    proba = np.empty((len(block.gold), len(blend.offsets)))
-    for items, part in _parts(block, models):
-        proba[items] = _probabilities(part, models, blend)
+    proba = np.empty((len(block.gold), len(predictor.blend.base)))
+    for items, part in block.parts(predictor.models[-1].table.shape[1]):
+        proba[items] = predictor.proba(part)
     return proba
 
 
 def blended_with_difficulty(
-    block: Block, models: Sequence[LogModel], blend: Blend, residual: np.ndarray, accuracy: np.ndarray
+    block: Block, predictor: Predictor, residual: np.ndarray, accuracy: np.ndarray
 ) -> np.ndarray:
     """The same with one more column: the chance that a typical worker's answer is not the item's class.
 
@@ -141,22 +213,8 @@ def blended_with_difficulty(
     workers did worse on it than they usually do.
     """
     results = np.empty((len(accuracy) + 1, len(block.gold)))
-    for items, part in _parts(block, models):
-        proba = results[:-1, items] = _probabilities(part, models, blend).T
-        excess = item_sums(part, residual, len(accuracy)) / (np.diff(part.start) + _DIFFICULTY_STRENGTH)
+    for items, part in block.parts(predictor.models[-1].table.shape[1]):
+        proba = results[:-1, items] = predictor.proba(part).T
+        excess = item_sums(part, residual, len(accuracy)) / (part.sizes + _DIFFICULTY_STRENGTH)
         results[-1, items] = (proba * (1 - accuracy[:, None] - excess).clip(0, 1)).sum(axis=0)
     return results.T
-
-
-def _parts(block: Block, models: Sequence[LogModel]) -> list[tuple[slice, Block]]:
-    spans = pieces(len(block.gold), 1 + _PIECE // models[-1].table.shape[1])
-    return [(span, block.run(span.start, span.stop)) for span in spans]
-
-
-def _probabilities(block: Block, models: Sequence[LogModel], blend: Blend) -> np.ndarray:
-    proba = blend.apply([model.log_odds(block) for model in models], np.diff(block.start))
-    proba *= 1 - _DOUBT
-    proba += _DOUBT / proba.shape[1]
-    known = np.flatnonzero(block.gold >= 0)
-    proba[known] = block.gold[known, None] == np.arange(proba.shape[1])
-    return proba

@@ -11,21 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibcc.kernels.blocks import Block, Pairs
+from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.checks import Holdings
-from ibcc.kernels.hierarchy import sweep_table, worker_priors
+from ibcc.kernels.hierarchy import extrapolate, sweep_table, worker_priors
 from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows
-from ibcc.models.auto import prior
-from ibcc.models.auto.prior import Constants, Crowd
-from ibcc.models.engine import Design, Settings, weighted
+from ibcc.models.auto.prior import Constants, Crowd, CrowdUpdate, likeliest_strength
+from ibcc.models.auto.screening import Screening
+from ibcc.models.engine import Progress, Settings, iterate, weighted
 from ibcc.models.vb import Counts, first_counts
-from ibcc.progress import track
 
-MAX_ITER = 1000
-TOLERANCE = 5e-4
-# Pairs whose counts are watched for convergence.
-_WATCHED = 4096
+TOLERANCE = 2e-3
 # The first sweeps of the model with levels, and its strength until they have shown a better one.
 _FIRST_SWEEPS, _FIRST_STRENGTH = 3, 8.0
 # In the vote, each label makes its class this many times likelier: a majority, but with ties shared.
@@ -33,78 +29,43 @@ _VOTE_ODDS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class LoneLabels:
-    """The pairs that have such labels."""
-
-    pair: np.ndarray
-    number: np.ndarray
-    """How many each of them has."""
-    by_answer: np.ndarray
-    """(answers,)"""
-    by_class: np.ndarray
-    """(classes,)"""
-
-    @classmethod
-    def of(cls, design: Design) -> "LoneLabels":
-        """There are none under the user's confusion prior, which is itself a check on every label."""
-        pairs, names_class = design.blocks.pairs, design.answer_class >= 0
-        number = design.blocks.total(_count, len(pairs))[0]
-        pair = np.flatnonzero(number)
-        pair = pair[names_class[pairs.answer[pair]] & (not design.confusion_prior_given)]
-        by_answer = np.bincount(pairs.answer[pair], number[pair], pairs.n_answers)
-        by_class = np.bincount(design.answer_class[names_class], by_answer[names_class], design.n_classes)
-        return cls(pair, number[pair], by_answer, by_class)
-
-    def counts(self, weights: np.ndarray) -> np.ndarray:
-        """What they add to the counts of `pair`, if each one's belief is proportional to its row of `weights`."""
-        return weights * (self.number / weights.sum(axis=1))[:, None]
-
-    def set_aside(self, counts: Counts, weights: np.ndarray, shares: np.ndarray) -> None:
-        """Take them out of a sweep's counts, in place. Their votes go to the levels as `shares` (states,) do."""
-        own = self.counts(weights)
-        rest = np.maximum(counts.pairs[self.pair] - own, 0)
-        # Each row adds up to a whole number of labels, and rounding must not pass for one.
-        counts.pairs[self.pair] = rest * (rest.sum(axis=1, keepdims=True) > 0.5)
-        levels = shares.reshape(-1, len(self.by_class)).sum(axis=1)
-        np.maximum(counts.classes - own.sum(axis=0), 0, out=counts.classes)
-        counts.classes[: len(shares)] += np.outer(levels, self.by_class).ravel()
-
-
-def _count(block: Block, n_pairs: int) -> tuple[np.ndarray]:
-    items = np.flatnonzero((np.diff(block.start) == 1) & (block.gold < 0))
-    return (np.bincount(block.pair[block.start[items]], minlength=n_pairs),)
-
-
-@dataclass(frozen=True, eq=False)
 class Member:
-    """One fitted model. `counts` is (pairs, width), with a lane per state, and leaves out the lone labels."""
+    """One fitted model. `counts` is (pairs, width), with a lane per state, and `power` is (workers,)."""
 
     pairs: Pairs
     matrix_of: np.ndarray
+    power: np.ndarray
     crowd: Crowd
     counts: np.ndarray
     n_classes: int
     n_threads: int = 1
-    worker_weight: np.ndarray | None = None
 
     @cached_property
     def table(self) -> np.ndarray:
-        out = new_table(*self.counts.shape)
-        sweep_table(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, out, self.n_threads)
-        return weighted(out, self.pairs, self.worker_weight)
+        return self.fill(new_table(*self.counts.shape))
+
+    def fill(self, table: np.ndarray) -> np.ndarray:
+        """Write the sweep's table: each pair's likelihood in each state."""
+        sweep_table(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, table, self.n_threads)
+        return weighted(table, self.pairs, self.power)
 
     @property
     def opening(self) -> np.ndarray:
-        return _opening(self.crowd.shares, self.n_classes)
+        """Beliefs before any label: row 0 for items of unknown class, row 1 + j for the states of gold class j."""
+        allowed, shares = np.vstack([np.ones(self.n_classes), np.eye(self.n_classes)]), self.crowd.shares
+        return as_table(np.tile(allowed, len(shares) // self.n_classes) * np.maximum(shares, FLOOR))
 
+    @cached_property
     def priors(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's pseudo-counts (pairs, width), and each worker's accuracy (workers, width)."""
         return worker_priors(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, self.n_threads)
 
-    def holdings(self) -> Holdings:
+    def holdings(self, heeded: np.ndarray) -> Holdings:
+        """The fit, for predicting the labels of the `heeded` workers from each other."""
         totals = self.pairs.sum_by_worker(self.counts)
         totals += as_table(self.crowd.strength, padding=1.0)[self.matrix_of]
-        return Holdings(self.table, self.opening, self.counts, self.priors()[0], totals, self.pairs.worker)
+        worker = np.where(heeded[self.pairs.worker], self.pairs.worker, np.int32(-1))
+        return Holdings(self.table, self.opening, self.counts, self.priors[0], totals, worker)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         """Sum (rows, states or more) over the levels, into (rows, classes)."""
@@ -116,145 +77,114 @@ class Run(NamedTuple):
     member: Member
     state_counts: np.ndarray
     """(states,): the items expected in each state."""
-    history: list[float]
-    """The log-likelihood at each iteration."""
-    converged: bool
+    progress: Progress
 
 
-def count_votes(design: Design) -> np.ndarray:
-    """(classes,): the items that the majority puts in each class. Shares of labels would inflate a rare class."""
-    ballots = as_table(np.where(prior.right_answers(design), 1, 1 / _VOTE_ODDS), padding=1.0)
-    table, opening = ballots[design.blocks.pairs.answer], opening_rows(np.ones(design.n_classes))
-    weighted(table, design.blocks.pairs, design.worker_weight)
-    return design.blocks.total(expected_counts, table, opening)[1][: design.n_classes]
-
-
-@dataclass(frozen=True, eq=False)
 class Trainer:
-    """Fits either model to one design. `votes` is from `count_votes`."""
+    """Fits either model to the labels that the screening lets teach."""
 
-    design: Design
-    settings: Settings
-    constants: Constants
-    votes: np.ndarray
+    def __init__(self, screening: Screening, settings: Settings, constants: Constants) -> None:
+        self.screening, self.settings, self.constants = screening, settings, constants
+        self.design = design = screening.design
+        self.update = CrowdUpdate(screening, settings.ordered, constants)
+        ballots = as_table(np.where(design.right, 1, 1 / _VOTE_ODDS), padding=1.0)
+        self.vote = self._sweep_by_answer(ballots, opening_rows(np.where(screening.stray, 0.0, 1.0)))
+        """The counts if each item has the class that most labels name. Shares of labels would inflate a rare one."""
 
-    @cached_property
-    def lone(self) -> LoneLabels:
-        return LoneLabels.of(self.design)
-
-    def first_counts(self) -> Counts:
-        """Where the plain model starts."""
-        counts, n_classes = first_counts(self.design), self.design.n_classes
-        ballots = as_table(self._right)[self.design.blocks.pairs.answer[self.lone.pair]]
-        self.lone.set_aside(counts, ballots, np.full(n_classes, 1 / n_classes))
-        return counts
-
-    def plain(self, counts: Counts) -> Run:
+    def plain(self, start: Counts | None = None) -> Run:
         """One matrix per worker, around the crowd's own."""
-        design = self.design
+        if start is None:
+            start = first_counts(self.design) if self.design.confusion_prior_given else self.vote
+        return self._settle(self.plain_crowd, start)
 
-        def learn(counts: Counts) -> Crowd:
-            shares = design.prior.shares + counts.classes[: design.n_classes]
-            shares /= shares.sum()
-            if design.confusion_prior_given:
-                return prior.given_crowd(design, shares)
-            return self.plain_crowd(counts.pairs, shares)
+    def plain_crowd(self, counts: Counts) -> Crowd:
+        if self.design.confusion_prior_given:
+            shares = self.design.prior.shares + counts.classes[: self.design.n_classes]
+            return Crowd.given(self.design, shares / shares.sum())
+        return self.update.plain(self._pooled(counts, 1), self._shares(counts, 1, 0.0))
 
-        return self._settle(learn, counts)
-
-    def plain_crowd(self, counts: np.ndarray, shares: np.ndarray) -> Crowd:
-        constants, pooled = self.constants, self._pooled(counts, 1)
-        strength = max(constants.answer_strength * len(self._right), constants.least_strength)
-        means = prior.plain_means(pooled, self.lone.by_answer, self._right, self._guesses, constants)
-        return prior.learnt_crowd(means, strength, self._right, shares, constants)
-
-    def first_levels(self, votes: Counts) -> tuple[Counts, float]:
-        """Where the model with levels starts, and the strength of its prior."""
-        blocks, n_classes, n_levels = self.design.blocks, self.design.n_classes, len(self.constants.clarity)
-        even = np.tile(votes.pairs[:, :n_classes], n_levels), np.tile(self.votes, n_levels)
-        crowd = self._level_crowd(Counts(as_table(even[0] / n_levels), even[1] / n_levels), _FIRST_STRENGTH)
-        table = as_table(crowd.means[0], padding=1.0)[blocks.pairs.answer]
-        for _ in range(_FIRST_SWEEPS):
-            counts = self._sweep(table, crowd)[0]
-            crowd = self._level_crowd(counts, _FIRST_STRENGTH)
-            self._fill(table, crowd, counts)
-        return counts, prior.likeliest_strength(blocks.pairs, crowd, counts.pairs)
-
-    def levels(self, counts: Counts, strength: float) -> Run:
-        """Items are hard, middling or easy, and a worker has a matrix for each, around a fixed accuracy."""
+    def levels(self, start: tuple[Counts, float] | None = None) -> Run:
+        """Items are hard, middling or easy, and a worker has a matrix for each. `start` has the prior's strength."""
+        counts, strength = start or self._first_levels()
         return self._settle(lambda counts: self._level_crowd(counts, strength), counts)
 
+    def _first_levels(self) -> tuple[Counts, float]:
+        blocks, n_levels = self.design.blocks, len(self.constants.clarity)
+        even = (np.tile(each[..., : self.design.n_classes], n_levels) / n_levels for each in self.vote)
+        counts = Counts(as_table(next(even)), next(even))
+        member = self._member(self._level_crowd(counts, _FIRST_STRENGTH), counts)
+        counts = self._sweep_by_answer(as_table(member.crowd.means[0], padding=1.0), member.opening)
+        for _ in range(_FIRST_SWEEPS - 1):
+            member = self._member(self._level_crowd(counts, _FIRST_STRENGTH), counts)
+            counts = Counts(*blocks.total(expected_counts, member.table, member.opening)[:2])
+        n_labels = np.bincount(blocks.pairs.worker, counts.pairs.sum(axis=1), blocks.pairs.n_workers)
+        workers = np.flatnonzero(n_labels * (self.screening.attention > 0.5) > 0.5)
+        crowd = self._level_crowd(counts, _FIRST_STRENGTH)
+        return counts, likeliest_strength(blocks.pairs, workers, crowd, counts.pairs)
+
     def _level_crowd(self, counts: Counts, strength: float) -> Crowd:
-        clarity, n_classes = self.constants.clarity, self.design.n_classes
-        items = counts.classes[: len(clarity) * n_classes].reshape(len(clarity), n_classes)
-        # Left free, the hard items of a common class can swallow a rarer one.
-        assumed, anchor = self.design.prior.shares, self.constants.vote_anchor
-        of_class = (assumed + items.sum(axis=0)) ** (1 - anchor) * (assumed + self.votes) ** anchor
+        n_levels = len(self.constants.clarity)
+        shares = self._shares(counts, n_levels, self.constants.vote_anchor)
+        return self.update.levels(self._pooled(counts, n_levels), shares, strength)
+
+    def _shares(self, counts: Counts, n_levels: int, least_anchor: float) -> np.ndarray:
+        """(states,): level and class are independent, and the classes are drawn towards the vote's.
+
+        Few labels an item hardly tell a rare class that is often missed from a common one that is often
+        claimed, and a fit left free would wander between the two.
+        """
+        n_classes, assumed = self.design.n_classes, self.design.prior.shares
+        items = counts.classes[: n_levels * n_classes].reshape(n_levels, n_classes)
+        free = (1 - least_anchor) * (1 - 1 / (1 + (self.screening.n_items / self.constants.vote_items) ** 2))
+        of_class = (assumed + items.sum(axis=0)) ** free * (assumed + self.vote.classes[:n_classes]) ** (
+            1 - free
+        )
         shares = np.outer(items.sum(axis=1) + 1, of_class).ravel()
-        shares /= shares.sum()
-        pooled = self._pooled(counts.pairs, len(clarity))
-        means = prior.level_means(pooled, self._right, self._guesses, clarity)
-        return prior.learnt_crowd(means, strength, np.tile(self._right, len(clarity)), shares, self.constants)
+        return shares / shares.sum()
 
-    @cached_property
-    def _right(self) -> np.ndarray:
-        return prior.right_answers(self.design)
-
-    @cached_property
-    def _guesses(self) -> np.ndarray:
-        return prior.guess_profile(self.design, self.settings.ordered)
-
-    def _pooled(self, counts: np.ndarray, n_levels: int) -> np.ndarray:
+    def _pooled(self, counts: Counts, n_levels: int) -> np.ndarray:
         """(answers, classes): the counts of all workers and levels."""
         pairs, n_classes = self.design.blocks.pairs, self.design.n_classes
-        sums = pairs.sum_by_answer(counts)[:, : n_levels * n_classes]
+        sums = pairs.sum_by_answer(counts.pairs, self.design.worker_weight)[:, : n_levels * n_classes]
         return sums.reshape(pairs.n_answers, n_levels, n_classes).sum(axis=1)
 
-    def _fill(self, table: np.ndarray, crowd: Crowd, counts: Counts) -> None:
-        blocks, matrix_of = self.design.blocks, self.design.prior.matrix_of
-        sweep_table(blocks.pairs, matrix_of, crowd.rows(), counts.pairs, table, blocks.n_threads)
-        weighted(table, blocks.pairs, self.design.worker_weight)
-
-    def _sweep(self, table: np.ndarray, crowd: Crowd) -> tuple[Counts, float]:
-        """The expected counts without the lone labels, and the log-likelihood."""
-        opening = _opening(crowd.shares, self.design.n_classes)
-        *sums, score = self.design.blocks.total(expected_counts, table, opening)
-        counts = Counts(*sums)
-        self.lone.set_aside(counts, table[self.lone.pair] * opening[0], crowd.shares)
-        return counts, score
-
-    def _settle(self, learn: Callable[[Counts], Crowd], counts: Counts) -> Run:
-        """Iterate until a sweep moves less than `tol` of the labels from one state to another."""
+    def _member(self, crowd: Crowd, counts: Counts) -> Member:
         design, blocks = self.design, self.design.blocks
-        max_iter = MAX_ITER if self.settings.max_iter is None else self.settings.max_iter
-        tol = TOLERANCE if self.settings.tol is None else self.settings.tol
-        watched = slice(None, None, 1 + len(blocks.pairs) // _WATCHED)
-        table, crowd = new_table(*counts.pairs.shape), learn(counts)
-        history: list[float] = []
-        change = np.inf
-        with track("Fitting") as advance:
-            while len(history) < max_iter and not change < tol:
-                self._fill(table, crowd, counts)
-                before = counts.pairs[watched].copy()
-                del counts  # The largest array of a fit, which the sweep is about to make anew.
-                counts, score = self._sweep(table, crowd)
-                crowd = learn(counts)
-                change = np.abs(counts.pairs[watched] - before).sum() / max(2 * before.sum(), 1)
-                history.append(score)
-                advance(1)
-        member = Member(
-            blocks.pairs,
-            design.prior.matrix_of,
-            crowd,
-            counts.pairs,
-            design.n_classes,
-            blocks.n_threads,
-            design.worker_weight,
-        )
-        return Run(member, counts.classes[: len(crowd.shares)], history, bool(change < (tol or TOLERANCE)))
+        workers = blocks.pairs, design.prior.matrix_of, self.screening.power
+        return Member(*workers, crowd, counts.pairs, design.n_classes, blocks.n_threads)
 
+    def _sweep_by_answer(self, rows: np.ndarray, opening: np.ndarray) -> Counts:
+        """The counts if all workers have the same likelihood, `rows` (answers, width)."""
+        blocks = self.design.blocks
+        table = weighted(rows[blocks.pairs.answer], blocks.pairs, self.design.worker_weight)
+        return Counts(*blocks.total(expected_counts, table, opening)[:2])
 
-def _opening(shares: np.ndarray, n_classes: int) -> np.ndarray:
-    """Beliefs before any label: row 0 for items of unknown class, row 1 + j for the states of gold class j."""
-    allowed = np.vstack([np.ones(n_classes), np.eye(n_classes)])
-    return as_table(np.tile(allowed, len(shares) // n_classes) * np.maximum(shares, FLOOR))
+    def _settle(self, learn: Callable[[Counts], Crowd], start: Counts) -> Run:
+        """Sweep, with Nesterov's momentum, until going on as long again would move under `tol` of the labels.
+
+        Plain sweeps creep along the directions that the labels hardly determine, and a small step there is no
+        sign of arrival. Momentum restarts whenever a sweep pulls against it.
+        """
+        table, last = new_table(*start.pairs.shape), start
+        guess = Counts(start.pairs.copy(), start.classes.copy())
+        n_labels, n_sweeps, since_restart = max(start.pairs.sum(), 1), 0, 0
+
+        def step() -> float:
+            nonlocal last, guess, n_sweeps, since_restart
+            member = self._member(learn(guess), guess)
+            new = Counts(*self.design.blocks.total(expected_counts, member.fill(table), member.opening)[:2])
+            momentum = since_restart / (since_restart + 3)
+            moved, pull = extrapolate(new.pairs.ravel(), last.pairs.ravel(), guess.pairs.ravel(), momentum)
+            extrapolate(new.classes, last.classes, guess.classes, momentum)
+            # A rare class can double while hardly any labels move.
+            shifted = np.abs(new.classes - last.classes) / np.sqrt(
+                (new.classes + 1) * (new.classes.sum() + 1)
+            )
+            last, n_sweeps, since_restart = new, n_sweeps + 1, since_restart + 1
+            if pull < 0:
+                guess.pairs[:], guess.classes[:], since_restart = *new, 1
+            return n_sweeps * max(moved / (2 * n_labels), shifted.max())
+
+        progress = iterate(step, self.settings, TOLERANCE)
+        member = self._member(learn(last), last)
+        return Run(member, last.classes[: len(member.crowd.shares)], progress)

@@ -1,4 +1,4 @@
-"""The prior that the default model learns from the crowd.
+"""The top of the default model's hierarchy: its constants, and the crowd from which each worker is drawn.
 
 Arrays have a column per state: level * classes + class. The plain model has one level.
 """
@@ -10,6 +10,7 @@ import numpy as np
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.hierarchy import CrowdRows, log_rising, worker_priors
 from ibcc.kernels.rows import as_table
+from ibcc.models.auto.screening import Screening
 from ibcc.models.engine import Design
 
 # A strength that no number of labels outweighs.
@@ -17,38 +18,46 @@ _FIXED = 1e30
 _STRENGTHS = 2.0 ** np.arange(1, 10)
 # Counts that suffice to settle one number, the strength.
 _ENOUGH_CELLS = 200_000
+# If a stray answer were a class, its workers would have agreed on it: it is allowed this part of the usual errors.
+_STRAY_ERRORS = 0.01
 
 
 @dataclass(frozen=True)
 class Constants:
+    """What was chosen on data. docs/default-model.md gives the reason for each."""
+
+    assumed_accuracy: float = 0.85
+    """The crowd's accuracy before any labels are compared. It is worth one label."""
+    least_lead: float = 0.4
+    """The crowd beats chance on each class by at least this part of its lead over all classes."""
     answer_strength: float = 3.0
     """In the plain model, pseudo-labels per answer in each row of a worker's prior."""
-    least_strength: float = 20.0
+    least_strength: float = 40.0
     """The least in such a row. With fewer, matrices are so noisy that halving a common class fits better."""
-    assumed_clarity: float = 0.7
-    """The chance that a worker sees the class and need not guess, until labels can be compared."""
-    least_lead: float = 0.25
-    """The crowd beats chance on each class by at least this part of its lead over all classes."""
-    skill_strength: float = 10.0
+    skill_strength: float = 15.0
     """Pseudo-labels that hold a worker's overall accuracy at the crowd's."""
-    habit_strength: float = 3.0
+    habit_strength: float = 0.25
     """Pseudo-labels, for each answer, that hold a worker's liking for it at the crowd's."""
     clarity: tuple[float, ...] = (0.1, 0.5, 0.9)
     """At each level of difficulty, the chance that a typical worker sees the class and need not guess."""
-    vote_anchor: float = 0.3
-    """How far the class shares of the model with levels are drawn to the vote's."""
-    least_weight: float = 0.3
-    """The weight of the model with levels when it predicts held-out labels no better than the plain one."""
-    most_weight: float = 0.64
-    """Its greatest weight."""
-    full_gain: float = 0.02
-    """The gain in held-out log-likelihood per label at which it earns that weight."""
-    visible_correlation: float = 6.0
-    """The correlation of errors for each unit that shows once the classes have been fitted to them."""
+    vote_items: float = 300.0
+    """With this many items that teach, the class shares are drawn halfway to the vote's."""
+    vote_anchor: float = 0.35
+    """How far those of the model with levels are drawn to it, however many items there are."""
+    weighing_labels: float = 75.0
+    """The two models are weighted by their likelihoods for this many held-out labels."""
+    least_correlation: float = 0.03
+    """Between two errors on one item, in any crowd."""
+    visible_correlation: float = 4.0
+    """What is added for each unit of correlation that still shows once the classes have been fitted."""
     hidden_correlation: float = 0.6
-    """The correlation assumed, times the error rate of a guess, where three labels an item can show none."""
+    """What is added, times the error rate of a guess, where three labels an item can show none."""
     level_correlation: float = 0.5
     """The part of the correlation that the levels leave unexplained."""
+    share_power: float = 0.3
+    """Tempering leads towards the class shares raised to this power."""
+    vote_correlation: float = 0.15
+    """The visible correlation at which the models give way wholly to the vote."""
 
 
 DEFAULTS = Constants()
@@ -66,8 +75,17 @@ class Crowd:
     """(answers, states): 1 where the answer points to the state's class."""
     shares: np.ndarray
     """(states,): P(state)."""
+    n_options: int
+    """The answers that are in use. Typos are not."""
     skill_strength: float = _FIXED
     habit_strength: float = _FIXED
+
+    @classmethod
+    def given(cls, design: Design, shares: np.ndarray) -> "Crowd":
+        """The user's confusion prior, exactly as it was given."""
+        strength = design.prior.matrices.sum(axis=2)
+        means = (design.prior.matrices / strength[:, :, None]).transpose(0, 2, 1)
+        return cls(means, strength, design.right, shares, len(design.answer_class))
 
     @property
     def accuracy(self) -> np.ndarray:
@@ -83,78 +101,77 @@ class Crowd:
             as_table(self.right),
             as_table(accuracy),
             min(max(float(accuracy[0] @ self.shares), 0.001), 0.999),
+            self.n_options,
             float(self.skill_strength),
             float(self.habit_strength),
         )
 
 
-def right_answers(design: Design) -> np.ndarray:
-    """(answers, classes): 1 where the answer points to the class."""
-    return (design.answer_class[:, None] == np.arange(design.n_classes)).astype(np.float64)
+class CrowdUpdate:
+    """Makes a crowd from `pooled` (answers, classes), the counts of all workers and levels.
 
-
-def given_crowd(design: Design, shares: np.ndarray) -> Crowd:
-    """The user's confusion prior, exactly as it was given."""
-    strength = design.prior.matrices.sum(axis=2)
-    means = (design.prior.matrices / strength[:, :, None]).transpose(0, 2, 1)
-    return Crowd(means, strength, right_answers(design), shares)
-
-
-def learnt_crowd(
-    means: np.ndarray, strength: float, right: np.ndarray, shares: np.ndarray, constants: Constants
-) -> Crowd:
-    """A crowd around `means` (answers, states), from which each worker departs by skill and habit."""
-    strengths = np.full((1, len(shares)), strength)
-    return Crowd(means[None], strengths, right, shares, constants.skill_strength, constants.habit_strength)
-
-
-def guess_profile(design: Design, ordered: bool) -> np.ndarray:
-    """(answers, classes): how wrong answers are expected to fall. On a scale, each step away halves the chance."""
-    if not ordered:
-        return np.ones((len(design.answer_class), design.n_classes))
-    steps = np.abs(design.answer_class[:, None] - np.arange(design.n_classes))
-    return np.where(design.answer_class[:, None] < 0, 0.5, np.maximum(0.5**steps, 1e-6))
-
-
-def plain_means(
-    pooled: np.ndarray, unchecked: np.ndarray, right: np.ndarray, guesses: np.ndarray, constants: Constants
-) -> np.ndarray:
-    """The crowd's matrix, from its pooled counts (answers, classes) and its lone labels (answers,).
-
-    A few labels are added from a worker who sees the class or else answers as the crowd does overall. They
-    fill the rows of rare classes and the cells that are empty, and by themselves never overrule a label.
+    On an `ordered` scale, each step away from the class is expected to halve an answer's chance.
     """
-    popularity = _normalised(pooled.sum(axis=1) + unchecked + 1)[:, None]
-    room = np.maximum((popularity * (1 - right)).sum(axis=0), 1e-12)
-    assumed = _at_accuracy(
-        1 - (1 - constants.assumed_clarity) * room, popularity * right, popularity * guesses * (1 - right)
-    )
-    # Every class gets the same number of errors, however seldom a guess would be wrong about it.
-    means = _normalised(pooled + len(pooled) / room * assumed)
 
-    # Without a floor, a rare class can come to stand for noise, or for the hard items of a common one.
-    overall, chance = ((pooled * right).sum() + 1) / (pooled.sum() + 2), right.mean(axis=0)
-    floor = np.minimum(chance + constants.least_lead * (overall - chance), overall)
-    return _at_accuracy(np.maximum((means * right).sum(axis=0), floor), means * right, means * (1 - right))
+    def __init__(self, screening: Screening, ordered: bool, constants: Constants) -> None:
+        design, in_use, stray = screening.design, screening.in_use, screening.stray
+        self.right, self.constants, self._in_use = design.right, constants, in_use[:, None]
+        # Two labels an item cannot show on which class the crowd does worse, so the floor rises to meet the mean.
+        self._lead = (
+            constants.least_lead + (1 - constants.least_lead) * np.clip(3 - screening.company, 0, 1) ** 2
+        )
+        n_right = self.right.sum(axis=0)
+        self.n_options = int(max(in_use.sum(), n_right.max() + 1))
+        self._luck, self._leeway = n_right / self.n_options, np.where(stray, _STRAY_ERRORS, 1.0)
+        self._wrong = 1 - self.right
+        if ordered:
+            steps = np.abs(design.answer_class[:, None] - np.arange(design.n_classes))
+            self._wrong *= np.where(design.answer_class[:, None] < 0, 0.5, np.maximum(0.5**steps, 1e-6))
+
+    def plain(self, pooled: np.ndarray, shares: np.ndarray) -> Crowd:
+        """Each class has its own accuracy, which starts at the crowd's over all classes."""
+        constants, hits, seen = self.constants, (pooled * self.right).sum(axis=0), pooled.sum(axis=0)
+        overall = (hits.sum() + constants.assumed_accuracy) / (seen.sum() + 1)
+        borrowed = constants.answer_strength
+        accuracy = (hits + borrowed * overall + constants.assumed_accuracy) / (seen + borrowed + 1)
+        # Without a floor, a rare class can come to stand for noise, or for the hard items of a common one.
+        floor = np.minimum(self._luck + self._lead * (overall - self._luck), overall)
+        means = self._means(np.maximum(accuracy, floor), pooled, self._errors(pooled))
+        return self._crowd(means, max(borrowed * self.n_options, constants.least_strength), shares)
+
+    def levels(self, pooled: np.ndarray, shares: np.ndarray, strength: float) -> Crowd:
+        """Each level's accuracy is fixed, which ties a state to its class's name.
+
+        The harder the level, the more of its errors are guesses. Otherwise a class's hard items could be
+        another class's in disguise.
+        """
+        errors, guesses = self._errors(pooled), _normalised(self._wrong * self._in_use)
+        means = [
+            self._means(seen + (1 - seen) * self._luck, pooled, seen * errors + (1 - seen) * guesses)
+            for seen in self.constants.clarity
+        ]
+        return self._crowd(np.hstack(means), strength, shares)
+
+    def _errors(self, pooled: np.ndarray) -> np.ndarray:
+        """How each class's errors fall: as its own did, as all classes' did, and one of them anywhere."""
+        own = pooled * (1 - self.right)
+        usual = _normalised((own.sum(axis=1, keepdims=True) + 1) * self._wrong)
+        return _normalised(own + self.n_options * usual + self._wrong / self.n_options)
+
+    def _means(self, accuracy: np.ndarray, pooled: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        error_rate, hits = (1 - accuracy) * self._leeway, (pooled + 1) * self.right
+        return _normalised((1 - error_rate) * _normalised(hits) + error_rate * _normalised(errors))
+
+    def _crowd(self, means: np.ndarray, strength: float, shares: np.ndarray) -> Crowd:
+        right = np.tile(self.right, len(shares) // self.right.shape[1])
+        tilts = self.constants.skill_strength, self.constants.habit_strength
+        return Crowd(means[None], np.full((1, len(shares)), strength), right, shares, self.n_options, *tilts)
 
 
-def level_means(
-    pooled: np.ndarray, right: np.ndarray, guesses: np.ndarray, clarity: tuple[float, ...]
-) -> np.ndarray:
-    """(answers, levels * classes). Each level's accuracy is fixed, which ties a state to its class's name.
-
-    Only how the right answers and the wrong ones divide among themselves is learnt from `pooled`.
-    """
-    pooled = pooled + 1 / len(pooled)
-    errors = _normalised(pooled * (1 - right)) + _normalised(guesses * (1 - right))
-    luck = right.mean(axis=0)
-    return np.hstack([_at_accuracy(seen + (1 - seen) * luck, pooled * right, errors) for seen in clarity])
-
-
-def likeliest_strength(pairs: Pairs, crowd: Crowd, counts: np.ndarray) -> float:
-    """The strength under which workers' counts (pairs, width) are likeliest, as Dirichlet-multinomials."""
+def likeliest_strength(pairs: Pairs, workers: np.ndarray, crowd: Crowd, counts: np.ndarray) -> float:
+    """The strength under which these workers' counts (pairs, width) are likeliest, as Dirichlet-multinomials."""
     n_states = len(crowd.shares)
-    workers = np.arange(0, pairs.n_workers, 1 + len(pairs) * n_states // _ENOUGH_CELLS)
+    workers = workers[:: 1 + len(workers) * crowd.n_options * n_states // _ENOUGH_CELLS]
     owner, chosen = pairs.of_workers(workers)
     sample = Pairs(owner.astype(np.int32), pairs.answer[chosen], len(workers), pairs.n_answers)
     counts, unit = counts[chosen], replace(crowd, strength=np.ones_like(crowd.strength))
@@ -170,11 +187,6 @@ def likeliest_strength(pairs: Pairs, crowd: Crowd, counts: np.ndarray) -> float:
     # The posterior mean of its logarithm moves smoothly with the data, where the best of a grid would jump.
     weights = np.exp(evidence - evidence.max())
     return float(np.exp(np.average(np.log(_STRENGTHS), weights=weights)))
-
-
-def _at_accuracy(accuracy: float | np.ndarray, hits: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Columns that give `accuracy` to the right answers, in the proportions of `hits`, and the rest to `errors`."""
-    return _normalised(accuracy * _normalised(hits) + (1 - accuracy) * _normalised(errors))
 
 
 def _normalised(columns: np.ndarray) -> np.ndarray:

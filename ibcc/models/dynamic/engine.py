@@ -19,7 +19,7 @@ from ibcc.kernels.grouping import pieces
 from ibcc.kernels.rows import as_table, new_table, width_of
 from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities
 from ibcc.models.auto import engine as auto
-from ibcc.models.auto.calibration import design_effect, temper
+from ibcc.models.auto.calibration import softmax
 from ibcc.models.dynamic.drift import Discount, Filter, Timeline, keep_of, path_dirichlet, rechosen
 from ibcc.models.engine import Design, Fit, Posterior, Settings, iterate, per
 from ibcc.models.priors import Prior
@@ -52,9 +52,6 @@ class DynamicPosterior(Posterior):
         ratios = design.blocks.collect(probabilities, table, opening, design.n_classes)
         n_labels = design.blocks.collect(_sizes)
         return _calibrated(self.static.predict(design), ratios, n_labels, self.static)
-
-    def held_out(self, design: Design) -> np.ndarray:
-        return self.static.held_out(design)
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
         return self.static.dirichlet(workers)
@@ -177,15 +174,13 @@ def _iterate(
 
 def uncalibrated(proba: np.ndarray, n_labels: np.ndarray, static: Any) -> np.ndarray:
     """Probabilities with the tempering of the default model `static` undone. Matrices are learnt from these."""
-    factor = design_effect(n_labels, static.blend.correlation)[:, None] / static.blend.sharpness
-    with np.errstate(divide="ignore"):
-        return temper(np.log(proba) * factor, n_labels, 0.0)
+    return static.blend.untempered(proba, n_labels)
 
 
 def _calibrated(proba: np.ndarray, ratios: np.ndarray, n_labels: np.ndarray, static: Any) -> np.ndarray:
     """The default's probabilities, with a correction that is tempered as their own evidence was."""
-    log_ratios = static.blend.sharpness * np.log(np.maximum(ratios[:, : proba.shape[1]], FLOOR))
-    weights = proba * np.maximum(temper(log_ratios, n_labels, static.blend.correlation), FLOOR)
+    log_ratios = np.log(np.maximum(ratios[:, : proba.shape[1]], FLOOR)) / static.blend.design_effect(n_labels)
+    weights = proba * np.maximum(softmax(log_ratios), FLOOR)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
