@@ -23,6 +23,9 @@ _LEAST_KAPPA = 0.6
 # Hard items and shared habits give ordinary workers a ρ of up to the first, and the calibration allows for
 # that. So a group starts only where ρ is surely higher. It then takes in those who reach the second.
 _ORDINARY_CORRELATION, _JOINING_CORRELATION = 0.4, 0.25
+# A few experts in a crowd that shares a misconception look like a group too, and labels cannot tell which they
+# are. So those with less than this share of their items' labels are left alone, unless they all but copy.
+_OUTVOTING_SHARE, _COPYING_CORRELATION = 0.4, 2 / 3
 # The standard errors that make a finding sure.
 _SURENESS = 3.0
 # The ρ of a declared group until the labels show otherwise, and the disagreements that any assumption is worth.
@@ -63,15 +66,13 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
     for members in named.values():
         correlation = panel.correlation(members[::2], members[1::2], _DECLARED_CORRELATION)[0]
         shared[members] = max(correlation, 0) * (_company(labels, members, members) - 1)
-    found: list[np.ndarray] = []
-    # A join within a larger group had the rest of that group as witnesses, which hides what they all share.
-    inherited = np.zeros(len(shared))
-    for first, second, own in reversed(list(_joins(panel, list(named.values()))) if search else []):
-        members = np.r_[first, second]
-        if own and not inherited[first[0]]:
-            found.append(np.sort(members))
-        if correlation := max(own, inherited[first[0]]):
-            inherited[members] = correlation
+    found = []
+    for joins in _found(labels, list(_joins(panel, list(named.values())))) if search else ():
+        found.append(np.sort(joins[-1].members))
+        # A join within the group had the rest of it as witnesses, which hides what they all share.
+        inherited = np.zeros(len(shared))
+        for first, second, correlation, _ in reversed(joins):
+            inherited[first] = inherited[second] = correlation = max(correlation, inherited[first[0]])
             shared[first] += correlation * _company(labels, first, second)
             shared[second] += correlation * _company(labels, second, first)
     groups = named | {f"found {number}": members for number, members in enumerate(found, 1)}
@@ -169,8 +170,36 @@ class _Panel:
         return float(1 - ratio[0]), float(error)
 
 
-def _joins(panel: _Panel, declared: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-    """Join undeclared workers by average linkage on kappa. Each join comes with its ρ, or 0 if that is in doubt."""
+class _Join(NamedTuple):
+    """Two sets of workers, the ρ between them or 0 if that is in doubt, and the least that it surely is."""
+
+    first: np.ndarray
+    second: np.ndarray
+    correlation: float
+    least: float
+
+    @property
+    def members(self) -> np.ndarray:
+        return np.r_[self.first, self.second]
+
+
+def _found(labels: Labels, joins: list[_Join]) -> Iterator[list[_Join]]:
+    """The joins that make up each group, with the widest last."""
+    taken = np.zeros(len(labels.workers), np.bool_)
+    for at, widest in reversed(list(enumerate(joins))):
+        if widest.correlation and not taken[widest.first[0]]:
+            members = widest.members
+            taken[members] = True
+            within = [join for join in joins[: at + 1] if join.first[0] in members]
+            own, every = (
+                _company(labels, members, others).sum() for others in (members, np.arange(len(taken)))
+            )
+            if own >= _OUTVOTING_SHARE * every or max(join.least for join in within) > _COPYING_CORRELATION:
+                yield within
+
+
+def _joins(panel: _Panel, declared: list[np.ndarray]) -> Iterator[_Join]:
+    """Join undeclared workers by average linkage on kappa, from the closest."""
     activity = panel.n_labels.copy()
     for members in declared:
         activity[members] = 0
@@ -193,9 +222,10 @@ def _joins(panel: _Panel, declared: list[np.ndarray]) -> Iterator[tuple[np.ndarr
         clusters[a] = np.r_[first, second]
         correlation, error = panel.correlation(first, second, 0.0)
         grows = not panel.is_witness[clusters[a]].all() and correlation > _JOINING_CORRELATION
-        if is_sure := correlation - _SURENESS * error > (0 if grows else _ORDINARY_CORRELATION):
+        least = correlation - _SURENESS * error
+        if is_sure := least > (0 if grows else _ORDINARY_CORRELATION):
             panel.unite(clusters[a])
-        yield first, second, correlation * is_sure
+        yield _Join(first, second, correlation * is_sure, least)
         sums[:, a] += sums[:, b]
         sums[:, a, [a, b]] = sums[:, b] = sums[:, :, b] = kappa[b] = kappa[:, b] = 0
         sums[:, :, a] = sums[:, a]

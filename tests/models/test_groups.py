@@ -77,3 +77,19 @@ def test_a_misspelt_or_twice_named_member_is_refused():
         weigh(frame, {"machines": ["m0", "m9"]})
     with pytest.raises(ibcc.InputError, match="'m1' cannot be in two groups"):
         weigh(frame, {"a": ["m0", "m1"], "b": ["m1", "m2"]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_experts_in_a_crowd_with_one_misconception_are_no_group(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.random(1000) < 0.5
+    belief = truth ^ (rng.random(1000) < 0.15)
+    said = [truth ^ (rng.random(1000) < 0.06) for _ in range(4)] + [
+        belief ^ (rng.random(1000) < 0.25) for _ in range(12)
+    ]
+    frame = pd.DataFrame(said).T.reset_index(names="item").melt("item", var_name="worker", value_name="label")
+    assert weigh(frame).weight is None
+
+
+def test_exact_copies_are_found_even_as_a_minority():
+    assert weigh(team(0, [0.85] * 12, own_mind=0, n_machines=3)[0]).table.index.tolist() == MACHINES[:3]
