@@ -180,8 +180,7 @@ def compare(
     options = {"positive": positive, "scores": scores, "join": join, "fuse": fuse, "folds": folds}
     comparison = project.read(labels, gold).compare(split_list(methods), **options)
     if not isinstance(comparison, ibcc.Comparison):
-        files = comparison.files() if hasattr(comparison, "files") else {"metrics": comparison.metrics}
-        written = project.write(out, "compare", files)
+        written = project.write(out, "compare", comparison.files())
         show_table(comparison.metrics.filter(regex="(?<!_low)(?<!_high)$"))
         tell(comparison.verdict)
         return list_files(out, written)
