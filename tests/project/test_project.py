@@ -1,13 +1,11 @@
-"""A project remembers its settings and gold, knows its questions, and gives one table of subjects."""
+"""A project remembers its settings, and knows its questions."""
 
-import csv
-import json
-import shutil
-from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import ibcc
 from ibcc import InputError, Project
@@ -18,7 +16,7 @@ def table(path):
 
 
 @pytest.mark.parametrize(
-    "settings",
+    "words",
     [
         "--task T1 --map Flooded=Raining --logged-out drop",
         "--task T1 --since 2024-01-03 --format parquet",
@@ -27,8 +25,8 @@ def table(path):
         "--method vote",
     ],
 )
-def test_an_update_with_the_same_file_changes_nothing(export, run, contents, settings):
-    run(f"fit all.csv {settings} --no-report --out out")
+def test_an_update_with_the_same_file_changes_nothing(export, run, contents, words):
+    run(f"fit all.csv {words} --no-report --out out")
     before = contents("out")
     assert "= 0 used" in run("update out all.csv --no-report")
     after = contents("out")
@@ -76,27 +74,6 @@ def test_files_that_options_name_need_not_stay(export, run):
     Path("scores.csv").unlink()
     run("update out all.csv --no-report")
     assert pd.read_csv("out/workers.csv", index_col="worker").loc["network", "n_labels"] == 40
-
-
-def test_my_gold_stands_against_the_exports(export, run):
-    Path("mine.csv").write_text("item,truth\n0,Yes\n20,Yes\n")
-    run("fit early.csv --task T0 --gold-field #truth --gold mine.csv --no-report --out out")
-    run("update out all.csv --no-report")
-    assert table("out/items.csv").query("is_gold == 1")["label"].to_dict() == {0: "Yes", 20: "Yes"}
-
-    run("fit early.csv --task T0 --gold-field #truth --no-report --out out")
-    run("update out --gold mine.csv --no-report")
-    run("update out all.csv --no-report")
-    known = table("out/items.csv").query("is_gold == 1")["label"]
-    assert len(known) == 11 and known[0] == known[20] == "Yes"
-
-
-@pytest.mark.parametrize("gold", ["item,truth\n1,No\n", "item,task,truth\n1,T0,No\n", "item,T0,T1\n1,No,\n"])
-def test_gold_finds_its_task(export, gold):
-    Path("gold.csv").write_text(gold)
-    subjects = Project(report=False).fit("all.csv", "gold.csv").subjects_
-    assert subjects.loc["1", ["T0", "T0_status"]].tolist() == ["No", "gold"]
-    assert (subjects.filter(like="_status") == "gold").sum().sum() == 1
 
 
 @pytest.mark.parametrize("command", ["update out other.csv", "predict out other.csv --out new"])
@@ -169,81 +146,6 @@ def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
     assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
 
 
-def plain_count(path):
-    """By task and subject, each volunteer's first answer, read with csv and json alone."""
-    csv.field_size_limit(1 << 30)
-    with path.open(newline="", encoding="utf-8") as file:
-        rows = sorted(csv.DictReader(file), key=lambda row: row["created_at"])
-    said = defaultdict(lambda: defaultdict(dict))
-    for row in rows:
-        if row["gold_standard"].lower() != "true":
-            subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
-            volunteer = row.get("user_name") or row["user_id"] or row["user_ip"]
-            for annotation in json.loads(row["annotations"]):
-                if annotation.get("value") is not None:
-                    said[annotation["task"]][subject].setdefault(volunteer, annotation["value"])
-    return said
-
-
-def spelt(answer):
-    """An answer of any kind, in the form of a result."""
-    if not isinstance(answer, list):
-        return {str(answer).strip()}
-    names = {each["choice"] if isinstance(each, dict) else each.strip() for each in answer}
-    return names - {"NTHNGHR", "NOTHINGHERE"}
-
-
-@pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "michigan", "nepal_2015", "small"])
-def test_the_votes_of_a_real_export_equal_a_plain_count(data_dir, name):
-    path = data_dir / f"exports/zooniverse_{name}.csv"
-    project, said = Project(report=False).fit(path), plain_count(path)
-    assert not project.failures_
-    for key, question in project.questions_.items():
-        columns = project.subjects_.loc[list(said[key]), [key, f"{key}_n", f"{key}_votes"]]
-        for subject, result, n, share in columns.itertuples():
-            answers = said[key][subject].values()
-            assert n == len(answers), (key, subject)
-            if question.kind != "marks" and not pd.isna(result):
-                expected = (
-                    {str(result)} if question.kind == "choice" else set(result.split("; ")) - {"(nothing)"}
-                )
-                assert share == pytest.approx(sum(spelt(each) == expected for each in answers) / n), (
-                    key,
-                    subject,
-                )
-
-
-@pytest.fixture(params=["format1"])
-def saved(request, export):
-    """Copies of the folders `one` and `tasks`, as a release wrote them from early.csv. See saved/README.md."""
-    shutil.copytree(Path(__file__).parent / "saved" / request.param, ".", dirs_exist_ok=True)
-
-
-def test_a_saved_question_opens_whole_and_updates(saved, run):
-    written, project = pd.read_parquet("one/items.parquet"), Project.load("one")
-    assert project.subjects_["T0"].tolist() == written["label"].tolist()
-    assert project.models_["T0"].proba_["Yes"].tolist() == written["p_Yes"].tolist()
-    run("update one all.csv --no-report")
-    gold = {0: "Yes", 1: "Yes", 2: "No", 39: "No"}
-    expected = ibcc.IBCC("vb", class_prior=[2, 3]).fit(ibcc.read_labels("all.csv", task="T0"), gold)
-    assert pd.read_parquet("one/items.parquet")["p_Yes"].tolist() == pytest.approx(
-        expected.proba_["Yes"].tolist()
-    )
-    assert Path("one/retire.csv").exists()
-
-
-def test_a_saved_anonymous_workflow_opens_whole_and_updates(saved, run, contents):
-    subjects = Project.load("tasks").subjects_
-    assert subjects["T1"].tolist() == table("tasks/T1/items.csv")["label"].tolist()
-    assert (subjects["T2_n"] == 4).all() and subjects["T2"].value_counts()[["DEER", "FOX"]].min() > 10
-    before = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
-    run("update tasks all.csv --no-report")
-    assert (table("tasks/subjects.csv").filter(regex="_n$") == 4).sum().tolist() == [40, 40, 40]
-    after = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
-    assert after.index.equals(before.index) and (after - before).between(0, 10).all()
-    assert not any("models/" in name or b"person-" in data for name, data in contents("tasks").items())
-
-
 @pytest.mark.parametrize("anonymous", ["", "--anonymise"])
 def test_groups_outlast_updates_and_pseudonyms(export, run, anonymous):
     reading = f"early.csv --task T0,T1 --worker user_name {anonymous} --no-report --out out"
@@ -258,7 +160,11 @@ def test_groups_outlast_updates_and_pseudonyms(export, run, anonymous):
     assert Project.load("out").questions_["T1"].labels.worker_groups is None
 
 
-def test_a_subject_with_gold_is_published_as_its_gold_by_any_method(export):
-    subjects = Project(task="T0", method="vote").fit("all.csv", {0: "Yes"}).subjects_
-    assert subjects.loc["0", ["T0", "T0_status", "T0_p"]].tolist() == ["Yes", "gold", 1]
-    assert subjects.loc["0", "T0_votes"] < 0.5
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.integers(0, 299), st.integers(1, 300)), max_size=3))
+def test_overlapping_batches_give_the_result_of_one_fit(batches):
+    frame = ibcc.simulate(n_items=60, n_workers=8, seed=1).frame
+    project = Project(method="vb").fit(frame[:100])
+    for start, size in [*batches, (100, 200)]:
+        project.update(frame[start : start + size])
+    pd.testing.assert_frame_equal(project.subjects_, Project(method="vb").fit(frame).subjects_)

@@ -1,0 +1,86 @@
+"""subjects.csv, against plain counts and the gold."""
+
+import csv
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ibcc import Project
+
+
+def table(path):
+    return pd.read_csv(path, index_col="item")
+
+
+def plain_count(path):
+    """By task and subject, each volunteer's first answer, read with csv and json alone."""
+    csv.field_size_limit(1 << 30)
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: row["created_at"])
+    said = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        if row["gold_standard"].lower() != "true":
+            subject = row.get("subject_ids") or next(iter(json.loads(row["subject_data"])))
+            volunteer = row.get("user_name") or row["user_id"] or row["user_ip"]
+            for annotation in json.loads(row["annotations"]):
+                if annotation.get("value") is not None:
+                    said[annotation["task"]][subject].setdefault(volunteer, annotation["value"])
+    return said
+
+
+def spelt(answer):
+    """An answer of any kind, in the form of a result."""
+    if not isinstance(answer, list):
+        return {str(answer).strip()}
+    names = {each["choice"] if isinstance(each, dict) else each.strip() for each in answer}
+    return names - {"NTHNGHR", "NOTHINGHERE"}
+
+
+@pytest.mark.parametrize("name", ["andromeda", "cats", "chicago", "michigan", "nepal_2015", "small"])
+def test_the_votes_of_a_real_export_equal_a_plain_count(data_dir, name):
+    path = data_dir / f"exports/zooniverse_{name}.csv"
+    project, said = Project(report=False).fit(path), plain_count(path)
+    assert not project.failures_
+    for key, question in project.questions_.items():
+        columns = project.subjects_.loc[list(said[key]), [key, f"{key}_n", f"{key}_votes"]]
+        for subject, result, n, share in columns.itertuples():
+            answers = said[key][subject].values()
+            assert n == len(answers), (key, subject)
+            if question.kind != "marks" and not pd.isna(result):
+                expected = (
+                    {str(result)} if question.kind == "choice" else set(result.split("; ")) - {"(nothing)"}
+                )
+                assert share == pytest.approx(sum(spelt(each) == expected for each in answers) / n), (
+                    key,
+                    subject,
+                )
+
+
+def test_my_gold_stands_against_the_exports(export, run):
+    Path("mine.csv").write_text("item,truth\n0,Yes\n20,Yes\n")
+    run("fit early.csv --task T0 --gold-field #truth --gold mine.csv --no-report --out out")
+    run("update out all.csv --no-report")
+    assert table("out/items.csv").query("is_gold == 1")["label"].to_dict() == {0: "Yes", 20: "Yes"}
+
+    run("fit early.csv --task T0 --gold-field #truth --no-report --out out")
+    run("update out --gold mine.csv --no-report")
+    run("update out all.csv --no-report")
+    known = table("out/items.csv").query("is_gold == 1")["label"]
+    assert len(known) == 11 and known[0] == known[20] == "Yes"
+
+
+@pytest.mark.parametrize("gold", ["item,truth\n1,No\n", "item,task,truth\n1,T0,No\n", "item,T0,T1\n1,No,\n"])
+def test_gold_finds_its_task(export, gold):
+    Path("gold.csv").write_text(gold)
+    subjects = Project(report=False).fit("all.csv", "gold.csv").subjects_
+    assert subjects.loc["1", ["T0", "T0_status"]].tolist() == ["No", "gold"]
+    assert (subjects.filter(like="_status") == "gold").sum().sum() == 1
+
+
+def test_a_subject_with_gold_is_published_as_its_gold_by_any_method(export):
+    subjects = Project(task="T0", method="vote").fit("all.csv", {0: "Yes"}).subjects_
+    assert subjects.loc["0", ["T0", "T0_status", "T0_p"]].tolist() == ["Yes", "gold", 1]
+    assert subjects.loc["0", "T0_votes"] < 0.5
