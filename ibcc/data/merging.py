@@ -13,6 +13,7 @@ from ibcc.errors import notify
 from ibcc.kernels.grouping import take
 
 ALREADY_HELD = "already in the model"
+CORRECTED = "replaced by a later answer"
 _NO_KEY = np.uint64(2**64 - 1)
 
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
@@ -64,7 +65,9 @@ def merge_labels(old: Labels, new: Labels, max_answers: int | None = MAX_ANSWERS
         notify(f"{corrected:,} of the {len(new):,} labels replace a worker's earlier answer.")
     if held:
         notify(f"{held:,} of the {len(new):,} labels were in the model already, or repeat one that was.")
-    return replace(merged, left_out=dict(Counter(new.left_out) + Counter({ALREADY_HELD: held})))
+    return replace(
+        merged, left_out=dict(Counter(new.left_out) + Counter({ALREADY_HELD: held, CORRECTED: corrected}))
+    )
 
 
 def without_rows_of(old: Labels, other: Labels) -> Labels:

@@ -216,9 +216,7 @@ class Choice(QuestionModel):
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        table, names = worker_table(self.model), self.labels.worker_names
-        if names is not None:
-            table.insert(0, "name", names.reindex(table.index))
+        table = worker_table(self.model)
         if self._groups is not None and len(self._groups):
             table = table.join(self._groups[["group", "weight"]]).fillna({"weight": 1.0})
         return table

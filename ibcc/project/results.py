@@ -12,10 +12,10 @@ import polars as pl
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
-from ibcc.data.tables import write_table
+from ibcc.data.tables import to_polars, write_table
 from ibcc.errors import InputError, notify
 from ibcc.files import PathLike
-from ibcc.kinds.base import QuestionModel
+from ibcc.kinds.base import QuestionModel, Tables
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tree import Tree
 from ibcc.project.folder import Folder, safe_names
@@ -104,8 +104,7 @@ class Results:
         for key, name in self.folders.items():
             (folder / name).mkdir(exist_ok=True)
             if key in self.by_task:
-                for tables in (self.by_task[key].tables(), self.by_task[key].count_tables.items()):
-                    write_files(tables, folder / name, self.settings.format)
+                write_files(_tables(self.by_task[key]), folder / name, self.settings.format)
 
     def state(self, key: Key) -> dict[str, Any]:
         """What is saved of a task's model."""
@@ -136,6 +135,22 @@ class Results:
         with Folder(folder).writing("predict", self.settings.anonymise, self.inputs) as scratch:
             self.write_tables(scratch)
         return Folder(folder).written_by("predict")
+
+
+def _tables(result: QuestionModel) -> Tables:
+    """A task's tables, with the accounts' names beside the workers' ids."""
+    names = result.labels.worker_names
+    for name, table in result.tables():
+        if name == "workers" and names is not None:
+            table = to_polars(table)
+            own = pl.Series(
+                "name",
+                names.reindex(table["worker"].to_numpy()).to_numpy(object, na_value=None).tolist(),
+                pl.String,
+            )
+            table = table.select(pl.first(), own, pl.exclude("worker"))
+        yield name, table
+    yield from result.count_tables.items()
 
 
 def _classifications(questions: Sequence[Labels], items: pd.Index) -> np.ndarray:

@@ -13,7 +13,7 @@ import polars as pl
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
-from ibcc.data.merging import ALREADY_HELD, merge_by_item, merge_labels, without_rows_of
+from ibcc.data.merging import ALREADY_HELD, CORRECTED, merge_by_item, merge_labels, without_rows_of
 from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_of
@@ -33,7 +33,7 @@ from ibcc.project.task import (
     checked,
 )
 from ibcc.readers.marks import mark_columns
-from ibcc.readers.options import FOR_GOLD, texts
+from ibcc.readers.options import FOR_GOLD, NoExperts, texts
 from ibcc.readers.reading import read_gold_table, read_project, read_table
 
 # The options that decide which rows count, and as what. The others say where a file keeps them.
@@ -159,7 +159,7 @@ def _read_alike(tasks: Mapping[Key, Task]) -> list[list[Task]]:
     return list(groups.values())
 
 
-def read(source: Any, options: Mapping[str, Any], held: Sequence[Question] = ()) -> list[Question]:
+def read(source: Any, options: Mapping[str, Any], held: Sequence[Task] = ()) -> list[Question]:
     """Each task's question. Under `anonymise` no notice names a worker, though the labels still do."""
     if models := [path for path in paths_in(source) if path.suffix == ".ibcc"]:
         raise InputError(
@@ -172,13 +172,16 @@ def read(source: Any, options: Mapping[str, Any], held: Sequence[Question] = ())
             **options,
             "item_fields": list(dict.fromkeys([*texts(options.get("item_fields")), options["by"]])),
         }
+    reading = among(options, READING)
     with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
-        questions = (
-            [Question(source)]
-            if isinstance(source, Labels)
-            else read_project(source, **among(options, READING))
-        )
-    questions = _grouped(questions, options.get("groups"), held)
+        try:
+            questions = [Question(source)] if isinstance(source, Labels) else read_project(source, **reading)
+        except NoExperts:
+            # The experts of the fit need not take part in every batch.
+            if not any(texts(task.options.get("experts")) == texts(options["experts"]) for task in held):
+                raise
+            questions = read_project(source, **reading | {"experts": None})
+    questions = _grouped(questions, options.get("groups"), [task.question for task in held])
     if not options.get("anonymise") or not notices:
         return questions
     names = {
@@ -230,8 +233,7 @@ def _read_for(
     tasks: Sequence[Task], source: Any, options: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Question]:
     """The questions in `source`, under the keys of the tasks that they continue. Any others keep their own."""
-    held = [task.question for task in tasks]
-    workflows = {question.workflow for question in held}
+    workflows = {task.question.workflow for task in tasks}
     attempts = [options, {**options, "workflow": None}]
     if options.get("workflow") is None:
         # A later export may have gained other workflows.
@@ -239,13 +241,13 @@ def _read_for(
             [{**options, "workflow": next(iter(workflows))}, options] if len(workflows) == 1 else [options]
         )
     try:
-        questions = read(source, attempts[0], held)
+        questions = read(source, attempts[0], tasks)
     except InputError as error:
         if attempts[0].get("workflow") is None:
             raise
         # If the file is of another workflow, the refusal can then say which question it asks.
         try:
-            questions = read(source, attempts[1], held)
+            questions = read(source, attempts[1], tasks)
         except InputError:
             raise error from None
     found = {question.key: question for question in questions}
@@ -365,7 +367,8 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
         form={**old.form, **new.form} | ({"withdrawn": withdrawn} if withdrawn else {}),
         retired=retired,
     )
-    return question, Update(rows_read - sum(merged.left_out.values()), merged.left_out, n_held)
+    left_out = {reason: rows for reason, rows in merged.left_out.items() if reason != CORRECTED}
+    return question, Update(rows_read - sum(left_out.values()), left_out, n_held)
 
 
 def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:

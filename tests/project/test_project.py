@@ -168,3 +168,13 @@ def test_overlapping_batches_give_the_result_of_one_fit(batches):
     for start, size in [*batches, (100, 200)]:
         project.update(frame[start : start + size])
     pd.testing.assert_frame_equal(project.subjects_, Project(method="vb").fit(frame).subjects_)
+
+
+def test_the_experts_need_not_be_in_every_batch(export, run):
+    run("fit early.csv --task T0,T2 --experts person-3 --no-report --out out")
+    export()[120:].query("user_name != 'person-3'").to_csv("batch.csv", index=False)
+    run("update out batch.csv --no-report")
+    assert len(table("out/subjects.csv")) == 40
+    for task in ("T0", "T2"):
+        assert pd.read_csv(f"out/{task}/workers.csv", index_col="worker").loc["71", "name"] == "person-1"
+    assert "No answer comes from 'persn-3'" in run("update out all.csv --experts persn-3", 2)
