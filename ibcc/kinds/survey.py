@@ -1,7 +1,7 @@
 """A survey, as of camera traps: the species on each subject, with their counts and behaviours."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -20,7 +20,6 @@ from ibcc.data.ticks import options_in, options_of, ticked
 from ibcc.errors import listing, notify
 from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
 from ibcc.kinds.choice import DISPUTE, DISPUTED, OVERRULED, UNCERTAIN, lone_sentence
-from ibcc.kinds.settings import ModelSettings, Settings
 from ibcc.kinds.tables import with_fields
 from ibcc.kinds.ticks import NO, YES, Ticks, ticked_gold
 from ibcc.metrics.intervals import wilson
@@ -30,14 +29,14 @@ from ibcc.text import count, percent, quoted
 
 # A worker is flagged on no fewer telling subjects than this.
 _LEAST_EVIDENCE = 10
-# These settings mean something to the survey's own model. The others are for a yes/no model of each species.
-_OWN_SETTINGS = ("method", "seed", "n_jobs", "gold_sample")
+# These settings need a yes/no model of each species.
+_BY_SPECIES = ("cut", "scores", "groups", "confusion_prior", "class_prior")
 
 
 class Survey(QuestionModel):
     """`model` is a `models.survey.SurveyModel`.
 
-    With `--option`, a cut, or another method or its settings, `fit` gives `Ticks`: a yes/no model for each species.
+    With `--option`, a cut, priors, groups or another method, `fit` gives `Ticks`: a yes/no model for each species.
     """
 
     model: survey.SurveyModel
@@ -50,6 +49,10 @@ class Survey(QuestionModel):
 
     def restore(self, state: Mapping[str, Any]) -> Any:
         if self._is_by_species:
+            if "chosen" not in self.question.form:
+                notify(
+                    "With these settings each species is a yes/no question of its own, and there is no sightings table."
+                )
             return self._as_ticks().restore(state)
         labels, applies = self._with_gold(), self.context.applies
         self.model = survey.SurveyModel(self.settings.method, self.settings.n_jobs)
@@ -85,13 +88,8 @@ class Survey(QuestionModel):
 
     @property
     def _is_by_species(self) -> bool:
-        names = [one.name for one in fields(ModelSettings) if one.name not in _OWN_SETTINGS]
-        is_set = any(
-            getattr(self.settings, name) is not getattr(Settings, name) for name in (*names, "cut", "scores")
-        )
-        return (
-            is_set or self.settings.method not in ("auto", "vote") or bool(self.question.form.get("chosen"))
-        )
+        is_set = any(getattr(self.settings, name) is not None for name in _BY_SPECIES)
+        return is_set or self.settings.method not in ("auto", "vote") or "chosen" in self.question.form
 
     def _as_ticks(self) -> Ticks:
         question = self.to_ticks(self.question)
