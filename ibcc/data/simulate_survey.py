@@ -127,9 +127,9 @@ def simulate_survey(
     }
     items = pd.RangeIndex(1, n_items + 1, name="item")
     truth = [set_name(names[one] for one in own if one >= 0) for own in species.tolist()]
-    at, slot = np.nonzero(species >= 0)
-    sightings = {"item": at + 1, "option": names[species[at, slot]], COUNT: np.array(BINS)[counts[at, slot]]}
-    sightings |= {f"{BEHAVIOUR}_{one}": doing[at, slot, place] for place, one in enumerate(BEHAVIOURS)}
+    at, side = np.nonzero(species >= 0)
+    sightings = {"item": at + 1, "option": names[species[at, side]], COUNT: np.array(BINS)[counts[at, side]]}
+    sightings |= {f"{BEHAVIOUR}_{one}": doing[at, side, place] for place, one in enumerate(BEHAVIOURS)}
     return SimulatedSurvey(
         pd.DataFrame(frame),
         pd.Series(truth, items, name="truth"),

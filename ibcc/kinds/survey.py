@@ -24,6 +24,7 @@ from ibcc.kinds.tables import with_fields
 from ibcc.kinds.ticks import NO, YES, Ticks, ticked_gold
 from ibcc.metrics.intervals import wilson
 from ibcc.models import survey
+from ibcc.models.counts import Census
 from ibcc.models.survey_follow_ups import follow_up_table
 from ibcc.text import count, percent, quoted
 
@@ -54,14 +55,13 @@ class Survey(QuestionModel):
                     "With these settings each species is a yes/no question of its own, and there is no sightings table."
                 )
             return self._as_ticks().restore(state)
-        labels, applies = self._with_gold(), self.context.applies
+        labels = self._with_gold()
         self.model = survey.SurveyModel(self.settings.method, self.settings.n_jobs)
         if state:
             self.model.restore(state["survey"], labels)
             self._follow_ups = state["follow_ups"]
         else:
-            weight = None if applies is None else applies.reindex(labels.items).fillna(1)
-            self.model.fit(labels, weight, training_items(labels))
+            self.model.fit(labels, self._applies, training_items(labels))
         return self
 
     def predict(self, question: Question) -> "Survey":
@@ -120,6 +120,22 @@ class Survey(QuestionModel):
     def is_gold(self) -> np.ndarray:
         return self.model.votes_.is_gold
 
+    @property
+    def _applies(self) -> np.ndarray | None:
+        applies = self.context.applies
+        return None if applies is None else applies.reindex(self.labels.items).fillna(1).to_numpy()
+
+    @cached_property
+    def census(self) -> Census | None:
+        model, context = self.model, self.context
+        if model.unaided_ is None or not len(model.votes_.species):
+            return None
+        proba, known = model.unaided_.minimum(1).toarray(), model.found_[self.is_gold].toarray()
+        details = {"origins": context.origins, "audits": context.audits, "weight": self._applies}
+        return Census.of_presence(
+            self.labels, model.votes_.species, proba, known, is_gold=self.is_gold, **details
+        )
+
     def items(self) -> pd.DataFrame:
         items = self.model.items_.copy()
         status = np.where(self.is_gold, 2, items["p"] < SETTLED)
@@ -159,7 +175,6 @@ class Survey(QuestionModel):
         columns = {
             "found": presence["found"],
             "in_doubt": presence["probability"].between(1 - SETTLED, SETTLED, "neither"),
-            "expected": presence["probability"],
             "ticks": presence["votes"],
             "named": presence["votes"] * is_checked,
             "chances": n[item] * is_checked,

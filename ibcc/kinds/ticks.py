@@ -22,6 +22,7 @@ from ibcc.errors import InputError, listing, notify
 from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
 from ibcc.kinds.choice import BEATS, LEVEL, LOSES, MODELS, UNJUDGED, Choice, lone_sentence
 from ibcc.kinds.tables import stack_options, with_fields
+from ibcc.models.counts import Census
 from ibcc.progress import track
 from ibcc.readers.offered import Offers
 from ibcc.text import count, percent, quoted
@@ -85,12 +86,19 @@ class Ticks(QuestionModel):
     @cached_property
     def found(self) -> pd.DataFrame:
         """(items, options): whether each applies."""
-        return self._by_option(lambda each: each.decisions == YES, False)
+        return self._by_option(lambda each: each.items()["result"] == YES, False)
 
     @cached_property
     def chance(self) -> pd.DataFrame:
         """(items, options): the probability that `found` is right."""
-        return self._by_option(lambda each: each.chance, 1.0)
+        return self._by_option(lambda each: each.items()["p"], 1.0)
+
+    @cached_property
+    def census(self) -> Census | None:
+        # An option that some versions lacked says nothing of the whole population.
+        whole = (each for each in self.options if len(each.proba) == len(self.labels.items))
+        parts = {each.labels.option: each.census for each in whole if each.census is not None}
+        return Census.of_options(parts, YES) if parts else None
 
     def items(self) -> pd.DataFrame:
         labels, result, names = self.labels, _listed(self.found), self.found.columns

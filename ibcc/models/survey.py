@@ -11,7 +11,7 @@ The subjects are therefore dealt into folds, and each fold is judged by what the
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -190,8 +190,12 @@ class SurveyModel(Estimator):
     - `presence_`: `item, option, probability, found, votes`, for each species that was ticked on a subject.
     - `workers_`: by worker, the numbers of `animals` and `empties` on which they were checked, and the shares
       `named`, `missed`, `misnamed` and `false_alarms`.
-    - `held_out_`: if there is gold, `items_` of the gold items from before the model had seen any.
+    - `unaided_`: the sparse (items, species) probabilities from before the model had seen any gold, and
+      `held_out_`, the `items_` of the gold items from then. Predictions have neither.
     """
+
+    unaided_: sparse.csr_array | None
+    held_out_: pd.DataFrame | None
 
     def __init__(self, method: str = "auto", n_jobs: int | None = None) -> None:
         """The `method` "vote" gives the plurality, with vote shares in place of probabilities."""
@@ -203,19 +207,24 @@ class SurveyModel(Estimator):
         Items that are `is_training` teach about the workers, and not about which species are common.
         """
         votes = Votes(labels)
-        run = _Run(votes, self.n_jobs)
-        self.rates_, self._seen, self.held_out_ = run.rates[-1], run.seen, None
-        if self.method == "vote":
-            return self._adopt(votes, _by_vote(votes, votes.is_gold))
-        for is_held in (np.zeros_like(votes.is_gold), votes.is_gold)[: 1 + votes.is_gold.any()]:
-            if is_held.any():
-                self.held_out_ = self._adopt(votes, run.judged(np.zeros_like(is_held))).items_[is_held]
-            # A lone classification would only confirm itself.
-            teaches = ((votes.n > 1) | is_held) * (1.0 if item_weight is None else np.asarray(item_weight))
-            # Gold is often picked for being rare or doubtful.
-            run.learn(_Weights(is_held, teaches, teaches * (votes.n > 1) * ~np.asarray(is_training)))
+        self.held_out_, weight = None, 1.0 if item_weight is None else np.asarray(item_weight)
+        # A lone classification would only confirm itself. Gold is often picked for being rare or doubtful.
+        counts = weight * (votes.n > 1) * ~np.asarray(is_training)
+        crowd = Votes(replace(labels, gold=None), votes.species) if votes.is_gold.any() else votes
+        run = _Run(crowd, self.n_jobs)
+        posterior = self._learn(run, weight, counts)
+        self.unaided_ = crowd.by_candidate(posterior.probability) if self.method == "auto" else None
+        if crowd is not votes:
+            self.held_out_ = self._adopt(crowd, posterior).items_[votes.is_gold].astype({"result": str})
+            posterior = self._learn(_Run(votes, self.n_jobs, self.rates_), weight, counts)
+        return self._adopt(votes, posterior)
+
+    def _learn(self, run: "_Run", weight: Any, counts: np.ndarray) -> Posterior:
+        votes = run.votes
+        if self.method == "auto":
+            run.learn(_Weights(votes.is_gold, weight * ((votes.n > 1) | votes.is_gold), counts))
         self.rates_, self._seen = run.rates[-1], run.seen
-        return self._adopt(votes, run.judged(votes.is_gold))
+        return run.judged() if self.method == "auto" else _by_vote(votes, votes.is_gold)
 
     def predict(self, labels: Labels) -> "SurveyModel":
         """A model with the results for these labels, by the rates learnt here. New workers count as typical."""
@@ -226,21 +235,28 @@ class SurveyModel(Estimator):
         if self.method == "vote":
             return model.fit(votes.labels)
         worker = match(labels.workers, self.votes_.labels.workers)
-        model.rates_, model.held_out_ = _widened(self.rates_, worker, len(votes.species)), None
+        model.rates_ = _widened(self.rates_, worker, len(votes.species))
         model._seen = np.vstack([self._seen, np.zeros(N_OUTCOMES)])[worker]
-        return model._adopt(votes, _Run(votes, self.n_jobs, model.rates_).judged(votes.is_gold))
+        model.held_out_ = model.unaided_ = None
+        return model._adopt(votes, _Run(votes, self.n_jobs, model.rates_).judged())
 
     def contents(self) -> dict[str, Any]:
         """What was learnt, for `restore`."""
+        unaided = (
+            None
+            if self.unaided_ is None
+            else [self.unaided_.data, self.unaided_.indices, self.unaided_.indptr]
+        )
         parts = {"rates": self.rates_._asdict(), "posterior": self._posterior._asdict()}
-        held_out = None if self.held_out_ is None else self.held_out_.astype({"result": str})
-        return parts | {"seen": self._seen, "held_out": held_out}
+        return parts | {"seen": self._seen, "held_out": self.held_out_, "unaided": unaided}
 
     def restore(self, contents: Mapping[str, Any], labels: Labels) -> Self:
         """Become the model that was fitted on these labels and gave these `contents`."""
         self.rates_ = Rates(**{name: np.array(values) for name, values in contents["rates"].items()})
-        self._seen, self.held_out_ = contents["seen"], contents["held_out"]
-        return self._adopt(Votes(labels), Posterior(**contents["posterior"]))
+        self._seen, self.held_out_, unaided = contents["seen"], contents["held_out"], contents["unaided"]
+        self._adopt(Votes(labels), Posterior(**contents["posterior"]))
+        self.unaided_ = unaided and sparse.csr_array(tuple(unaided), self.found_.shape)
+        return self
 
     def _adopt(self, votes: Votes, posterior: Posterior) -> Self:
         labels, candidates = votes.labels, votes.candidates
@@ -317,16 +333,16 @@ class _Run:
             for _ in range(most):
                 before = posterior.probability.copy()
                 tallies = self._infer(subjects, weights, posterior)
-                total = Tally(*map(sum, zip(*tallies, strict=True)))
+                total = Tally(*(reduce(np.add, parts) for parts in zip(*tallies, strict=True)))
                 others = (Tally(*map(np.subtract, total, own)) for own in tallies)
                 self.rates = [_updated(self.rates[-1], tally) for tally in others]
                 self.seen = total.worker[0].clip(0)
                 if np.abs(posterior.probability - before).sum() <= _TOLERANCE * n_candidates:
                     break
 
-    def judged(self, is_held: np.ndarray) -> Posterior:
-        posterior, idle = self._blank(), np.zeros(len(is_held))
-        self._infer(np.arange(len(idle)), _Weights(is_held, idle, idle), posterior)
+    def judged(self) -> Posterior:
+        posterior, idle = self._blank(), np.zeros(len(self.fold))
+        self._infer(np.arange(len(idle)), _Weights(self.votes.is_gold, idle, idle), posterior)
         return posterior
 
     def _blank(self) -> Posterior:

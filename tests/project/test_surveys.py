@@ -52,6 +52,15 @@ def test_gold_names_species_or_nothing_and_the_crowd_may_dispute_it(survey):
     assert str(empty) in result.review.query("reason == 'disputed gold'")["item"].tolist()
 
 
+def test_an_audit_gives_each_species_an_interval_that_holds_its_count(survey):
+    project = Project(report=False).fit("survey.csv")
+    sheet = project.audit(120)
+    sheet["truth"] = survey.truth[sheet["item"].astype(int)].replace("(nothing)", "nothing").to_numpy()
+    project.update(gold=sheet).save("out")
+    counts, truth = Project.load("out").results_["T0"].counts, survey.sightings["option"].value_counts()
+    assert truth[counts.index].between(counts["low"], counts["high"]).sum() >= len(truth) - 1
+
+
 def test_one_species_is_a_yes_or_no_question(survey):
     project = Project(option="GAZELLE").fit("survey.csv", survey.truth[:100])
     assert list(project.models_["T0"]) == ["GAZELLE"]
