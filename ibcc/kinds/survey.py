@@ -348,7 +348,7 @@ class Survey(QuestionModel):
             *(
                 f"The species most often confused are {quoted(pair.one)} and {quoted(pair.other)}, on "
                 f"{count(pair.subjects, 'subject')}."
-                for pair in self.confused_pairs.head(1).itertuples()
+                for pair in self.confused_pairs.head(1).query("subjects > 1").itertuples()
             ),
             self._gold_sentence(),
         ]
@@ -363,7 +363,7 @@ class Survey(QuestionModel):
         ]
         if not self.wording and any(len(bin) > 1 and bin != "10" for bins in counts for bin in bins):
             sentences.append(
-                "Counts are Zooniverse's ids, in which 35 may stand for 3-5. Pass --workflows for their wording."
+                "The numbers of animals are Zooniverse's ids, in which 35 may stand for 3-5. Pass --workflows for their wording."
             )
         return [sentence for sentence in sentences if sentence]
 
