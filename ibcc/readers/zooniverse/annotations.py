@@ -3,6 +3,7 @@
 Most cells of an export recur, so each distinct one is decoded once, and a row keeps only its pattern's number.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +20,10 @@ Shape = Literal[
 UNKNOWN = "unknown answer label"
 GRID = "subjectGroupComparison"
 
+IN_ROW = "*"
+"""Marks never recur, so they stay out of a pattern, in the row's column "marks <task>"."""
+
+_STARTS_WITH_MARK = re.compile(rb'\[\s*\{[^{}]*"tool(Index)?"\s*:')
 _NULL = msgspec.Raw(b"null")
 _MOST_REMEMBERED_BYTES = 2**25
 
@@ -32,7 +37,7 @@ class Entry(NamedTuple):
     value: Any = None
     """Text for text, numbers, menus and counts of marks; a tuple of text for lists and a survey's choices."""
     whole: str | None = None
-    """The JSON of the sightings or the marks."""
+    """The JSON of the sightings, or `IN_ROW` for marks."""
 
 
 class _Annotation(msgspec.Struct, gc=False, omit_defaults=True):
@@ -66,6 +71,7 @@ class _Cell(msgspec.Struct):
 
 _Single = str | int | float | bool | None | _Part
 _decode_cell = msgspec.json.Decoder(list[_Annotation]).decode
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_value = msgspec.json.Decoder(_Single | list[_Single]).decode
 
 
@@ -81,59 +87,74 @@ class Patterns:
         self._cells: dict[str, int] = {}
         self._cell_bytes = 0
 
-    def number(self, cells: pl.Series) -> pl.Series:
-        """The pattern number of each cell."""
+    def number(self, cells: pl.Series) -> pl.DataFrame:
+        """The `pattern` number of each cell, and its marks for each drawing task."""
         if self._cell_bytes > _MOST_REMEMBERED_BYTES:
             self._cells, self._cell_bytes = {}, 0
         cells = cells.fill_null("")
-        distinct, known = cells.unique(maintain_order=True), self._cells
-        numbers = [known[cell] if cell in known else self._add(cell) for cell in distinct.to_list()]
-        return cells.replace_strict(distinct, pl.Series(numbers, dtype=pl.UInt32)).cast(pl.UInt32)
+        distinct, known, drawn = cells.unique(maintain_order=True), self._cells, dict[str, dict[str, str]]()
+        listed = distinct.to_list()
+        numbers = [known[cell] if cell in known else self._add(cell, drawn) for cell in listed]
+        columns = [pl.Series("pattern", numbers, pl.UInt32)]
+        columns += [
+            pl.Series(f"marks {task}", list(map(own.get, listed)), pl.String) for task, own in drawn.items()
+        ]
+        return pl.DataFrame(columns)[
+            cells.replace_strict(distinct, range(len(listed)), return_dtype=pl.UInt32)
+        ]
 
-    def _add(self, cell: str) -> int:
+    def _add(self, cell: str, drawn: dict[str, dict[str, str]]) -> int:
+        """Number a cell, and put its marks in `drawn`, by task and cell."""
         pattern: tuple[Entry, ...] | str
+        marks: dict[str, str] = {}
         try:
-            pattern = self._pattern(cell)
+            pattern = self._pattern(cell, marks)
         except JSON_ERRORS as error:
             pattern = f"the annotations are not a JSON list of tasks ({describe(error)})"
-        number = self._cells[cell] = self._numbers.setdefault(pattern, len(self.entries))
-        self._cell_bytes += len(cell) + 100
+        number = self._numbers.setdefault(pattern, len(self.entries))
+        for task, text in marks.items():
+            drawn.setdefault(task, {})[cell] = text
+        if not marks:
+            self._cells[cell] = number
+            self._cell_bytes += len(cell) + 100
         if number == len(self.entries):
             self.entries.append(() if isinstance(pattern, str) else pattern)
             if isinstance(pattern, str):
                 self.faults[number] = pattern
         return number
 
-    def _pattern(self, cell: str) -> tuple[Entry, ...]:
+    def _pattern(self, cell: str, marks: dict[str, str]) -> tuple[Entry, ...]:
         annotations = _decode_cell(cell)
         found = list(_entries(annotations, cell))
+        # The marks of every pass through a task add up, since a workflow may loop.
         passes: dict[str, dict[bytes, int]] = {}
         for entry, raw in found:
             if entry.shape == "marks":
                 passes.setdefault(entry.task, {})[bytes(raw)] = entry.value
-        drawings = {task: self._drawing(task, counts, annotations) for task, counts in passes.items()}
-        entries = (
+        drawings: dict[str, tuple[Shape, str, str | None]] = {}
+        for task, counts in passes.items():
+            if (not self._wanted or task.casefold() in self._wanted) and (
+                text := _marks(task, counts, annotations)
+            ):
+                marks[task] = text
+            drawings[task] = "marks", str(sum(counts.values())), IN_ROW if task in marks else None
+        entries = [
             Entry(entry.task, entry.prompt, *drawings[entry.task]) if entry.task in drawings else entry
             for entry, _ in found
-        )
+        ]
         return tuple(dict.fromkeys(entries))
 
-    def _drawing(
-        self, task: str, counts: dict[bytes, int], annotations: list[_Annotation]
-    ) -> tuple[Shape, str, str | None]:
-        """The marks of every pass through a task add up, since a workflow may loop."""
-        count = str(sum(counts.values()))
-        if self._wanted and task.casefold() not in self._wanted:
-            return "marks", count, None
-        subtasks = [
-            (one.task, one.markIndex, one.value)
-            for one in annotations
-            if one.markIndex is not None and one.task.startswith(f"{task}.")
-        ]
-        try:
-            return "marks", count, from_zooniverse(counts, subtasks)
-        except msgspec.ValidationError:
-            return "marks", count, None
+
+def _marks(task: str, passes: Collection[bytes], annotations: list[_Annotation]) -> str | None:
+    subtasks = [
+        (one.task, one.markIndex, one.value)
+        for one in annotations
+        if one.markIndex is not None and one.task.startswith(f"{task}.")
+    ]
+    try:
+        return from_zooniverse(passes, subtasks)
+    except msgspec.ValidationError:
+        return None
 
 
 def _entries(annotations: list[_Annotation], cell: str) -> Iterator[tuple[Entry, msgspec.Raw]]:
@@ -141,7 +162,14 @@ def _entries(annotations: list[_Annotation], cell: str) -> Iterator[tuple[Entry,
     for annotation in annotations:
         if annotation.markIndex is not None:
             continue  # A sub-question about one drawn mark.
-        task, prompt = annotation.task, annotation.task_label
+        task, prompt = (
+            annotation.task,
+            annotation.task_label if isinstance(annotation.task_label, str) else "",
+        )
+        if _STARTS_WITH_MARK.match(annotation.value):
+            # Marks are decoded later, and there may be millions.
+            yield Entry(task, prompt, "marks", len(_decode_list(annotation.value))), annotation.value
+            continue
         try:
             value = _decode_value(annotation.value)
         except msgspec.ValidationError:
@@ -149,7 +177,7 @@ def _entries(annotations: list[_Annotation], cell: str) -> Iterator[tuple[Entry,
         if isinstance(value, list) and value and all(isinstance(part, _Part) and part.task for part in value):
             yield from _entries(_decode_cell(annotation.value), cell)  # A combo holds whole annotations.
             continue
-        for entry in _shaped(task, prompt if isinstance(prompt, str) else "", value):
+        for entry in _shaped(task, prompt, value):
             if entry.shape == "number" and annotation.taskType == "single":
                 entry = entry._replace(shape="index")
             elif entry.shape == "text" and _is_text_box(annotation, cell):

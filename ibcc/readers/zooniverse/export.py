@@ -20,7 +20,7 @@ from ibcc.readers.marks import known_marks, picture_names
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import ITEM, MAJOR, WITH_OPTIONS, Answers, Dump, LazyQuestion
 from ibcc.readers.table import BROKEN, LINE, Faults, Table
-from ibcc.readers.zooniverse.annotations import Entry, Patterns
+from ibcc.readers.zooniverse.annotations import IN_ROW, Entry, Patterns
 from ibcc.readers.zooniverse.rows import Subjects, field_text, has_drawings, natural, read_rows
 from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, Task, Use, attach_shortcuts
 from ibcc.readers.zooniverse.workflows import (
@@ -266,10 +266,15 @@ class _Export:
         table = pl.DataFrame(lookup, schema, orient="row")
         if task.kind not in WITH_OPTIONS or table[MAJOR].n_unique() == 1:
             table = table.drop(MAJOR)
-        if whole:
+        is_drawn = whole and task.kind == "drawing"
+        if whole and not is_drawn:
             table = table.cast({"label": pl.Categorical})
         rows = answers.rows.select("item", "worker", "time", "row_key", "account", "is_gold", *_PLACE)
-        answers.rows = rows.join(table, ["version", "pattern"], "left", maintain_order="left")
+        rows = rows.join(table, ["version", "pattern"], "left", maintain_order="left")
+        if is_drawn and (column := f"marks {task.key}") in answers.rows.columns:
+            marks = task.worded_marks(answers.rows[column], rows["version"])
+            rows = rows.with_columns(label=pl.when(label=IN_ROW).then(marks).otherwise("label"))
+        answers.rows = rows
         self._reject_wrong_shapes(answers, task, [outcome.reason == WRONG_SHAPE for outcome in outcomes])
         answers.leave_out("never reached", pl.col("label").is_null() & pl.col("reason").is_null())
         for reason in sorted({outcome.reason for outcome in outcomes if outcome.reason}):
@@ -279,7 +284,6 @@ class _Export:
             answers.rows = answers.rows.drop("time")
         answers.details = self._details(task)
         fields = self.fields.filter(workflow=workflow)
-        is_drawn = whole and task.kind == "drawing"
         answers.item_fields = self._item_fields(fields, is_drawn)
         answers.gold = self._known_marks(fields) if is_drawn else self._known(fields, task, names)
         if whole and not is_drawn and answers.gold is not None:

@@ -119,9 +119,9 @@ def read_rows(table: Table, patterns: Patterns, subjects: Subjects, options: Opt
     for batch in table.batches(_wanted_columns(table, subjects, options), raw=_JSON):
         batch = _with_usual_columns(_with_grids_split(batch), options)
         batch = table.reject(batch, subjects.gather(batch), LINE, "the subject_data is not a JSON object")
-        batch = batch.with_columns(pattern=patterns.number(batch["annotations"]))
+        batch = batch.hstack(patterns.number(batch["annotations"]))
         batches.append(batch.drop(*_JSON, "address", strict=False))
-    rows = pl.concat(batches, rechunk=False)
+    rows = pl.concat(batches, how="diagonal", rechunk=False)
     del batches
     is_resaved = table.first_is_unnamed or rows["odd_time"].count() > 0 or bool(rows["is_retyped"].any())
     rows = _with_all_times(table, rows.drop("is_retyped"), options)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from ibcc.data.sightings import means_empty, sightings_in, sightings_label
 from ibcc.data.spelling import fold, respell
 from ibcc.data.ticks import options_in, ticked
@@ -205,19 +207,16 @@ class Task:
         ]
 
     def whole_outcomes(self, options: Options) -> tuple[list[Outcome], dict[str, str]]:
-        """As `outcomes`, with the sightings or the marks as the label."""
+        """As `outcomes`, with the sightings as the label, or for marks `IN_ROW`."""
         found, names = self.outcomes(replace(options, free_text=False))
         if self.kind == "survey":
             spelt = _mapped(names.values(), options)
             names = {choice: spelt[name] or "" for choice, name in names.items()}
         is_renamed = any(choice != name for choice, name in names.items())
 
-        def whole(use: Use, outcome: Outcome) -> Outcome:
+        def whole(outcome: Outcome) -> Outcome:
             if outcome.label is None or outcome.whole is None:
                 return Outcome(reason=outcome.reason or WRONG_SHAPE)
-            if self.kind == "drawing" and self.history:
-                tools = self.history[version_used(self.history, use.version)].spec.get("tools", [])
-                return Outcome(with_tools(outcome.whole, tools))
             if is_renamed:
                 given = sightings_in(outcome.whole).items()
                 return Outcome(
@@ -225,7 +224,20 @@ class Task:
                 )
             return Outcome(outcome.whole)
 
-        return [whole(use, outcome) for use, outcome in zip(self.uses, found, strict=True)], names
+        return list(map(whole, found)), names
+
+    def worded_marks(self, marks: pl.Series, versions: pl.Series) -> pl.Series:
+        """Each row's marks, with what the workflow of its version says of the tools."""
+        if not self.history:
+            return marks
+        tools = {
+            show(use.version): self.history[version_used(self.history, use.version)].spec.get("tools", [])
+            for use in self.uses
+        }
+        rows = zip(marks.to_list(), versions.to_list(), strict=True)
+        return pl.Series(
+            [text and with_tools(text, tools[version]) for text, version in rows], dtype=pl.String
+        )
 
     def is_blank(self, use: Use) -> bool:
         """Whether the task was left as it was shown."""
