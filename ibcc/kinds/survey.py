@@ -25,7 +25,7 @@ from ibcc.kinds.ticks import NO, YES, Ticks, ticked_gold
 from ibcc.metrics.intervals import wilson
 from ibcc.models import survey
 from ibcc.models.counts import Census
-from ibcc.models.survey_follow_ups import follow_up_table
+from ibcc.models.survey_follow_ups import follow_up_table, ranges_in
 from ibcc.text import count, percent, quoted
 
 # A worker is flagged on no fewer telling subjects than this.
@@ -211,6 +211,16 @@ class Survey(QuestionModel):
             "subjects", ascending=False, kind="stable", ignore_index=True
         )
 
+    def named_rates(self, most: int = 20) -> pd.DataFrame:
+        """For the `most` commonest species, how often workers named each (columns) where each is found (rows)."""
+        named = self.species["named"].dropna().head(most)
+        wrong = self.confusion.pivot(index="option", columns="named", values="share")
+        shares = wrong.reindex(index=named.index, columns=named.index).fillna(0).to_numpy(float) + np.diag(
+            named
+        )
+        names = [self.wording.get(name, name) for name in named.index]
+        return pd.DataFrame(shares, names, names)
+
     @cached_property
     def confused_pairs(self) -> pd.DataFrame:
         """`one, other, subjects`: the two directions of each confusion together, as it is often a toss-up."""
@@ -340,9 +350,8 @@ class Survey(QuestionModel):
         n_empty = int((items["result"] == NO_ANIMAL).sum())
         sentences = [
             f"From {size_phrase(self.labels)}, the model ({self.model.method}) finds {count(n_empty, 'subject')} "
-            f"empty, and {len(found):,} species on the other {len(items) - n_empty:,}."
-            + f" The commonest: {commonest}."
-            * bool(commonest),
+            f"empty, and {len(found):,} species on the other {len(items) - n_empty:,}.",
+            commonest and f"The commonest: {commonest}.",
             self._settled_sentence(),
             lone_sentence(self.labels),
             *(
@@ -356,16 +365,17 @@ class Survey(QuestionModel):
             sentences.append(
                 f"{count(n_flagged, 'worker')} guessed or gave one answer throughout, which is allowed for."
             )
-        counts = [
-            column.cat.categories
-            for name, column in self._follow_ups.items()
-            if str(name).endswith("_low") and column.dtype == "category"
-        ]
-        if not self.wording and any(len(bin) > 1 and bin != "10" for bins in counts for bin in bins):
+        if not self.wording and any(ranges_in(one) for one in self._count_bins if one.isdecimal()):
             sentences.append(
-                "The numbers of animals are Zooniverse's ids, in which 35 may stand for 3-5. Pass --workflows for their wording."
+                "The numbers of animals are Zooniverse's ids, in which 35 may stand for 3-5. Pass --workflows for "
+                "their wording."
             )
         return [sentence for sentence in sentences if sentence]
+
+    @property
+    def _count_bins(self) -> list[str]:
+        worded = self._follow_ups.select_dtypes("category")
+        return [one for _, column in worded.items() if column.cat.ordered for one in column.cat.categories]
 
     def _settled_sentence(self) -> str:
         items = self.model.items_[~self.is_gold]
@@ -375,11 +385,11 @@ class Survey(QuestionModel):
             return "Every subject has gold, and is held at its known species."
         is_open = items["p"] < SETTLED
         n_animals = int((is_open & (items["empty"] <= 1 - SETTLED)).sum())
+        animals = f" Of the others, {n_animals:,} surely hold an animal, and the doubt is over the species."
         return (
             f"{(~is_open).sum():,} of {count(len(items), 'subject')}{' without gold' * bool(self.is_gold.any())} "
             f"({percent(1 - is_open.mean())}) are settled, with a probability of {SETTLED:.0%} or more."
-        ) + f" Of the others, {n_animals:,} surely hold an animal, and the doubt is over the species." * bool(
-            n_animals
+            f"{animals if n_animals else ''}"
         )
 
     def _gold_sentence(self) -> str | None:

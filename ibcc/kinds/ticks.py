@@ -152,6 +152,7 @@ class Ticks(QuestionModel):
             if name == "items" and len(tables) > 1:
                 tables = list(map(_without_sure_absences, self.options, tables))
             yield name, stack_options(dict(zip(self.found, tables, strict=True)))
+        yield "worker_totals", self.workers()
         lists = {"options": _listed(self.found).replace("", NO_ANIMAL), "n_options": self.found.sum(axis=1)}
         consensus = pd.DataFrame(lists | {"unsettled": _listed(self.chance < SETTLED)})
         yield "consensus", with_fields(to_polars(consensus), self.labels, consensus.index)

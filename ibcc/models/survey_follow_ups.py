@@ -91,21 +91,21 @@ def _in_order(ids: list[str], wording: Mapping[str, str]) -> tuple[list[str], bo
     are_counts = 2 * sum(bool(re.search(r"\d", wording.get(one, one))) for one in listed) >= len(listed)
     if listed is not ids or not are_counts:
         return listed, are_counts
-    plain = [int(one) for one in ids if one.isdecimal() and not _ranges(one)]
+    plain = [int(one) for one in ids if one.isdecimal() and not ranges_in(one)]
 
     def least(one: str) -> tuple[float, str]:
         digits = re.search(r"\d+", one)
         if digits is None:
             return np.inf, one
         fitting = (
-            low for low, high in _ranges(digits[0]) if not any(low <= other <= high for other in plain)
+            low for low, high in ranges_in(digits[0]) if not any(low <= other <= high for other in plain)
         )
         return max(fitting, default=int(digits[0])), one
 
     return sorted(ids, key=least), True
 
 
-def _ranges(digits: str) -> list[tuple[int, int]]:
+def ranges_in(digits: str) -> list[tuple[int, int]]:
     """The ranges that would have this id. An id keeps only the digits of its wording, so 35 may be "3-5"."""
     pairs = ((int(digits[:at]), int(digits[at:])) for at in range(1, len(digits)) if digits[at] != "0")
     return [(low, high) for low, high in pairs if low < high]

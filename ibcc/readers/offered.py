@@ -21,7 +21,7 @@ _CHANCE = 1e-4
 class Offers:
     """The major versions of a task's labels, and the options that some of them were found to lack."""
 
-    def __init__(self, labels: Labels, rows: object = None) -> None:
+    def __init__(self, labels: Labels) -> None:
         self.labels = labels
         seen = (
             pl.DataFrame({MAJOR: labels.version, "item": labels.item})

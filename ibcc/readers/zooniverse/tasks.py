@@ -26,6 +26,7 @@ from ibcc.readers.zooniverse.workflows import (
     note_new_question,
     note_rewording,
     plain_text,
+    show,
     span,
     survey_form,
     version_used,

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from ibcc.data.sightings import NO_ANIMAL, sightings_in
 from ibcc.kinds.survey import Survey
@@ -17,20 +15,18 @@ from ibcc.report.blocks import (
     Columns,
     Facts,
     Heading,
+    Matrix,
     Note,
-    Picture,
     Run,
     Section,
     Table,
     name_of,
 )
-from ibcc.report.plots.model import plot_matrix
 from ibcc.report.sections.choice import HEADINGS, MOST_CASES, MOST_FIELDS, MOST_LABELS, MOST_MISTAKES
+from ibcc.report.sections.ticks import plot_option_confusion
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import percent, quoted, shorten
 
-# More species than this cannot be read in one picture.
-_MOST_DRAWN = 20
 _LONE = (
     "Subjects with one classification and no gold are left out of the rates, as it would only confirm itself."
 )
@@ -55,20 +51,8 @@ def sections(result: Survey, run: Run) -> list[Section | None]:
 
 def figures(result: Survey) -> dict[str, Callable[[], Any]]:
     return (
-        {"confusion.png": partial(plot_species_confusion, result)} if result.species["named"].count() else {}
+        {"confusion.png": partial(plot_option_confusion, result)} if result.species["named"].count() else {}
     )
-
-
-def plot_species_confusion(result: Survey, ax: Axes | None = None) -> Axes:
-    """For the commonest species, how often workers named each where it is found, and each other in its place."""
-    named = result.species["named"].dropna().head(_MOST_DRAWN)
-    rates = result.confusion.pivot(index="option", columns="named", values="share")
-    shares = rates.reindex(index=named.index, columns=named.index).fillna(0).to_numpy(float) + np.diag(named)
-    names = [result.wording.get(name, name) for name in named.index]
-    ax = plot_matrix(pd.DataFrame(shares, names, names), ax)
-    ax.set(xlabel="Named", ylabel="Present, by the consensus")
-    ax.set_title("What workers named" + " (simulated)" * result.labels.simulated, loc="left")
-    return ax
 
 
 def _species_section(result: Survey, run: Run) -> Section:
@@ -94,12 +78,12 @@ def _confusion_section(result: Survey, run: Run) -> Section | None:
     )
     pairs = result.confused_pairs.head(MOST_MISTAKES).replace(dict.fromkeys(["one", "other"], result.wording))
     columns = {"one": Column("Species"), "other": Column("and"), "subjects": Column("Subjects", "count")}
-    note = f"On these subjects both were named and one is found. All are in {run.file('confusion')}."
+    note = f"On these subjects both were named and one is found. All are in {run.file('confused_pairs')}."
     mistakes = [Heading("Most confused"), Table.of("Most confused", pairs, columns), Note(note)]
     return Section(
         "crowd",
         "The crowd",
-        [Columns([[Picture.of(caption, plot_species_confusion, result)], mistakes])],
+        [Columns([[Matrix(result.named_rates(), "present ↓ named →"), Note(caption)], mistakes])],
         files={"confused_pairs": result.confused_pairs},
     )
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from ibcc.data.ticks import options_in
 from ibcc.kinds.base import SETTLED
 from ibcc.kinds.choice import MODELS, UNJUDGED, Choice
+from ibcc.kinds.survey import Survey
 from ibcc.kinds.tables import rows_of
 from ibcc.kinds.ticks import YES, Ticks, is_checked, is_tick
 from ibcc.report.blocks import Column, Columns, Note, Picture, Run, Section, Table
@@ -36,21 +37,21 @@ def sections(result: Ticks, run: Run) -> list[Section | None]:
         workers_section(
             result, _RATES, "Counts are against the consensus." + _LONE, run, _by_option(result.agreement)
         ),
-        confusion_section(options),
+        confusion_section(result),
         review_section(options, run, ticked),
     ]
 
 
 def figures(result: Ticks) -> dict[str, Callable[[], Any]]:
-    return {"confusion.png": partial(plot_option_confusion, result.options)}
+    return {"confusion.png": partial(plot_option_confusion, result)}
 
 
-def plot_option_confusion(options: Sequence[Choice], ax: Axes | None = None) -> Axes:
-    """For the items that hold each option of a survey, how often workers ticked it, and each absent option."""
-    rates, _ = option_confusion(options)
+def plot_option_confusion(result: Ticks | Survey, ax: Axes | None = None) -> Axes:
+    """For the items that hold each option or species, how often workers ticked it, and each absent one."""
+    rates = result.named_rates() if isinstance(result, Survey) else option_confusion(result.options)[0]
     ax = plot_matrix(rates.dropna(how="all") if rates.notna().any(axis=None) else rates, ax)
     ax.set(xlabel="Ticked", ylabel="Present, by the consensus")
-    ax.set_title("What workers ticked" + " (simulated)" * options[0].labels.simulated, loc="left")
+    ax.set_title("What workers ticked" + " (simulated)" * result.labels.simulated, loc="left")
     return ax
 
 
@@ -75,13 +76,16 @@ def options_section(options: Sequence[Choice], run: Run) -> Section:
     note = "An option is present on an item where the consensus has it, and a tick is upheld on such an item."
     files = f" Each item's list is in {run.file('consensus')}."
     return Section(
-        "options", "Options", [Note(note + _LONE + files), Table.of("Options", table.reset_index(), columns)]
+        "options",
+        "Options",
+        [Note(note + _LONE + files), Table.of("Options", table.reset_index(), columns)],
+        files={"options": table},
     )
 
 
-def confusion_section(options: Sequence[Choice]) -> Section:
+def confusion_section(result: Ticks) -> Section:
     """Which options are taken for which."""
-    rates, ticks = option_confusion(options)
+    rates, ticks = option_confusion(result.options)
     caption = (
         "Each row is the items that hold one option. It shows how often workers ticked that option, and how often "
         "each option that was absent."
@@ -90,7 +94,12 @@ def confusion_section(options: Sequence[Choice]) -> Section:
     return Section(
         "crowd",
         "The crowd",
-        [Columns([[Picture.of(caption + _LONE, plot_option_confusion, options)], mistakes])],
+        [Columns([[Picture.of(caption + _LONE, plot_option_confusion, result)], mistakes])],
+        files={
+            "confused_options": pd.concat({"ticks": ticks.stack(), "share": rates.stack()}, axis=1)
+            .rename_axis(["option", "ticked"])
+            .query("ticks > 0")
+        },
     )
 
 
