@@ -6,7 +6,7 @@ Marks are sorted by scene (one frame of one image) and within it by view (what o
 
 import numpy as np
 
-from ibcc.kernels.compile import inlined, kernel
+from ibcc.kernels.compile import inlined, kernel, tight_kernel
 
 # The degrees of freedom of a mark's error, which is Student's t because hands slip. It is even, for whole powers.
 TAILS = 4
@@ -56,8 +56,9 @@ def _bucket(column: int, row: int, n_buckets: int) -> int:
 
 
 @inlined
-def _file(group: int, sums: np.ndarray, cell: float, head: np.ndarray, following: np.ndarray) -> None:
+def _file(group: int, sums: np.ndarray, grid: tuple[float, np.ndarray, np.ndarray]) -> None:
     """Put a group in the hashed grid, each of whose buckets is a linked list."""
+    cell, head, following = grid
     x, y = sums[_PLACE] / sums[_PRECISION], sums[_PLACE + 1] / sums[_PRECISION + 1]
     bucket = _bucket(int(np.floor(x / cell)), int(np.floor(y / cell)), len(head))
     following[group], head[bucket] = head[bucket], group
@@ -77,7 +78,7 @@ def _affinity(sums: np.ndarray, place: np.ndarray, variance: np.ndarray, n_saw: 
         square += (place[column] - sums[_PLACE + column] * blur) ** 2 * precision
         sharpness *= variance[column % 2] * precision
     nearness = TAILS / (TAILS + square)
-    density = np.sqrt(sharpness) * nearness ** ((TAILS + len(place)) // 2)
+    density = np.sqrt(sharpness) * nearness ** (TAILS // 2 + 1) * (nearness if len(place) > 2 else 1)
     return (sums[_COUNT] - _DISCOUNT) / (n_saw - sums[_COUNT]) * density, nearness * (
         TAILS + len(place)
     ) / TAILS
@@ -92,26 +93,77 @@ def _best_group(
     n_saw: int,
     sums: np.ndarray,
     claim: np.ndarray,
-    cell: float,
-    head: np.ndarray,
-    following: np.ndarray,
+    grid: tuple[float, np.ndarray, np.ndarray],
 ) -> tuple[int, float, float]:
     """The group that a mark would best join, of those on which it has the best claim; its odds; and its weight."""
-    left, top = int(np.floor((place[0] - reach) / cell)), int(np.floor((place[1] - reach) / cell))
-    across = min(int(np.floor((place[0] + reach) / cell)) - left + 1, len(head))
-    n_cells = across * min(int(np.floor((place[1] + reach) / cell)) - top + 1, len(head))
+    cell, head, following = grid
+    left, right = int(np.floor((place[0] - reach) / cell)), int(np.floor((place[0] + reach) / cell))
+    top, bottom = int(np.floor((place[1] - reach) / cell)), int(np.floor((place[1] + reach) / cell))
+    if (right - left + 1.0) * (bottom - top + 1.0) > len(head):
+        # One row of as many cells as there are buckets visits each of them once.
+        left, right, bottom = 0, len(head) - 1, top
     best, best_odds, best_weight = UNGROUPED, 1.0, 1.0
-    for at in range(min(n_cells, len(head))):
-        group = head[
-            _bucket(left + at % across, top + at // across, len(head)) if n_cells < len(head) else at
-        ]
-        while group != _END:
-            if sums[group, _COUNT] > 0:
-                pull, weight = _affinity(sums[group], place, variance, n_saw)
-                if lead * pull > max(best_odds, claim[group]):
-                    best, best_odds, best_weight = group, lead * pull, weight
-            group = following[group]
+    for row in range(top, bottom + 1):
+        for column in range(left, right + 1):
+            group = head[_bucket(column, row, len(head))]
+            while group != _END:
+                if sums[group, _COUNT] > 0:
+                    pull, weight = _affinity(sums[group], place, variance, n_saw)
+                    if lead * pull > max(best_odds, claim[group]):
+                        best, best_odds, best_weight = group, lead * pull, weight
+                group = following[group]
     return best, best_odds, best_weight
+
+
+@tight_kernel
+def _rematch(
+    view_start: np.ndarray,
+    n_saw: int,
+    marks: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    group: np.ndarray,
+    weight: np.ndarray,
+    groups: tuple[np.ndarray, np.ndarray, np.ndarray],
+    grid: tuple[float, np.ndarray, np.ndarray],
+) -> None:
+    """One sweep over the views of one scene."""
+    (place, variance, lead, reach), (sums, claim, claimant) = marks, groups
+    first, stop = view_start[0], view_start[-1]
+    # The groups that exist take the first half of the slots, and those that marks will found the second.
+    n_marks = stop - first
+    for mark in range(first, stop):
+        if group[mark] != UNGROUPED:
+            _add(sums[group[mark] - first], place[mark], variance[mark], weight[mark])
+    for slot in range(n_marks):
+        if sums[slot, _COUNT] > 0:
+            _file(slot, sums[slot], grid)
+
+    for view in range(len(view_start) - 1):
+        for mark in range(view_start[view], view_start[view + 1]):
+            if group[mark] != UNGROUPED:
+                _add(sums[group[mark] - first], place[mark], variance[mark], -weight[mark])
+        # Stable matching: a mark that a stronger claim displaces looks again.
+        for mark in range(view_start[view], view_start[view + 1]):
+            while mark != UNGROUPED:
+                slot, odds, weight[mark] = _best_group(
+                    place[mark], variance[mark], lead[mark], reach[mark], n_saw, sums, claim, grid
+                )
+                if slot == UNGROUPED:
+                    slot = n_marks + mark - first
+                group[mark], claim[slot] = first + slot, odds
+                mark, claimant[slot] = claimant[slot], mark
+        for mark in range(view_start[view], view_start[view + 1]):
+            slot = group[mark] - first
+            claim[slot], claimant[slot] = 0.0, UNGROUPED
+            _add(sums[slot], place[mark], variance[mark], weight[mark])
+            if slot == n_marks + mark - first:
+                _file(slot, sums[slot], grid)
+
+    founder = claimant
+    for mark in range(first, stop):
+        slot = group[mark] - first
+        if founder[slot] == UNGROUPED:
+            founder[slot] = mark
+        group[mark] = founder[slot]
 
 
 @kernel
@@ -119,78 +171,37 @@ def regroup(
     scene_start: np.ndarray,
     view_start: np.ndarray,
     n_saw: np.ndarray,
-    place: np.ndarray,
-    variance: np.ndarray,
-    lead: np.ndarray,
+    marks: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     group: np.ndarray,
     weight: np.ndarray,
 ) -> None:
     """Take each view's marks out of their groups and match them anew, one to a group, updating in place.
 
-    `scene_start` (scenes + 1) counts views, and `view_start` marks. `variance` is (marks, 2). `lead` is a mark's
-    odds of belonging to a group on which it lies exactly, against being alone. A `group` is known by its first
-    mark. `weight` is what a mark counts for in its group's centre, which is less the further out it lies.
+    `scene_start` (scenes + 1) counts views, and `view_start` marks. Of `marks` are given the place; the variance
+    (marks, 2); the lead, which is the odds of belonging to a group on which the mark lies exactly, against being
+    alone; and the reach, beyond which it would join none. A `group` is known by its first mark. `weight` is what
+    a mark counts for in its group's centre, which is less the further out it lies.
     """
+    place, reach = marks[0], marks[3]
     for scene in range(len(scene_start) - 1):
-        first, stop = view_start[scene_start[scene]], view_start[scene_start[scene + 1]]
-        n_marks, n_buckets = stop - first, 1
-        while n_buckets < n_marks:
+        views = view_start[scene_start[scene] : scene_start[scene + 1] + 1]
+        n_slots, n_buckets, fineness = 2 * (views[-1] - views[0]), 1, 0.0
+        while 2 * n_buckets < n_slots:
             n_buckets *= 2
-        # The groups that exist take the first half of the slots, and those that marks will found the second.
-        sums, reach = np.zeros((2 * n_marks, _PLACE + place.shape[1])), np.empty(n_marks)
-        claim, claimant = np.zeros(2 * n_marks), np.full(2 * n_marks, UNGROUPED)
-        head, following = np.full(n_buckets, _END), np.full(2 * n_marks, _END)
-        log_reach = 0.0
-        for mark in range(first, stop):
-            if group[mark] != UNGROUPED:
-                _add(sums[group[mark] - first], place[mark], variance[mark], weight[mark])
-            square = TAILS * (lead[mark] * n_saw[scene]) ** (2 / (TAILS + place.shape[1]))
-            reach[mark - first] = np.sqrt(square * max(variance[mark, 0], variance[mark, 1]))
-            log_reach += np.log(reach[mark - first])
-        cell = 2 * np.exp(log_reach / n_marks)
-        for slot in range(n_marks):
-            if sums[slot, _COUNT] > 0:
-                _file(slot, sums[slot], cell, head, following)
-
-        for view in range(scene_start[scene], scene_start[scene + 1]):
-            for mark in range(view_start[view], view_start[view + 1]):
-                if group[mark] != UNGROUPED:
-                    _add(sums[group[mark] - first], place[mark], variance[mark], -weight[mark])
-            # Stable matching: a mark that a stronger claim displaces looks again.
-            for mark in range(view_start[view], view_start[view + 1]):
-                while mark != UNGROUPED:
-                    slot, odds, weight[mark] = _best_group(
-                        place[mark],
-                        variance[mark],
-                        lead[mark],
-                        reach[mark - first],
-                        n_saw[scene],
-                        sums,
-                        claim,
-                        cell,
-                        head,
-                        following,
-                    )
-                    if slot == UNGROUPED:
-                        slot = n_marks + mark - first
-                    group[mark], claim[slot] = first + slot, odds
-                    mark, claimant[slot] = claimant[slot], mark
-            for mark in range(view_start[view], view_start[view + 1]):
-                slot = group[mark] - first
-                claim[slot], claimant[slot] = 0.0, UNGROUPED
-                _add(sums[slot], place[mark], variance[mark], weight[mark])
-                if slot == n_marks + mark - first:
-                    _file(slot, sums[slot], cell, head, following)
-
-        founder = claimant
-        for mark in range(first, stop):
-            slot = group[mark] - first
-            if founder[slot] == UNGROUPED:
-                founder[slot] = mark
-            group[mark] = founder[slot]
+        for mark in range(views[0], views[-1]):
+            fineness += 1 / reach[mark]
+        groups = np.zeros((n_slots, _PLACE + place.shape[1])), np.zeros(n_slots), np.full(n_slots, UNGROUPED)
+        grid = 2 * n_slots / fineness, np.full(n_buckets, _END), np.full(n_slots, _END)
+        _rematch(views, n_saw[scene], marks, group, weight, groups, grid)
 
 
-@kernel
+@inlined
+def _add_to(sums: np.ndarray, values: np.ndarray) -> None:
+    for at in range(len(sums)):
+        sums[at] += values[at]
+
+
+@tight_kernel
 def weigh_candidates(
     start: np.ndarray,
     item: np.ndarray,
@@ -202,7 +213,9 @@ def weigh_candidates(
     is_real: np.ndarray,
     probability: np.ndarray,
     by_item: np.ndarray,
-) -> np.ndarray:
+    aimed: np.ndarray,
+    share: np.ndarray,
+) -> None:
     """Weigh each candidate as a place at each level of salience, or as stray marks that met by chance.
 
     Candidate c, on `item[c]`, has the marks `start[c]:start[c + 1]`, and stray marks would lie so close with
@@ -210,32 +223,28 @@ def weigh_candidates(
     is the log of the expected number of places that no one marks.
 
     Fills `probability`, given the chance that a place of each level `is_real`. Adds the expected places to
-    `by_item` (items, levels), and returns the expected marks on them (workers, levels).
+    `by_item` (items, levels), and their marks to `aimed` (workers, levels). `share` (levels) is scratch.
     """
-    n_levels = len(is_real)
-    aimed, share = np.zeros(log_odds.shape), np.empty(n_levels)
     for candidate in range(len(start) - 1):
         log_stray = log_chance[candidate]
-        for level in range(n_levels):
-            share[level] = log_unmarked[item[candidate], level]
+        share[:] = 0.0
+        _add_to(share, log_unmarked[item[candidate]])
         for mark in range(start[candidate], start[candidate + 1]):
             log_stray += log_stray_rate[worker[mark]]
-            for level in range(n_levels):
-                share[level] += log_odds[worker[mark], level]
-        top = max(share.max(), log_stray)
-        total = np.exp(log_stray - top)
-        for level in range(n_levels):
+            _add_to(share, log_odds[worker[mark]])
+        top = log_stray
+        for level in range(len(share)):
+            top = max(top, share[level])
+        total, real = np.exp(log_stray - top), 0.0
+        for level in range(len(share)):
             share[level] = np.exp(share[level] - top)
-            total += share[level]
-        probability[candidate] = 0.0
-        for level in range(n_levels):
+            total, real = total + share[level], real + share[level] * is_real[level]
+        probability[candidate] = real / total
+        for level in range(len(share)):
             share[level] /= total
-            by_item[item[candidate], level] += share[level]
-            probability[candidate] += share[level] * is_real[level]
+        _add_to(by_item[item[candidate]], share)
         for mark in range(start[candidate], start[candidate + 1]):
-            for level in range(n_levels):
-                aimed[worker[mark], level] += share[level]
-    return aimed
+            _add_to(aimed[worker[mark]], share)
 
 
 @kernel

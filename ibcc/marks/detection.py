@@ -102,7 +102,7 @@ def pooled_rates(events: np.ndarray, exposure: np.ndarray, shape: float | None =
 def _agreement(probability: np.ndarray, n_marked: np.ndarray, n_others: np.ndarray) -> float:
     """The chance that a second worker marks an object that one has marked."""
     marks = probability * n_marked * (n_others > 0)
-    agreeing = marks @ ((n_marked - 1) / np.maximum(n_others, 1))
+    agreeing = (marks * (n_marked - 1) / np.maximum(n_others, 1)).sum()
     return min((agreeing + 1.6) / (marks.sum() + 2), _MOST_AGREEMENT)
 
 
@@ -132,7 +132,9 @@ def _weigh(
     def weigh(ends: np.ndarray) -> np.ndarray:
         start, own = groups.start[ends[0] : ends[1] + 1], slice(*ends)
         candidates = groups.item[own], groups.worker, groups.log_chance[own]
-        return weigh_candidates(start, *candidates, *model, probability[own], marked)
+        aimed = np.zeros(hazard.shape)
+        weigh_candidates(start, *candidates, *model, probability[own], marked, aimed, np.empty(len(is_real)))
+        return aimed
 
     # No two threads share an item, as each adds to its row of `marked`.
     first_of_item = np.searchsorted(groups.item, np.arange(len(marked) + 1))

@@ -260,7 +260,9 @@ def crowd_scatter(candidates: Candidates) -> float:
 
 def match_distance(candidates: Candidates) -> float:
     """How near a point must be to an expert's, to be of the same object."""
-    return max(_SCATTERS_TO_MATCH * crowd_scatter(candidates), 1e-9)
+    # Where workers' marks are exact copies, only the spread that the model allows them is left to go by.
+    least = np.median(candidates.table["spread"].to_numpy()) if len(candidates.table) else 0.0
+    return _SCATTERS_TO_MATCH * max(crowd_scatter(candidates), float(least))
 
 
 def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Expert]:

@@ -17,7 +17,6 @@ from ibcc.marks.drawings import Drawings
 from ibcc.marks.geometry import places
 
 N_ROUNDS = 6
-N_SWEEPS = 2
 # Once the scales have settled, small groups start afresh, as an early scale may have split them off.
 _ROUND_OF_FRESH_START = 3
 # What the crowd's values count for, in degrees of freedom for the scales and in marks for the share left alone.
@@ -80,7 +79,8 @@ class _Layout:
         self.view_start = _starts(keyed.select(pl.struct("look", "frame").rle_id()).to_series().to_numpy())
         views = keyed[self.view_start[:-1]]
         self.scene_start = _starts(views.select(pl.struct("item", "frame").rle_id()).to_series().to_numpy())
-        self.n_saw = drawings.n_saw[self.item[self.view_start[self.scene_start[:-1]]]]
+        self.n_saw_of_mark = drawings.n_saw[self.item]
+        self.n_saw = self.n_saw_of_mark[self.view_start[self.scene_start[:-1]]]
         self.n_in_view = np.repeat(np.diff(self.view_start), np.diff(self.view_start))
         self.sides = _sides(self.place)
         # The area that each mark has to itself among its worker's others. Objects crowd, and so do false marks.
@@ -178,10 +178,12 @@ def _sweep(
     weight: np.ndarray,
     n_threads: int,
 ) -> None:
+    square = TAILS * (lead * layout.n_saw_of_mark) ** (2 / (TAILS + layout.place.shape[1]))
+    marks = layout.place, variance, lead, np.sqrt(square * np.maximum(*variance.T))
+
     def sweep_scenes(scenes: tuple[int, int]) -> None:
         scene_start, n_saw = layout.scene_start[scenes[0] : scenes[1] + 1], layout.n_saw[slice(*scenes)]
-        for _ in range(N_SWEEPS):
-            regroup(scene_start, layout.view_start, n_saw, layout.place, variance, lead, group, weight)
+        regroup(scene_start, layout.view_start, n_saw, marks, group, weight)
 
     run_all(sweep_scenes, shares_of(layout.view_start[layout.scene_start], 4 * n_threads), n_threads)
 

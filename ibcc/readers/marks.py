@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from ibcc.data.columns import plain_header
@@ -93,19 +94,26 @@ def _as_text(marks: list[Mark]) -> str:
 
 def unpack(answers: pl.Series) -> pl.DataFrame:
     """A row for each mark in these answers: the `answer`'s position, and those fields of `Mark` that occur."""
-    used = {
-        name: kind
-        for name, kind in _COLUMNS.items()
-        if answers.str.contains(f'"{name}":', literal=True).any()
-    }
-    marks = pl.col("mark").str.json_decode(pl.List(pl.Struct({"shape": pl.String, **used})))
-    cells = answers.to_frame("mark").with_row_index("answer").filter(pl.col("mark") != NOTHING)
-    # Decoding takes many times the memory of its result, so it goes by batches.
+
+    def occur(cells: pl.Series, names: Iterable[str]) -> bool:
+        return cells.str.contains(f'"(?:{"|".join(names)})":').any()
+
+    # The first answers usually have every field, and one pass over the rest confirms it.
+    used = {name: kind for name, kind in _COLUMNS.items() if occur(answers.head(1000), [name])}
+    if occur(answers, _COLUMNS.keys() - used.keys()):
+        used = {name: kind for name, kind in _COLUMNS.items() if occur(answers, [name])}
+    # With a mark on each line, the JSON is read several times as fast as in lists. Quotes in text are escaped.
+    opening, schema = '{"shape"', {"shape": pl.String, **used}
+    lines = (
+        pl.col("marks").str.slice(1).str.head(-1).str.replace_all(f",{opening}", f"\n{opening}", literal=True)
+    )
+    drawn = answers.filter(answers != NOTHING).to_frame("marks")
     batches = [
-        cells.slice(start, _CELLS_PER_BATCH).lazy().with_columns(marks).explode("mark").unnest("mark")
-        for start in range(0, max(len(cells), 1), _CELLS_PER_BATCH)
+        pl.read_ndjson(batch.select(lines.str.join("\n").cast(pl.Binary)).item(), schema=schema)
+        for batch in drawn.iter_slices(_CELLS_PER_BATCH)
     ]
-    return pl.concat(pl.collect_all(batches))
+    answer = np.repeat(np.arange(len(answers)), answers.str.count_matches(opening, literal=True))
+    return pl.concat([pl.DataFrame(schema=schema), *batches]).with_columns(answer=answer)
 
 
 # Zooniverse

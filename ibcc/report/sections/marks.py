@@ -75,20 +75,24 @@ def _images(result: Marks, run: Run) -> Section:
     doubtful, sure = _samples(result)
     marks = result.marks()
     tools = marks[marks["found"] == 1].groupby("tool").size().nlargest(MOST_TOOLS).reset_index(name="found")
-    note = f"The most doubtful images come first. {run.file('marks')} has every candidate object."
+    by_tool = Table.of("Objects by tool", tools, {"tool": Column("Tool"), "found": Column("Found", "count")})
+    note = (
+        f"The most doubtful images come first. {run.file('review')} lists all that are open, and "
+        f"{run.file('marks')} has every candidate object."
+    )
     blocks = [
         Note(note + " To draw over the pictures, pass --images FOLDER." * (not result.pictures)),
         *pictures(doubtful),
         *[Heading("The surest images")] * bool(sure),
         *pictures(sure),
-        Table.of("Objects by tool", tools, {"tool": Column("Tool"), "found": Column("Found", "count")}),
+        *[Heading(by_tool.title), by_tool] * (len(tools) > 1),
     ]
     return Section("marks", "Marks and their consensus", blocks)
 
 
 def _caption(result: Marks, item: Any) -> str:
     row = result.model.items_.loc[item]
-    interval = f" (95% interval: {row['low']:,} to {row['high']:,})" * bool(row["low"] < row["high"])
+    interval = f" (95% interval: {row['low']:,} to {row['high']:,})" * bool(row["status"] == "open")
     return f"{name_of(item)}: {count(row['count'], 'object')}{interval}, {row['status']}."
 
 
@@ -102,4 +106,6 @@ def _expert(result: Marks) -> Section | None:
         "No method saw the expert's answers here. Areas match if they overlap by half of their union, and points "
         f"if they lie within {comparison.within:.3g} pixels. DBSCAN has its usual setting."
     )
-    return Section("expert", "Against the expert", [Note(note), *blocks])
+    return Section(
+        "expert", "Against the expert", [Note(note), *blocks], files={"accuracy": comparison.metrics}
+    )
