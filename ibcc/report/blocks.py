@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import math
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -148,13 +149,13 @@ class Matrix:
     shares: pd.DataFrame
     corner: str = "class ↓ answer →"
 
-    @property
+    @cached_property
     def is_large(self) -> bool:
         return self.shares.shape[1] > 5
 
     def text(self, share: float) -> str:
         """What a cell says of a share. Small matrices have room for a decimal where it matters."""
-        if pd.isna(share):
+        if math.isnan(share):
             return ""
         return f"{share:.{int(not self.is_large and not 0.01 <= share <= 0.99)}%}"
 

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
 
 PAGE = "report.html"
 _TITLE = "Crowd label report"
+_LONGEST_WORDING = 120
 _SAMPLER_SETTINGS = ("draws", "chains", "warmup", "draw_memory")
 _LIBRARIES = ("numpy", "numba", "pandas", "polars", "scipy", "matplotlib")
 
@@ -118,7 +119,8 @@ def write_index(
     note = Note(
         f"These are counts of subjects. {run.file('subjects')} has a row for each, with every task's result."
     )
-    overview = [_task_table(results, subjects), note, Warnings([*unfitted, *shared])]
+    sizes = {"subjects": f"{len(subjects):,}", "classifications": f"{subjects['n_classifications'].sum():,}"}
+    overview = [Tiles(sizes), _task_table(results, subjects), note, Warnings([*unfitted, *shared])]
     overview += _next_steps(list(results.values()), run)
     sections = [
         Section("tasks", "Tasks", overview),
@@ -187,9 +189,9 @@ def _title(result: QuestionModel) -> str:
     key, wording = result.question.key, result.question.wording
     if key is None:
         return _TITLE
-    return (
-        f"{name_of(key)}: {shorten(wording, 120)}" if wording and wording != key else f"Task {name_of(key)}"
-    )
+    if wording in ("", key):
+        return f"Task {name_of(key)}"
+    return f"{name_of(key)}: {wording[:_LONGEST_WORDING]}" + "…" * (len(wording) > _LONGEST_WORDING)
 
 
 def _sizes(labels: Labels) -> dict[str, str]:
@@ -220,6 +222,9 @@ def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:
         return [Heading("What to do next"), Commands({f"Label every item with {result.method}:": [words]})]
     if any((result.items()["status"] == "open").any() for result in results):
         steps["See which items can be retired, and which need more labels:"] = [["next", run.out]]
+    if any(result.census is not None for result in results):
+        purpose = "Pick the items for an expert to check, to learn how accurate the results and counts are:"
+        steps[purpose] = [["audit", run.out, *run.task, "--n", "100"]]
     steps["Add a later export or batch, with the same settings:"] = [["update", run.out, "NEW_LABELS.csv"]]
     return [Heading("What to do next"), Commands(steps)]
 

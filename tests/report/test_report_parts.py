@@ -19,12 +19,13 @@ from ibcc.kinds import tables
 from ibcc.kinds.choice import Choice
 from ibcc.project.anonymise import anonymise
 from ibcc.project.folder import safe_names
-from ibcc.report.blocks import Run
+from ibcc.report.blocks import Matrix, Run, fragment
 from ibcc.report.page import question_page
-from ibcc.report.plots.style import as_svg, plain
+from ibcc.report.plots.model import plot_matrix
+from ibcc.report.plots.style import as_svg, off_screen, plain
 from ibcc.report.sections import workers
 from ibcc.report.sections.ticks import option_confusion
-from ibcc.text import percent
+from ibcc.text import percent, short_names, signed_interval
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +173,33 @@ def test_file_names_are_safe_and_distinct(texts):
     assert all(
         re.fullmatch(r"\w[\w-]*", name) and len(name.encode()) < 240 and name != "NUL" for name in names
     )
+
+
+def test_cells_are_rounded_once():
+    matrix = Matrix(pd.DataFrame([[0.0945, 0.9055], [0.00949, 0.99051]]))
+    assert re.findall("<b>(.*?)</b>", fragment([matrix])) == ["9%", "91%", "0.9%", "99.1%"]
+
+
+def test_an_interval_shows_on_which_side_of_zero_it_ends():
+    assert signed_interval(-0.008, -0.00004) == "-0.008 to -0.00004"
+
+
+@given(st.lists(st.text("ab ", min_size=1, max_size=90), unique=True), st.integers(12, 40))
+def test_shortened_names_stay_distinct(names, most):
+    short = short_names(names, most)
+    assert len(set(short)) == len(names) and all(len(name.split(" #")[0]) <= most for name in short)
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_long_names_are_whole_and_apart_in_a_matrix():
+    names = ["Gazelle (Grant's), adult male", "Gazelle (Thomson's), adult male", "猫" * 20]
+    with off_screen():
+        ax = plot_matrix(pd.DataFrame(np.eye(3), names, names))
+    ax.figure.draw_without_rendering()
+    assert [label.get_text() for label in ax.get_yticklabels()] == names
+    for texts in ax.get_xticklabels(), ax.texts:
+        boxes = [text.get_window_extent() for text in texts]
+        assert all(box.count_overlaps(boxes) == 1 and ax.figure.bbox.contains(*box.min) for box in boxes)
 
 
 def test_only_certainty_reads_as_certain():

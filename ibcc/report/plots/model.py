@@ -132,9 +132,12 @@ def plot_certainty(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_bound(model: Any, ax: Axes | None = None) -> Axes:
-    """The fit's objective at each iteration, which levels off as it converges. For vb it is the lower bound."""
-    history = model.bound_history_
-    ax = axes(ax, (5.0, 2.8))
+    """The lower bound at each iteration of vb, which levels off as the fit converges."""
+    history, ax = model.bound_history_, axes(ax, (5.0, 2.8))
+    if not len(history):
+        ax.text(0.5, 0.5, f"The method {model.method} has no bound. Only vb has one.", ha="center")
+        ax.set_axis_off()
+        return ax
     ax.plot(
         np.arange(1, len(history) + 1),
         history,
@@ -145,7 +148,7 @@ def plot_bound(model: Any, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.yaxis.set_major_formatter("{x:,.6g}" if np.abs(history).max(initial=0) < 1e4 else "{x:,.0f}")
-    ax.set(xlabel="Iteration", ylabel="Lower bound" if model.method == "vb" else "Objective")
+    ax.set(xlabel="Iteration", ylabel="Lower bound")
     ax.set_title("Convergence" + _simulated(model), loc="left")
     return ax
 

@@ -144,5 +144,9 @@ def _render(drawn: Any, target: Any, **options: Any) -> bool:
     for text in figure.findobj(Text):
         text.set_fontfamily(fonts())
     with warnings.catch_warnings(record=True, action="always") as caught:
+        # Left to savefig, the layout costs a second drawing. No one uses an off-screen figure again.
+        if _off_screen.get() and (layout := figure.get_layout_engine()):
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(target, facecolor="white", **options)
     return any("missing from font" in str(warning.message) for warning in caught)

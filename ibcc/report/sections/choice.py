@@ -141,15 +141,18 @@ def _communities(communities: Communities) -> list[Any]:
     if len(communities) < 2:
         alike = f"The workers with {communities.min_labels} labels or more form one community: no kinds stand apart."
         return [Note(alike)] if len(communities) else []
-    groups = []
+    described, matrices = {}, []
     for row, shares in zip(communities.summary().itertuples(), communities.matrices, strict=True):
-        size = f"{count(row.workers, 'worker')}, {count(row.labels, 'label')}"
-        matrix = Matrix(pd.DataFrame(shares, communities.classes, communities.answers))
-        words = Facts({f"Community {row.Index}": f"{size}: {row.description}"})
-        groups.append([words, matrix if max(shares.shape) <= LARGEST_TABLE // 2 else None])
-    left = int(communities.community.isna().sum())
-    note = Note(f"Left ungrouped: {count(left, 'worker')} with fewer than {communities.min_labels} labels.")
-    return [Heading("Communities of workers who answer alike"), Columns(groups), note if left else None]
+        name = f"Community {row.Index}"
+        described[name] = f"{count(row.workers, 'worker')}, {count(row.labels, 'label')}: {row.description}"
+        matrices.append(
+            [Heading(name), Matrix(pd.DataFrame(shares, communities.classes, communities.answers))]
+        )
+    if left := int(communities.community.isna().sum()):
+        described["In none"] = f"{count(left, 'worker')} with fewer than {communities.min_labels} labels"
+    can_be_read = max(communities.matrices.shape[1:]) <= LARGEST_TABLE
+    typical = More("The typical matrix of each", [Columns(matrices)]) if can_be_read else None
+    return [Heading("Communities of workers who answer alike"), Facts(described), typical]
 
 
 def _diversity(view: CrowdView) -> list[Any]:
@@ -199,7 +202,7 @@ def _agreement_section(result: Choice, run: Run) -> Section | None:
     busiest = [
         Table.of(
             "Pairs",
-            pairs.head(MOST_PAIRS),
+            pairs.sort_values("n_items", ascending=False).head(MOST_PAIRS),
             by_pair | interval | sizes | {"same": Column("Same answer", "share")},
         ),
         Note(f"More are in {run.file('agreement_pairs')}.") if len(pairs) > MOST_PAIRS else None,
@@ -234,9 +237,13 @@ def review_section(
             labels.append(said.assign(item=row.item)[["item", *said]])
     if not blocks:
         return None
-    note = Note(f"Open an item to see who said what. The full list is in {run.file('review')}.")
+    note = f"The full list is in {run.file('review')}. Open an item to see who said what."
+    if "weight" in labels[0]:
+        note += (
+            " A label's weight is the log-odds that it adds, before calibration. Each 0.7 doubles the odds."
+        )
     files = {"review_labels": pd.concat(labels).drop_duplicates(ignore_index=True)}
-    return Section("review", "Items to review", [note, *blocks], files=files)
+    return Section("review", "Items to review", [Note(note), *blocks], files=files)
 
 
 def _labels_of(result: Choice, item: Any, ticked: Callable[[Any], Mapping[Any, str]] | None) -> pd.DataFrame:
@@ -264,22 +271,18 @@ def _case(result: Choice, row: Any, said: pd.DataFrame, run: Run) -> Case:
             Facts({name_of(name): shorten(value, 300) for name, value in fields.head(MOST_FIELDS).items()})
         )
         blocks += [Note(f"The other fields are in {run.file('items')}.")] * (len(fields) > MOST_FIELDS)
-    shown = said.head(MOST_LABELS)
+    titles = {
+        "worker": "Worker",
+        "label": "Said",
+        "favours": "Which points to",
+        "ticked": "All that they ticked",
+    }
+    shown, columns = said.head(MOST_LABELS), {key: Column(title) for key, title in titles.items()}
     if "weight" in said:
-        weighing = (
-            f"A weight is the log-odds that a label adds for {quoted(said.attrs['class'])} against "
-            f"{quoted(said.attrs['against'])}, before the class shares and any calibration. Each 0.7 doubles the odds."
-        )
-        blocks.append(Note(weighing))
+        sides = (quoted(said.attrs[side]) for side in ("class", "against"))
+        columns["weight"] = Column("Weight for {} against {}".format(*sides), "number")
         shown = said.loc[said["weight"].abs().nlargest(MOST_LABELS).index.sort_values()]
         shown = shown.assign(weight=shown["weight"].map("{:+z.2f}".format))
-    columns = {
-        "worker": Column("Worker"),
-        "label": Column("Said"),
-        "favours": Column("Which points to"),
-        "weight": Column("Weight", "number"),
-        "ticked": Column("All that they ticked"),
-    }
     blocks.append(Table.of("Labels", shown, columns))
     if len(said) > len(shown):
         blocks.append(Note(f"These are {len(shown)} of the labels. All are in {run.file('review_labels')}."))
@@ -294,8 +297,7 @@ def _convergence_section(result: Choice) -> Section | None:
     state = "converged after" if model.converged_ else "had not converged when it stopped after"
     pictures, chosen = [], result.choices()
     if len(model.bound_history_) > 1:
-        part = "" if len(model.bound_history_) == model.n_iter_ else " It shows one of the fit's stages."
-        pictures = [Picture.of(f"The curve levels off as the fit converges.{part}", plot_bound, model)]
+        pictures = [Picture.of("The curve levels off as the fit converges.", plot_bound, model)]
     explained = [Heading(f"What {result.method} chose, and why"), Findings(chosen)] if chosen else []
     note = Note(f"The fit {state} {count(model.n_iter_, 'iteration')}.")
     return Section("convergence", "Convergence", [note, Columns([pictures, explained])])

@@ -78,7 +78,8 @@ def matrices_section(result: QuestionModel, view: CrowdView, communities: Commun
     }
     note = (
         "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
-        "it stays near the prior. Information is the bits that one answer tells about the class."
+        "it stays near the prior. Information is the bits that one answer tells about the class. "
+        "Choose a worker to see their matrix."
     ) + _coverage(
         len(view.n_labels), len(shown), n_detailed, f"{run.file('workers')} and {run.file('confusion')}"
     )
@@ -91,7 +92,9 @@ def _most_telling(result: QuestionModel) -> pd.DataFrame:
     by_labels = np.argsort(-table["n_labels"].to_numpy(), kind="stable")
     is_flagged = table.filter(["flag", "trend"]).notna().any(axis=1).to_numpy()
     first = np.r_[by_labels[:50], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
-    return table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]].copy()
+    shown = table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]]
+    names = result.labels.worker_names
+    return shown.assign(name=None if names is None else names.reindex(shown.index))
 
 
 def _section(
@@ -124,7 +127,7 @@ def _section(
 def _coverage(n_workers: int, n_rows: int, n_detailed: int, files: str) -> str:
     """What the page leaves to the files."""
     if n_detailed == n_workers:
-        return " Choose a worker to see more, or a heading to sort."
+        return " Choose a heading to sort."
     return (
         f" To stay small, this page lists {n_rows:,} of {count(n_workers, 'worker')}, the busiest and the flagged, "
         f"with the details of {n_detailed:,}. All are in {files}."
