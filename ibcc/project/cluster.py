@@ -24,14 +24,16 @@ from ibcc.readers.frames import parquet_files, read_partitioned
 from ibcc.readers.options import FOR_GOLD
 from ibcc.text import count
 
+_LOCAL = ("scores", "cut", "anonymise", "groups", "gold_sample", "by")
+
 
 def fit_on_cluster(
     patterns: Sequence[Path], gold: Any, scheduler: str, folder: Folder, options: Mapping[str, Any]
 ) -> list[str]:
     """Fit Parquet files, write the tables and the model, and return the findings."""
     settings, reading = Settings(**among(options, FITTING)), among(options, READING)
-    if settings.scores is not None or settings.cut is not None or settings.anonymise:
-        raise InputError("--scores, --cut and --anonymise run on one machine. Leave out --scheduler.")
+    if local := [name for name in _LOCAL if (value := options.get(name)) is not None and value is not False]:
+        raise InputError(f"--{local[0].replace('_', '-')} runs on one machine. Leave out --scheduler.")
     require_cluster_method(settings.method)
     files = parquet_files(patterns)
     known = None if gold is None else Choice.read_gold(gold, **among(options, FOR_GOLD))

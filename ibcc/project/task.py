@@ -5,6 +5,7 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,11 @@ class Attachment(os.PathLike[str]):
 def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options in the form in which a project keeps them. An unknown one is refused."""
     if unknown := options.keys() - READING.keys() - FITTING.keys():
-        raise InputError(f"There is no option {listing(sorted(unknown))}. `ibcc fit --help` lists them.")
+        name = min(unknown)
+        nearest = "".join(
+            f" Did you mean {near!r}?" for near in get_close_matches(name, READING | FITTING, 1)
+        )
+        raise InputError(f"There is no option {name!r}.{nearest} `ibcc fit --help` lists them all.")
     kept = dict(options)
     for name, value in options.items():
         if isinstance(value, str | os.PathLike) and name in _ATTACHED and not isinstance(value, Attachment):
