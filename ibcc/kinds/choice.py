@@ -24,6 +24,7 @@ from ibcc.fusion.outside import positive_code
 from ibcc.kinds.base import SETTLED, STATUS, Context, QuestionModel, Tables, size_phrase
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tables import confusion_table, with_fields
+from ibcc.metrics.intervals import Estimate
 from ibcc.models.base import Aggregator, best_class, best_labels, item_frame
 from ibcc.models.counts import Census
 from ibcc.models.estimator import IBCC
@@ -335,12 +336,16 @@ class Choice(QuestionModel):
         ) + caveat * (self.method not in ("auto", "dynamic"))
 
     @cached_property
-    def _error_sentence(self) -> str | None:
-        error = None
+    def settled_error(self) -> Estimate | None:
+        """The share of the settled labels that are wrong, by the sampled gold."""
         if self.census is not None and self.method in MODELS:
             with suppress(InputError), collect_notices(quiet=True):
-                error = settled_error(self.model, self.census, SETTLED, self.settings.seed)
-        if error is None:
+                return settled_error(self.model, self.census, SETTLED, self.settings.seed)
+        return None
+
+    @property
+    def _error_sentence(self) -> str | None:
+        if (error := self.settled_error) is None:
             return None
         return (
             f"By the checked items, {percent(error.value)} of the settled labels are wrong "

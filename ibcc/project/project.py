@@ -46,8 +46,6 @@ if TYPE_CHECKING:
     from ibcc.crowd.plan import Plan
     from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
-    from ibcc.kinds.scoring import WholeComparison
-    from ibcc.marks.comparison import MarksComparison
     from ibcc.report.blocks import Run
 
 
@@ -282,10 +280,8 @@ class Project:
         models = [getattr(result, "options", [result])[0] for result in self.results_.values()]
         return next(result.model for result in models if isinstance(result, Choice))
 
-    def compare(
-        self, methods: Any = None, **options: Any
-    ) -> "Comparison | WholeComparison | MarksComparison":
-        """Score methods on the gold. The arguments are those of `ibcc.compare`.
+    def compare(self, methods: Any = None, **options: Any) -> Any:
+        """Score methods on the gold, as `ibcc.compare` does. Any result has `metrics` and a `verdict`.
 
         A survey or a tree is scored whole, and marks are scored if theirs is the only task or the only gold.
         """

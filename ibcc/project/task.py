@@ -19,7 +19,7 @@ from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_in, ticked
-from ibcc.errors import InputError, collect_notices, listing
+from ibcc.errors import InputError, collect_notices
 from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
 from ibcc.kinds.settings import ModelSettings, Settings
 from ibcc.kinds.tree import Tree, narrowed
@@ -165,7 +165,8 @@ class Task:
         if self.question.kind in COUNTED:
             earlier = [(with_origins(source.known, source.sample), None) for source in self.gold]
             sources = [*earlier, (known, self.options.get("gold_sample"))]
-            table = fold_gold(sources, self.labels.items, self.audits).tail(len(as_gold(known)))
+            folded: Any = fold_gold(sources, self.labels.items, self.audits)
+            table = folded.tail(len(as_gold(known)))
             known, sample = table["truth"], table[ORIGIN].dropna()
         options = {name: value for name, value in self.options.items() if name != "gold_sample"}
         return replace(self, gold=(*self.gold, Gold(known, sample, file)), options=options)
@@ -174,7 +175,7 @@ class Task:
         """The task with this origin for those items of its gold files that have none."""
         if origin is None or self.question.kind not in COUNTED:
             return self
-        tables = [
+        tables: list[Any] = [
             fold_gold([(with_origins(one.known, one.sample), origin)], self.labels.items) for one in self.gold
         ]
         gold = [replace(one, sample=table[ORIGIN]) for one, table in zip(self.gold, tables, strict=True)]
