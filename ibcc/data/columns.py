@@ -36,6 +36,7 @@ _SYNONYMS = {
         "class answer category target value",
     ],
 }
+_SOMEONES_ID = re.compile(r".+(worker|annotator|rater)ids?")
 _OPTIONAL = {"time"}
 
 
@@ -48,7 +49,8 @@ def candidates(names: Iterable[Hashable], role: str) -> list[Hashable]:
     """The headers among `names` that fit `role` best."""
     plain = [(name, plain_header(name)) for name in names]
     tiers = ([name for name, header in plain if header in tier.split()] for tier in _SYNONYMS[role])
-    return next(filter(None, tiers), [])
+    prefixed = [name for name, header in plain if role == "worker" and _SOMEONES_ID.fullmatch(header)]
+    return next(filter(None, tiers), prefixed)
 
 
 def is_weak(name: Hashable, role: str) -> bool:

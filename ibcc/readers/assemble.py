@@ -175,6 +175,9 @@ def _coded(
     labels = with_repeats_rule(
         labels, options.repeats or ("first" if is_certain else None), answers.finer_items
     )
+    if labels.workers.inferred_type == "string" and (lower := labels.workers.str.lower()).has_duplicates:
+        alike = labels.workers[lower.duplicated(keep=False)]
+        notify(f"The workers {listing(alike)} differ only in case, and count as different people.")
     widened: dict[str, Any] = {
         name: index.astype(kind)
         for name, kind in answers.id_types.items()

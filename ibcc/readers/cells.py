@@ -10,23 +10,25 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from ibcc.data.spelling import fold, read_numeral
 from ibcc.data.ticks import TICK, options_in, ticked
 from ibcc.errors import InputError, listing
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import flag
 from ibcc.readers.questions import looks_typed
+from ibcc.readers.table import FIRST_ROWS
 
 Columns = dict[str, pl.Series]
 
 NOT_ASKED = "-"
-_TICKED, _UNTICKED = ["1", "1.0", "1,0", "true"], ["0", "0.0", "0,0", "false"]
+_BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none"]
 _STRUCTURED = r"""^(\[\s*["'\d\]\[{]|\{\s*["'}])"""
 # The keys under which platforms wrap an answer.
 _WRAPPERS = {"choices", "labels", "label", "taxonomy", "rating", "number", "selected", "value"}
 _NOT_AN_ANSWER = re.compile(
-    r"^_|(^|_)(ids?|index|row|uuid|hash|url|link|ip|e?mail|version|extractor|status|split|batch|session"
-    r"|time|timestamp|date|utc|created|updated|started|submitted|duration|seconds|secs|ms|rt|elapsed"
-    r"|confidence|certainty|trust|weight|agreement|comments?|notes?|remarks?)(_|\d*$)"
+    r"^_|(^|_)(ms|rt)$|(^|_)(ids?|index|row|uuid|hash|url|link|ip|e?mail|version|extractor|status|split|batch|session"
+    r"|time|timestamp|date|utc|created|updated|started|submitted|duration|seconds|secs|elapsed"
+    r"|conf|confidence|certainty|trust|weight|agreement|comments?|notes?|remarks?)(_|\d*$)"
 )
 
 
@@ -52,7 +54,18 @@ def is_typed_text(cells: pl.Series) -> bool:
 
 def varies_within(cells: pl.Series, keys: pl.Series) -> bool:
     """Whether some rows with one key differ in these cells."""
-    return pl.DataFrame({"key": keys, "cell": cells}).n_unique() > keys.n_unique()
+    pairs = pl.DataFrame({"key": keys, "cell": cells})
+    return any(part.n_unique() > part["key"].n_unique() for part in (pairs.head(FIRST_ROWS), pairs))
+
+
+def is_unshared(cells: pl.Series, items: pl.Series) -> bool:
+    """Whether each item has values of its own, as it has its own text, where classes would recur among items."""
+    pairs = pl.DataFrame({"item": items, "cell": cells}).drop_nulls()
+    most = 1.1 * pairs["cell"].n_unique()
+    return (
+        all(part.n_unique() <= most for part in (pairs.head(FIRST_ROWS), pairs))
+        and pairs["item"].n_unique() >= 3
+    )
 
 
 def joined(parts: Iterable[pl.Series]) -> pl.Series:
@@ -104,7 +117,9 @@ def with_ticks(cells: pl.Series) -> pl.Series:
     distinct = cells.drop_nulls().unique().to_list()
     values = {cell: decoded(cell) for cell in distinct}
     if all(isinstance(value, str) for value in values.values()):
-        return split_on(cells, "\n")
+        # One answer with a line break does not make a list of every other.
+        is_usual = cells.str.contains("\n").sum() >= max(2, 0.01 * cells.count())
+        return split_on(cells, "\n") if is_usual else cells
     sets = {
         cell: options_from([cell] if value is cell and not re.match(_STRUCTURED, cell) else value)
         for cell, value in values.items()
@@ -137,10 +152,23 @@ def as_one_choice(labels: pl.Series) -> pl.Series:
     return labels.str.strip_suffix(TICK) if is_single else labels
 
 
+def box_numbers(cells: pl.Series) -> pl.Series:
+    """Cells as numbers, with true as 1 and false as 0. A blank is null, and any other text NaN."""
+    spelt: dict[str, float | None] = {}
+    for text in cells.drop_nulls().unique():
+        word = fold(text)
+        numeral = read_numeral({"true": "1", "false": "0"}.get(word, word))
+        spelt[text] = None if word in _BLANKS else float(numeral.plain if numeral else "nan")
+    return cells.replace_strict(spelt, default=None, return_dtype=pl.Float64)
+
+
 def as_boxes(cells: pl.Series) -> pl.Series | None:
-    """A column of 0 and 1, or false and true, as booleans. None if it holds anything else."""
-    text = cells.cast(pl.String).str.to_lowercase()
-    return text.is_in(_TICKED) if text.is_in(_TICKED + _UNTICKED).all() else None
+    """A column of 0 and 1, or false and true, as booleans. None if it holds other numbers, or much other text."""
+    if cells.n_unique() > 20:
+        return None
+    numbers = box_numbers(cells)
+    known = numbers.fill_nan(None)
+    return numbers == 1 if known.is_in([0.0, 1.0]).all() and known.count() >= 0.8 * numbers.count() else None
 
 
 def ticked_boxes(boxes: Mapping[str, pl.Series]) -> pl.Series:

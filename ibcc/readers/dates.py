@@ -102,8 +102,9 @@ def _year_first(text: pl.Series, options: Options, place_of: Callable[[str], str
 
 def _parse_any(text: pl.Series) -> pl.Series:
     text = text.str.replace(r"^([0-9]{4})[/.]([0-9]+)[/.]", "${1}-${2}-").str.replace(r"([0-9])T", "${1} ")
+    text = text.str.replace_all(r"\s+", " ")
     text = text.str.replace_many({f" {name}": f" {hours:+03}00" for name, hours in _ZONES.items()})
-    text = text.str.replace(r"\+0000([+-])", "${1}").str.replace_all(r"\s+", " ")
+    text = text.str.replace(r"\+0000([+-])", "${1}")
     times = pl.repeat(None, len(text), dtype=_DATETIME, eager=True)
     for spelling in _FORMATS:
         if len(unread := times.is_null().arg_true()):

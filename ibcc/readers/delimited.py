@@ -46,7 +46,7 @@ class DelimitedTable(Table):
         begins = ends[start.row - 1] if start.row else 0
         self._skipped = ends[start.row] if start.is_header else begins
         self.header_line = begins + 1
-        self.n_title_lines = begins if any(map(any, rows[: start.row])) else 0
+        self.n_title_lines = begins if any(map(any, rows[: start.row])) else int(bool(declared))
         self._is_from_r = start.is_header and _is_from_r(lines[begins], lines[self._skipped : ends[-1]])
         if self._is_from_r and body and all(len(row) == len(header) + 1 and row[-1] for row in body):
             header = ["", *header]  # R's write.table gives the row names no header.

@@ -104,6 +104,8 @@ def _are_one_workers_each(tables: Sequence[Table], options: Options, by_file: bo
             read_other_layout(first, replace(options, label=None))
     except NoRaters:
         return True
+    except InputError:
+        pass  # Two sets of answers may well be one worker's, and any other fault will be met again.
     finally:
         first.faults = faults
     # Columns that share answers are questions, and not workers, if every file has them for the same items.

@@ -34,7 +34,7 @@ def as_text(value: Any) -> str | None:
 def _entries(source: Source) -> tuple[Sequence[Any], Sequence[int], str]:
     """The undecoded entries of a JSON list or of JSON Lines, the place of each, and what the places count."""
     text = b"".join(source.chunks())
-    decode = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, Any]).decode
+    decode: Any = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, Any]).decode
     try:
         try:
             whole = decode(text)
@@ -97,9 +97,8 @@ class RecordTable(Table):
         # Label Studio's reader wants the records as its own types, and they all have the same keys.
         first = bytes(self._entries[0]) if self._entries else b""
         is_studio = b'"data"' in first and b'"result"' in first
-        records = self.decode(
-            dict[str, msgspec.Raw if is_studio else Any], "a JSON object, with a name for each value"
-        )
+        shape = dict[str, msgspec.Raw] if is_studio else dict[str, Any]
+        records = self.decode(shape, "a JSON object, with a name for each value")
         self._keys = list(dict.fromkeys(key for keys in dict.fromkeys(map(tuple, records)) for key in keys))
         if not self._keys:
             raise InputError(f"{source.name} holds no records.")

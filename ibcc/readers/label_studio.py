@@ -221,7 +221,10 @@ class _Export:
                     continue
                 is_shown = chosen.is_in(leading.implode()).fill_null(False)
                 n_others = int((~is_shown & chosen.is_not_null() & counted).sum())
-                if n_others and (1 - (is_answered.sum() + 1) / (is_shown.sum() + 2)) ** n_others < _CHANCE:
+                if (
+                    n_others
+                    and (1 - (int(is_answered.sum()) + 1) / (int(is_shown.sum()) + 2)) ** n_others < _CHANCE
+                ):
                     return {parent: tuple(sorted(leading.str.strip_suffix(TICK)))}, ~is_shown
         return None, is_answered & False
 

@@ -19,10 +19,11 @@ from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import (
     NOT_ASKED,
     Columns,
-    as_boxes,
     as_one_choice,
+    box_numbers,
     in_words,
     is_typed_text,
+    is_unshared,
     joined,
     ticked_boxes,
     with_ticks,
@@ -62,7 +63,7 @@ def read_long(table: Table, options: Options, roles: Roles | None = None) -> Dum
     about = {role: in_words(names) for role, names in taken.items()} | table.origins
     questions = []
     for (task, option), part in _by_task(rows.drop(items), roles.others.keys() & {"task", "option"}).items():
-        for name, columns, own in _with_labels(part, roles):
+        for name, columns, own in _with_labels(table, part, roles):
             words = {"label": in_words(columns)} | about
             question = question_from(
                 own, table, options, words, ".".join(filter(None, (task, name))) or None, name is not None
@@ -76,8 +77,13 @@ def read_long(table: Table, options: Options, roles: Roles | None = None) -> Dum
     return Dump(table.format, _options_gathered(questions))
 
 
-def _with_labels(rows: pl.DataFrame, roles: Roles) -> Iterator[tuple[str | None, list[str], pl.DataFrame]]:
+def _with_labels(
+    table: Table, rows: pl.DataFrame, roles: Roles
+) -> Iterator[tuple[str | None, list[str], pl.DataFrame]]:
     """For each question in these rows: its name if there are several, its columns, and its rows with a `label`."""
+    for box in (f"label {name}" for name in roles.labels if roles.are_boxes):
+        is_stray = ~box_numbers(text_of(rows[box])).is_in([0.0, 1.0]) & rows["worker"].is_not_null()
+        rows = table.reject(rows, is_stray, box, "{} is neither 0 nor 1")
     cells = {name: rows[f"label {name}"] for name in roles.labels}
     rows = rows.drop(f"label {name}" for name in roles.labels)
     if roles.geometry:
@@ -96,10 +102,11 @@ def _with_labels(rows: pl.DataFrame, roles: Roles) -> Iterator[tuple[str | None,
 def _from_boxes(cells: Columns) -> pl.Series:
     """Ticked labels from a column for each answer, or plain ones if no row ticks two."""
     shared = re.sub(r"[^._:/ \[]*$", "", os.path.commonprefix(list(cells)))  # noqa: RUF071
-    boxes = {name.removeprefix(shared): as_boxes(text_of(column)) for name, column in cells.items()}
-    if shared == "data.":
-        boxes.pop("None", None)  # panoptes-aggregation's column for no answer
-    ticks = pl.DataFrame({name: box for name, box in boxes.items() if box is not None})
+    ticks = pl.DataFrame(
+        {name.removeprefix(shared): box_numbers(text_of(one)) == 1 for name, one in cells.items()}
+    )
+    # panoptes-aggregation has a column for no answer.
+    ticks = ticks.drop("None", strict=False) if shared == "data." else ticks
     labels = ticked_boxes(ticks.to_dict())
     is_blank = ticks.select(pl.all_horizontal(pl.all().is_null())).to_series()
     has_zeros = not all(box.all() for box in ticks)
@@ -139,7 +146,7 @@ def question_from(
         if rows["label"].str.ends_with(TICK).any():
             kind = "multiple"
         elif is_one_of_several or _TYPED.search(taken["label"]):
-            kind = _kind_of(rows["label"].drop_nulls())
+            kind = _kind_of(rows.drop_nulls("label"))
     answers = answers_from(rows, table, options)
     answers.details["columns"] = taken
     if kind == "multiple" and answers.gold is not None:
@@ -148,12 +155,17 @@ def question_from(
     return replace(question, load_whole=question.load) if kind == "drawing" else question
 
 
-def _kind_of(labels: pl.Series) -> Kind:
+def _kind_of(rows: pl.DataFrame) -> Kind:
     """Whether answers were chosen from a list, or typed as numbers or text."""
+    labels = rows["label"]
     numbers = labels.cast(pl.Float64, strict=False).drop_nulls()
     if 2 * len(numbers) > len(labels) and numbers.n_unique() > _MOST_GRADES:
         return "number"
-    return "text" if is_typed_text(labels) else "single"
+    return (
+        "text"
+        if is_typed_text(labels) or (labels.n_unique() >= 10 and is_unshared(labels, rows["item"]))
+        else "single"
+    )
 
 
 def _options_gathered(questions: list[LazyQuestion]) -> list[LazyQuestion]:

@@ -238,7 +238,7 @@ def _as_labels(fields: Columns, options: Options) -> Columns:
         cells = cells.replace("{}", None)  # This is how an empty field is written.
         group, _, option = name.partition(".")
         if option and cells.count() and cells.str.to_lowercase().is_in(["true", "false"]).all():
-            groups[group][option.removesuffix(".on")] = cells.str.to_lowercase() == "true"
+            groups[group][re.sub(r"(?i)\.on$", "", option)] = cells.str.to_lowercase() == "true"
         else:
             has_bars = not options.free_text and cells.str.contains("|", literal=True).any()
             labels[re.sub(r"\.labels?$", "", name)] = split_on(cells, "|") if has_bars else cells

@@ -19,6 +19,7 @@ from ibcc.readers.cells import (
     as_boxes,
     is_bookkeeping,
     is_typed_text,
+    is_unshared,
     joined,
     varies_within,
     with_ticks,
@@ -62,9 +63,11 @@ def find_roles(table: Table, options: Options) -> Roles:
     geometry = None if options.label else mark_columns([*spare, *roles.labels])
     if all(has_both) and not (geometry or _is_label_studio(table, options)):
         is_plain = len(roles.labels) == 1 and not spare and not is_weak(roles.labels[0], "label")
-        if is_plain or _is_borne_out(table, roles):
+        if is_plain or _is_borne_out(table, roles, options):
             return roles
     cells = table.peek([*roles.items, *roles.labels, *roles.others.values(), *spare])
+    has_worker = _workers(cells, roles).is_not_null()  # A row of totals has none.
+    cells = {name: column.filter(has_worker) for name, column in cells.items()}
     if not options.item:
         roles.items = _items(table, cells, roles, spare, options)
         roles.labels = [name for name in roles.labels if name not in roles.items]
@@ -116,14 +119,20 @@ def _is_label_studio(table: Table, options: Options) -> bool:
     return not options.label and bool(table.find("annotation_id") and table.find("lead_time"))
 
 
-def _is_borne_out(table: Table, roles: Roles) -> bool:
-    """Whether there is one label column, and it differs within items. The first rows usually show that."""
-    if len(roles.labels) > 1:
-        return False
-    looks = (table.peek([*roles.items, *roles.labels], first_rows) for first_rows in (True, False))
+def _is_borne_out(table: Table, roles: Roles, options: Options) -> bool:
+    """Whether there is one label column, and it behaves like one. The first rows usually show that."""
+    if len(roles.labels) > 1 or options.label:
+        return len(roles.labels) == 1 and not is_weak(roles.items[0], "item")
+    (label,) = roles.labels
+    looks = (table.peek([*roles.items, label], first_rows) for first_rows in (True, False))
     return any(
-        varies_within(cells[roles.labels[0]], joined(cells[name] for name in roles.items)) for cells in looks
+        _differs(label, cells[label], joined(cells[name] for name in roles.items), options) for cells in looks
     )
+
+
+def _differs(name: str, cells: pl.Series, items: pl.Series, options: Options) -> bool:
+    """Whether a column with a label's header differs within items, and is more than their text with a slip in it."""
+    return varies_within(cells, items) and (options.free_text or not _is_item_text(name, cells, items))
 
 
 def _asked(cells: Columns, names: list[str], roles: Roles) -> pl.Series:
@@ -153,6 +162,8 @@ def _items(table: Table, cells: Columns, roles: Roles, spare: list[str], options
     weak = [name for name in roles.labels if not options.label and is_weak(name, "label")]
     pool = named if len(named) > 1 else [*spare, *weak]
     fitting = [[name] for name in pool if _names_items(cells, [name], roles)]
+    if not named and _workers(cells, roles).n_unique() == 1:
+        fitting = [[name] for name in pool if cells[name].is_unique().all() and roles.labels != [name]]
     if not fitting and not is_row_id and len(pool) <= _MOST_PAIRED:
         pairs = map(list, itertools.combinations(pool, 2))
         fitting = [pair for pair in pairs if _names_items(cells, pair, roles)]
@@ -185,7 +196,7 @@ def _settle_labels(
     table: Table, cells: Columns, items: pl.Series, roles: Roles, spare: list[str], options: Options
 ) -> None:
     named, workers = roles.labels, _workers(cells, roles)
-    varying = [name for name in named if varies_within(cells[name], items)]
+    varying = [name for name in named if _differs(name, cells[name], items, options)]
     if len(varying) == 1 and not _is_label_studio(table, options):
         roles.labels = varying
         return
@@ -195,8 +206,12 @@ def _settle_labels(
         roles.labels, roles.are_boxes = boxes, True
     elif answered and len(varying) < 2:
         roles.labels = answered
-    elif len(named) == 1 and (options.free_text or not _is_item_text(named[0], cells[named[0]], items)):
-        return  # Everyone agrees.
+    elif len(named) == 1 and (
+        options.free_text
+        or varies_within(cells[named[0]], items)
+        or not _is_item_text(named[0], cells[named[0]], items)
+    ):
+        return  # Everyone agrees, or these are transcriptions.
     else:
         fault = (
             f"The label column could be any of {listing(named)}."
@@ -218,7 +233,7 @@ def _settle_labels(
 
 
 def _is_item_text(name: str, cells: pl.Series, items: pl.Series) -> bool:
-    return is_weak(name, "label") and cells.n_unique() >= max(0.9 * items.n_unique(), 3)
+    return is_weak(name, "label") and is_unshared(cells, items)
 
 
 def _is_answered(cells: pl.Series, items: pl.Series, workers: pl.Series, options: Options) -> bool:
@@ -228,7 +243,7 @@ def _is_answered(cells: pl.Series, items: pl.Series, workers: pl.Series, options
     given = with_ticks(cells).replace(NOT_ASKED, None).drop_nulls()
     if options.free_text or given.str.ends_with(TICK).any():
         return len(given) > 0
-    return given.n_unique() < len(given) and not is_typed_text(given)
+    return given.n_unique() < len(given) and not is_typed_text(given) and not is_unshared(cells, items)
 
 
 def _are_boxes(columns: list[pl.Series]) -> bool:
@@ -246,7 +261,7 @@ def _boxes(cells: Columns, pool: list[str], answered: list[str]) -> list[str]:
 
     def style(name: str) -> bool | None:
         is_box = as_boxes(cells[name]) is not None
-        return bool(cells[name].str.contains("[a-zA-Z]").any()) if is_box else None
+        return bool(cells[name].str.contains("(?i)true|false").any()) if is_box else None
 
     runs = [list(run) for key, run in itertools.groupby(pool, style) if key is not None]
     # panoptes-aggregation marks its answers' columns, so they are known even where everyone agrees.

@@ -295,8 +295,8 @@ def _role(cell: str) -> str | None:
 
 def _recur(cells: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     """Whether most of a row's cells occur again below it, as answers do and headers do not."""
-    below = {cell for row in body for cell in row}
-    return 2 * sum(cell in below for cell in cells) > len(cells)
+    below = {cell.casefold() for row in body for cell in row}
+    return 2 * sum(cell.casefold() in below for cell in cells) > len(cells)
 
 
 def _is_header(row: Sequence[str], body: Sequence[Sequence[str]], familiarity: int) -> bool:

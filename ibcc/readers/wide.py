@@ -5,7 +5,7 @@ from collections import Counter
 
 import polars as pl
 
-from ibcc.data.columns import candidates, plain_header
+from ibcc.data.columns import candidates, is_weak, plain_header
 from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import (
@@ -153,7 +153,10 @@ def _keys(table: Table, text: Columns, options: Options) -> tuple[list[str], boo
     people = [str(name) for name in candidates(names[:1] if items else names, "worker")]
     people += [name for name in names if plain_header(name) in _PEOPLE and (is_form or asks_questions)]
     if people and (is_form or not items or text[people[0]].is_unique().all()):
-        return [max(people, key=lambda name: text[name].drop_nulls().n_unique())], True
+        person = max(people, key=lambda name: text[name].drop_nulls().n_unique())
+        is_anonymous = is_form and text[person].drop_nulls().n_unique() < 2
+        if not (is_anonymous and items and not is_weak(items[0], "item")):
+            return items[:1] if is_anonymous else [person], True
     if items or len(text) < 2 or options.layout == "pyibcc-table" or table.is_matrix:
         return items[:1], False
     if table.first_is_unnamed and table.columns[0] in text:
@@ -220,7 +223,14 @@ def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, optio
             refuse_counts(table.name, counts, by_header=True)
         is_numbered = len(set(map(_stem, pool))) == 1
         pool = pool if is_numbered else plain
-    is_told = options.layout != "auto" or table.is_matrix
+    # A full array of three columns, one far more varied than another, is a list of labels.
+    sizes = sorted(map(len, pool.values())) or [0]
+    is_list = (
+        len(text) <= 4
+        and sizes[-1] > 2 * sizes[0] + 2
+        and not any(cells.has_nulls() for cells in text.values())
+    )
+    is_told = options.layout != "auto" or (table.is_matrix and not is_list)
     raters = list(pool) if is_told and options.free_text else _sharing_answers(pool, text, table.has_header)
     raters = raters or [
         name for name in pool if is_told and not looks_typed(len(pool[name]), pool[name].total())
@@ -251,7 +261,7 @@ def _is_no_rater(header: str) -> bool:
     return is_verdict or is_bookkeeping(header) or bool(_DERIVED.search(words_of(header)))
 
 
-def _stem(header: str) -> str | None:
+def _stem(header: str) -> str:
     """What is left of a numbered header, such as label_2 or rater B."""
     stem = re.sub(r"\d+|(?<=[_ .])[A-Za-z]$|(?<=[a-z])[A-Z]$", "#", header)
     return stem if stem != header else header.casefold() + "!"
@@ -272,6 +282,13 @@ def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> l
     if not groups:
         return []
     scale, names = max(groups, key=lambda group: (len(group[1]), -len(group[0])))
+    if has_header and (
+        rivals := [own for _, own in groups if own is not names and len(own) >= max(2, len(names) - 1)]
+    ):
+        raise InputError(
+            f"The columns {listing(sorted(names))} share one set of answers, and {listing(sorted(rivals[0]))} another. "
+            f"Name one question's with {flag('raters')}."
+        )
     core, paired = set(names), {name for _, names in groups if len(names) > 1 for name in names}
     ((stem, n_numbered),) = Counter(_stem(name) for name in pool if name in core).most_common(1)
     places = [at for at, name in enumerate(pool) if name in core]
@@ -318,7 +335,8 @@ def _is_plausible(text: Columns, keys: list[str], raters: Tallies, table: Table)
             joined(text[key] for key in keys if key in text).drop_nulls() if keys[0] in text else pl.Series()
         )
         return ids.n_unique() >= 0.6 * len(ids) > 0
-    is_numbered = table.has_header and len(set(map(_stem, raters))) == 1
+    stems = set(map(_stem, raters))
+    is_numbered = table.has_header and len(stems) == 1 and stems != {"#"}
     is_whole = len(raters) > 0.6 * sum(not is_bookkeeping(name) for name in text)
     return (
         is_numbered

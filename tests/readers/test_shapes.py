@@ -460,3 +460,33 @@ def test_experts_need_not_have_answered_every_task(kit):
     assert (first.labels.gold["a"], second.labels.gold) == ("y", None)
     with pytest.raises(InputError, match="No answer comes from 'f'"):
         project(kit, table, experts="f")
+
+
+def test_one_odd_cell_does_not_change_a_tables_shape(kit):
+    crowd = Crowd(0, ticks=True)
+    table = TICKS["GoEmotions"](crowd)
+    clean = only(kit, table)
+    table[1][0] += " (edited)"
+    table[2][-1] = f"{table[2][-1]:.1E}"
+    assert only(kit, [*table, ["Total", "", "", "", 9, 9, 9]]) == clean
+    table[3][-1] = "#REF!"
+    with pytest.raises(InputError, match="line 4: '#REF!' is neither 0 nor 1"):
+        project(kit, table)
+    assert (
+        project(kit, [("item", "worker", "label"), ("a", "v", "x"), ("a", "w", "x\nsure")])[0].kind
+        == "choice"
+    )
+
+
+def test_two_sets_of_raters_and_an_array_of_triples_are_not_guessed_at(kit):
+    table = [
+        ("id", "a_tree", "b_tree", "a_size", "b_size"),
+        *[(1, "oak", "oak", 1, 2), (2, "elm", "oak", 2, 2)],
+    ]
+    with pytest.raises(InputError, match=r"share one set of answers.*--raters"):
+        project(kit, table)
+    assert len(only(kit, table, raters="*_tree")) == 4
+    triples = np.array([(item, worker, item % 2) for item in range(12) for worker in range(3)])
+    with pytest.raises(InputError, match="--layout"):
+        project(kit, triples)
+    assert only(kit, triples, layout="long") == sorted(map(tuple, triples.tolist()))
