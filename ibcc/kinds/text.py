@@ -15,7 +15,7 @@ from ibcc.median.consensus import Consensus
 from ibcc.text import count, percent
 
 # Review shows no more of an item's answers.
-_MOST_SHOWN = 20
+MOST_ANSWERS = 20
 
 
 class Typed(QuestionModel):
@@ -84,7 +84,7 @@ class Typed(QuestionModel):
         rows = np.flatnonzero(labels.items.isin(doubtful.index)[labels.item])
         typed = pd.Series(labels.answers.astype(str)[labels.answer[rows]], labels.items[labels.item[rows]])
         place = typed.groupby(level=0).cumcount()
-        answers = {f"answer_{at + 1}": typed[place == at] for at in np.unique(place)[:_MOST_SHOWN]}
+        answers = {f"answer_{at + 1}": typed[place == at] for at in np.unique(place)[:MOST_ANSWERS]}
         return doubtful[["result", *self.details]].rename(columns={"result": "label"}).assign(**answers)
 
     def tables(self) -> Tables:
@@ -126,8 +126,8 @@ class Text(Typed):
         """How many of the items without gold have each sort of support."""
         items = self.items()
         support = items["support"][items["status"] != "gold"]
-        sorts = support.str.replace(r"^(\d+) of \1\b", "all", regex=True)
-        return sorts.str.replace(r"^\d+ of \d+", "some", regex=True).value_counts()
+        sorts = support.str.replace(r"^(\d+) of \1\b", "all answers", regex=True)
+        return sorts.str.replace(r"^\d+ of \d+", "two or more answers", regex=True).value_counts()
 
     def findings(self) -> list[str]:
         support = self.support()

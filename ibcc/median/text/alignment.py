@@ -3,7 +3,9 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import polars as pl
+from pandas.util import hash_array
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
@@ -33,16 +35,16 @@ def align(
     word: np.ndarray,
     token_start: np.ndarray,
     answer_start: np.ndarray,
+    order: np.ndarray,
     signature: np.ndarray,
     n_jobs: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each token's column within its item, and each item's number of columns.
 
     Answer a holds `word[token_start[a]:token_start[a + 1]]`, and item i the answers from `answer_start[i]`.
-    Answers join the alignment one by one, the most typical first, each at the least sum of costs to those
+    Answers join the alignment one by one, in `order`, each at the least sum of costs to those
     already there. A second pass takes each out and puts it back. Those past `_CORE` are then laid beside it.
     """
-    order = _typical_first(word, token_start, answer_start)
     tokens = expand_ranges(token_start, order)[1]
     word, token_start = word[tokens], starts(np.diff(token_start)[order])
     column = np.full(len(word), -1, np.int32)
@@ -98,16 +100,6 @@ def _count_bits(bits: np.uint64) -> int:
         bits &= bits - np.uint64(1)
         count += 1
     return count
-
-
-def _typical_first(word: np.ndarray, token_start: np.ndarray, answer_start: np.ndarray) -> np.ndarray:
-    """Each item's answers, those first with most of the words that others use and fewest that others do not."""
-    n_answers = np.diff(answer_start)
-    item = np.repeat(np.arange(len(n_answers)), n_answers)
-    answer = np.repeat(np.arange(len(item)), np.diff(token_start))
-    in_item = tally(item[answer], word)[2]
-    users = np.bincount(tally(in_item, answer)[0])[in_item]
-    return np.lexsort((np.bincount(answer, n_answers[item[answer]] - 2 * users, len(item)), item))
 
 
 @kernel
@@ -261,14 +253,22 @@ class Ballot:
     ) -> None:
         self.rows, self.length = rows, length
         self.answer = np.repeat(np.arange(len(length)), length)
-        column, width = align(word, starts(length), rows.start, signatures(*letters(vocabulary)), n_jobs)
+        # Each word of each item, as `item_word`, and the answers that use it.
+        self.word_item, word_of, self.item_word = tally(rows.item[self.answer], word)
+        self.used, self.user, _ = tally(self.item_word, self.answer)
+        self.users = np.bincount(self.used)
+        # The typical answers have most of the words that others use, and fewest that others do not.
+        oddness = self.by_answer(rows.count[rows.item[self.answer]] - 2 * self.users[self.item_word])
+        order = np.lexsort((oddness, rows.item))
+        column, width = align(
+            word, starts(length), rows.start, order, signatures(*letters(vocabulary)), n_jobs
+        )
         self.column = column + starts(width)[rows.item[self.answer]]
         self.column_item = np.repeat(np.arange(len(width)), width)
         self.candidate_column, self.candidate_word, self.candidate = tally(self.column, word)
         self.copies = np.bincount(self.candidate)
 
-        words_by_item = tally(self.column_item[self.candidate_column], self.candidate_word)[1]
-        items_using = np.bincount(words_by_item)[self.candidate_word]
+        items_using = np.bincount(word_of)[self.candidate_word]
         self.lender, self.borrower = _rivals(np.bincount(self.candidate_column))
         rivals = (
             vocabulary.gather(self.candidate_word[side]).to_list() for side in (self.lender, self.borrower)
@@ -326,15 +326,17 @@ class Ballot:
         merit = np.where(self.kept[column], self.score[self.candidate[tokens]], -OMISSION)
         self._adopt(patchy, tokens[np.isin(version, winners(stretches, np.bincount(version, merit)))])
 
-    def prefer_whole_answers(self, wording: np.ndarray, style: np.ndarray) -> np.ndarray:
+    def prefer_whole_answers(self, style: np.ndarray) -> np.ndarray:
         """Make one answer an item's result, unless the answers line up and the vote improves on them all.
 
-        Answers with the same words have the same `wording`, and `style` decides among them. Returns each
-        item's answer, or -1 where the vote stands.
+        `style` decides among answers with the same words. Returns each item's answer, or -1 where the vote stands.
         """
         rows, written = self.rows, self.length > 0
         n_written, n_kept = rows.total(written), self._by_item(self.kept)
-        twins = tally(rows.item, wording)[2]
+        # Twins are known by the sum of a hash of each word and its place.
+        place = np.arange(len(self.answer)) - starts(self.length)[self.answer]
+        wording = self.by_answer(hash_array(place * len(self.users) + self.item_word + 1) >> 24)
+        twins = tally(rows.item, pd.factorize(wording)[0])[2]
         is_majority = written & (np.bincount(twins)[twins] > np.maximum(n_written / 2, 1)[rows.item])
         lacking, is_lost = self._shared_words_lacking(n_written)
         distance = np.where(is_majority, -1, self.distances() + is_lost[rows.item] * lacking)
@@ -353,9 +355,8 @@ class Ballot:
 
         The vote loses such a word when people put it in different places.
         """
-        item, _, word = tally(self.rows.item[self.answer], self.candidate_word[self.candidate])
-        used, user, _ = tally(word, self.answer)
-        is_shared = 3 * np.bincount(used) >= 2 * np.maximum(n_written, 2)[item]
+        item, word, used, user = self.word_item, self.item_word, self.used, self.user
+        is_shared = 3 * self.users >= 2 * np.maximum(n_written, 2)[item]
         in_result = (
             np.bincount(word, self.kept[self.column] & (self.winner[self.column] == self.candidate)) > 0
         )

@@ -60,9 +60,6 @@ class Texts(Kind):
         self.ending, self.endings = _encode(between.list.last())
         word, vocabulary = _encode(tokens.fold(self.forms))
         length = np.bincount(typed["answer"], minlength=len(length))
-        self.wording = _encode(_join(vocabulary.gather(word[self.form]), typed["answer"], "\0", len(length)))[
-            0
-        ]
         self.ballot = Ballot(word[self.form], length, vocabulary, rows, n_jobs)
         self.ballot.vote(np.ones(len(length)))
         self.power = np.clip(self.ballot.shared_mistakes() / _SHARED_MISTAKES, _LEAST_POWER, 1)
@@ -79,7 +76,7 @@ class Texts(Kind):
         ballot, rows, n_items = self.ballot, self.rows, len(self.rows.count)
         self._vote(self.power)
         ballot.mend_patchwork()
-        whole = ballot.prefer_whole_answers(self.wording, self._style())
+        whole = ballot.prefer_whole_answers(self._style())
         words, ending = self._compose(whole)
         label = _join(words["before"] + words["word"], words["item"], "", n_items) + ending
         position = pl.int_range(pl.len()).over("item").alias("position")

@@ -6,20 +6,22 @@ from typing import Any
 import pandas as pd
 
 from ibcc.kinds.tables import rows_of
-from ibcc.kinds.text import Text, Typed
+from ibcc.kinds.text import MOST_ANSWERS, Text, Typed
 from ibcc.report.blocks import Case, Column, Note, Run, Section, Table, name_of
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import cell, shorten
 
-_MOST_CASES, _MOST_ANSWERS = 50, 20
+_MOST_CASES = 50
 
 
 def sections(result: Text, run: Run) -> list[Section | None]:
     support = result.support().rename_axis("support").reset_index(name="items")
-    columns = {"support": Column("Answers that match the result"), "items": Column("Items", "count")}
+    columns = {"support": Column("Support for the result"), "items": Column("Items", "count")}
     note = Note(f"Each item's own count is in the support column of {run.file('items')}.")
     return [
-        Section("support", "Support", [Table.of("Support", support, columns), note]),
+        Section(
+            "support", "Support", [Table.of("Support", support, columns), note], files={"support": support}
+        ),
         *review_and_workers(result, run),
     ]
 
@@ -33,7 +35,7 @@ def review_and_workers(result: Typed, run: Run) -> list[Section | None]:
     review, labels = result.review(), result.labels
     cases = []
     for item, row in review.head(_MOST_CASES).iterrows():
-        said = labels.take(rows_of(labels, item)[:_MOST_ANSWERS]).to_frame()
+        said = labels.take(rows_of(labels, item)[:MOST_ANSWERS]).to_frame()
         # Answers may differ only far into a long text, so they are not cut short as names are.
         rows = [
             (name_of(worker), shorten(answer, 2000))
@@ -42,7 +44,10 @@ def review_and_workers(result: Typed, run: Run) -> list[Section | None]:
         doubt = row["support"] if "support" in row else f"agreement {cell(row['agreement'])}"
         found = "" if pd.isna(row["label"]) else shorten(cell(row["label"]), 80)
         table = Table("Answers", [Column("Worker"), Column("Answer")], rows)
-        cases.append(Case(name_of(item), f"{found or '(blank)'}: {doubt}", [table]))
+        more = [Note(f"These are the first {MOST_ANSWERS} answers.")] * (
+            len(rows_of(labels, item)) > MOST_ANSWERS
+        )
+        cases.append(Case(name_of(item), f"{found or '(blank)'}: {doubt}", [table, *more]))
     listed = Note(f"The {len(cases):,} least agreed of the {len(review):,} in {run.file('review')}.")
     note = "A reliability of 1 is average, and 2 is half as far from the consensus."
     return [
