@@ -14,6 +14,7 @@ from ibcc.fusion.outside import positive_code
 from ibcc.metrics.intervals import Estimate
 from ibcc.metrics.ranking import Curve, Ranking, roc_curve
 from ibcc.metrics.scores import accuracy, brier, log_loss
+from ibcc.text import signed_interval
 
 RIVALS = {"voting": ("vote",), "CFA": ("cfa-score", "cfa-rank")}
 # With fewer gold items than this on either side of the cut, the intervals cannot be trusted.
@@ -45,7 +46,10 @@ def verdict(rankings: Mapping[str, Ranking], methods: Sequence[str], suffix: str
     for group, names in RIVALS.items():
         rows = [name + suffix for name in names if name + suffix in rankings]
         gaps = [own.minus(rankings[row]) for row in rows]
-        figures += [f"{rankings[row].auc:.3f} for {row}" for row in rows]
+        figures += [
+            f"{rankings[row].auc:.3f} for {row} (difference {signed_interval(gap.low, gap.high)})"
+            for row, gap in zip(rows, gaps, strict=True)
+        ]
         if any(gap.high < 0 for gap in gaps):
             outcomes.setdefault("loses to {} by more than noise", []).append(group)
         elif any(gap.low <= 0 for gap in gaps):
@@ -56,7 +60,7 @@ def verdict(rankings: Mapping[str, Ranking], methods: Sequence[str], suffix: str
     others = " and ".join(filter(None, [", ".join(figures[:-1]), figures[-1]]))
     return (
         f"{'Cross-validated' if suffix else 'Fitted without gold'}, {judged} {claim} on {sizes.sum():,} gold "
-        f"items: its {scope} is {own.auc:.3f}, against {others}."
+        f"items: its {scope} is {own.auc:.3f}, against {others}. The intervals are at 95%."
     )
 
 

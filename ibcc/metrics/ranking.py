@@ -1,6 +1,7 @@
 """ROC and precision-recall curves, and their areas with DeLong's intervals."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from ibcc.errors import InputError
 from ibcc.kernels.grouping import pieces, place_scores
 from ibcc.metrics.checks import binary_scores, class_scores
-from ibcc.metrics.intervals import Estimate, proportion, t_interval
+from ibcc.metrics.intervals import Estimate, proportion, t_interval, upper_tail
 
 # One item has no spread to measure, so it is given that of an item ranked at random.
 _LONE_ITEM_VARIANCE = 1 / 12
@@ -104,17 +105,22 @@ class Ranking:
                 positive = truth == code
                 area, squares, precision = _judge(*binary_scores(column, positive), influence)
                 sizes = np.array([len(truth) - (n_hits := np.count_nonzero(positive)), n_hits])
-                each[code] = _interval(area, _pooled(squares, sizes, 1)[0], sizes, 0.95), precision
+                each[code] = (
+                    _interval(area, _pooled(squares, sizes, 1)[0], sizes[1:], len(truth), 0.95),
+                    precision,
+                )
         area, precision = np.mean([(own.value, precision) for own, precision in each.values()], axis=0)
         return cls(float(area), float(precision), influence / len(present), truth, len(present)), each
 
     def interval(self, level: float = 0.95) -> Estimate:
         """The AUC with Wilson's interval for a proportion of the same variance, so it stays within 0 to 1.
 
-        Where no variance shows, as at an AUC of 1, the number of trials is that of the items outside
-        the largest group.
+        Few items hide most of that variance, and an AUC of 1 shows none. So the interval is at least as wide
+        as Newcombe's (2006), which depends only on the AUC and the numbers of items.
         """
-        return _interval(self.auc, self._variance(self.influence)[0], np.bincount(self.groups), level)
+        sizes = np.bincount(self.groups)
+        n_hits = sizes[sizes > 0] if self.n_classes > 1 else sizes[1:]
+        return _interval(self.auc, self._variance(self.influence)[0], n_hits, len(self.groups), level)
 
     def minus(self, other: "Ranking", level: float = 0.95) -> Estimate:
         """The paired difference from another method's AUC on the same items, with a t interval."""
@@ -163,10 +169,26 @@ def _pooled(squares: np.ndarray, sizes: np.ndarray, n_classes: int) -> tuple[flo
     return variance, 1 / float(((parts / variance) ** 2 / freedom).sum()) if variance > 0 else 1.0
 
 
-def _interval(area: float, variance: float, sizes: np.ndarray, level: float) -> Estimate:
-    spread = area * (1 - area)
-    trials = spread / variance if spread > 1e-15 and variance > 1e-24 else sizes.sum() - sizes.max()
-    return proportion(area * trials, trials, level)._replace(value=area)
+def _interval(area: float, variance: float, n_hits: np.ndarray, n_items: int, level: float) -> Estimate:
+    """For the mean AUC of classes that have `n_hits` items each."""
+    from scipy.optimize import brentq
+
+    scale = (
+        NormalDist().inv_cdf(upper_tail(level)) ** 2 * np.mean(1 / n_hits / (n_items - n_hits)) / len(n_hits)
+    )
+
+    def excess(true: float) -> float:
+        shape = 1 + (n_items / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        return (area - true) ** 2 - scale * true * (1 - true) * shape
+
+    inside = min(max(area, 1e-12), 1 - 1e-12)
+    low, high = (
+        brentq(excess, inside, end) if excess(inside) < 0 < excess(end) else end for end in (0.0, 1.0)
+    )
+    if (spread := area * (1 - area)) > 1e-15 and variance > 1e-24:
+        seen = proportion(area * spread / variance, spread / variance, level)
+        low, high = min(low, seen.low), max(high, seen.high)
+    return Estimate(area, low, high)
 
 
 def auc(scores: ArrayLike, truth: ArrayLike) -> float:

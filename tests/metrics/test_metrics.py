@@ -67,7 +67,16 @@ def test_macro_auc_and_the_coverage_of_its_interval():
 
 
 def test_a_perfect_auc_on_few_items_is_not_certain():
-    assert Ranking.of([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1]).interval().low < 0.5
+    assert Ranking.of([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1]).interval().low < 0.55
+
+
+def test_on_few_positives_a_better_auc_never_has_a_lower_interval():
+    positive = np.arange(443) >= 437
+    lows = [
+        Ranking.of(np.arange(443) - slip * (np.arange(443) == 437), positive).interval().low
+        for slip in (0, 3, 40)
+    ]
+    assert 0.9 > lows[0] > lows[1] > lows[2] > 0.7
 
 
 def test_wilson_matches_scipy():
