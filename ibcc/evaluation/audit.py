@@ -24,7 +24,7 @@ _PICKED = {
     MISTAKES: "picked because the crowd got them wrong",
     AUDIT: "audited",
 }
-_MOST_NAMED = 4
+_MOST_NAMED, _FAR_FROM_LABELS = 4, 0.1
 
 
 class Round(NamedTuple):
@@ -146,6 +146,12 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
     )
     rest = f", and {count(len(table) - len(shown), 'rarer one')}" * (len(table) > len(shown))
     sentences = [f"Among {count(round(census.mass.sum()), 'item')} there are an estimated {figures}{rest}."]
+    labelled = np.bincount(census.expected.argmax(axis=1), census.mass, len(table))
+    if census.exclusive and np.abs(labelled - table["estimate"]).sum() > _FAR_FROM_LABELS * labelled.sum():
+        sentences.append(
+            "For how many there are, use these numbers and not a tally of the labels, which gives each doubtful "
+            "item wholly to its likeliest class."
+        )
     if not is_checked:
         sentences.append(
             "These numbers are unchecked, and can be far out for a rare class. `ibcc audit` picks items for an "

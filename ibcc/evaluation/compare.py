@@ -203,10 +203,12 @@ def _fit_all(
     with track("Comparing methods", len(blind) + len(taught) * holdout.n_folds) as advance:
         for _, model, _ in plan:
             holdout.warm_up(model)
-        for name, model, prepare in blind:
-            rows[name] = holdout.blind(model, advance, prepare)
-        for name, model, prepare in taught:
-            rows[name + WITH_GOLD] = holdout.cross_validated(model, advance, prepare)
+        for step in plan:
+            name, model, prepare = step
+            if step in blind:
+                rows[name] = holdout.blind(model, advance, prepare)
+            if step in taught:
+                rows[name + WITH_GOLD] = holdout.cross_validated(model, advance, prepare)
     for name, row in rows.items():
         for message in row.notices:
             notify(f"{name}: {message}")

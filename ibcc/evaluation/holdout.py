@@ -67,9 +67,9 @@ class Holdout:
         if self.needs_gold:
             self._keep_lone_items_for_training()
         self.truth = problem.gold[self.items]
+        self._is_large = len(problem.labels) * len(problem.classes) > LARGE_FIT
         if n_folds is None:
-            is_large = len(problem.labels) * len(problem.classes) > LARGE_FIT
-            n_folds = 2 if is_large and len(self.items) >= PLENTIFUL_GOLD else FOLDS
+            n_folds = 2 if self._is_large and len(self.items) >= PLENTIFUL_GOLD else FOLDS
         self.folds = stratified_folds(self.truth, n_folds, seed)
         self.n_folds = min(n_folds, len(self.items))
 
@@ -77,7 +77,7 @@ class Holdout:
         """Fit once, without gold."""
         problem = self.problem.without_gold()
         fitted, held_out = _fit(model, prepare(problem) if prepare else problem, self.items)
-        if prepare is None and self._only_corrects(model):
+        if prepare is None and self._can_continue(model):
             self._unaided[model] = fitted, held_out.seconds
         advance(1)
         return held_out
@@ -85,18 +85,19 @@ class Holdout:
     def cross_validated(
         self, model: Aggregator, advance: Advance, prepare: Preparation | None = None
     ) -> HeldOut:
-        """Score each fold by the gold of the others, which takes a fit for each unless gold only corrects."""
+        """Score each fold by the gold of the others."""
         scores, seconds = np.empty((len(self.items), len(self.problem.classes))), 0.0
         notices: tuple[str, ...] = ()
         unaided, first_seconds = None, 0.0
-        if prepare is None and self._only_corrects(model):
+        if prepare is None and self._can_continue(model):
             if model not in self._unaided:
                 self.blind(model, lambda _: None)
             unaided, first_seconds = self._unaided.pop(model)
         for fold, problem in enumerate(self._training):
             held, start = self.folds == fold, time.perf_counter()
             if isinstance(unaided, IBCC):
-                scores[held] = unaided.proba_given(problem, self.items[held])
+                with collect_notices(quiet=True), reporting(None):
+                    scores[held] = unaided.proba_given(problem, self.items[held])
             else:
                 part = _fit(model, prepare(problem) if prepare else problem, self.items[held])[1]
                 scores[held], notices = part.scores, notices or part.notices
@@ -104,8 +105,11 @@ class Holdout:
             advance(1)
         return HeldOut(scores, model.gives_probabilities, True, True, seconds / self.n_folds, notices)
 
-    def _only_corrects(self, model: Aggregator) -> bool:
-        return isinstance(model, IBCC) and model.method in CORRECTED and not self.needs_gold
+    def _can_continue(self, model: Aggregator) -> bool:
+        """Whether the folds start from the fit without gold. For `vb` that may end elsewhere, so it must pay."""
+        if not isinstance(model, IBCC) or self.needs_gold:
+            return False
+        return model.method in CORRECTED or (model.method == "vb" and self._is_large)
 
     def of_fitted(self, model: Aggregator) -> np.ndarray:
         """The gold items' scores by a model that was fitted on this problem, each without its own gold."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys, origin_codes, training_items
 from ibcc.data.ids import encode, match
@@ -179,8 +180,6 @@ class Census:
         The columns are `estimate`, `low` and `high` in items, the same three as shares, and `n_checked`: the
         sampled items of the class.
         """
-        from scipy import sparse
-
         codes, values = self._groups(by)
         rows = np.flatnonzero(self.mass)
         if not len(rows):

@@ -284,9 +284,11 @@ class IBCC(Inspection, Aggregator):
     def proba_given(self, problem: Problem, items: np.ndarray) -> np.ndarray:
         """What a fit of `problem` would give the items at these positions, were they not gold.
 
-        The problem must differ from the fitted one only in its gold, and the method be one of `CORRECTED`.
-        It takes no new fit, which makes cross-validation quick.
+        The problem must differ from the fitted one only in its gold. Where gold only corrects the probabilities
+        it takes no new fit, and otherwise the fit goes on from this one, so cross-validation is quick.
         """
+        if self.method not in CORRECTED:
+            return self._run(problem, lay_out(problem, self.n_jobs), self.problem_).fit.proba[items]
         proba = self.proba_.to_numpy() if self.unaided_ is None else self.unaided_.proba
         if not problem.has_gold:
             return proba[items]

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ibcc.data.gold import BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
 from ibcc.data.problem import Problem
 from ibcc.kernels.blocks import Block, Blocks, LocalBlocks
-from ibcc.kernels.checks import item_sums
-from ibcc.kernels.rows import as_table
 from ibcc.models.engine import Design
 
 # Prior deviations of the weights: of the log-probability, whose mean is 1, and of the other inputs.
@@ -50,9 +49,11 @@ class Correction:
     own_weight: float
     vote_weight: float
     keys: np.ndarray
-    """The sorted keys of the pairs that have a row in `evidence`."""
+    named: np.ndarray
     evidence: np.ndarray
-    """(keys, classes): the weighted sum of the inputs that add up over an item's labels."""
+    """A sparse table: what a label of the pair with each of `keys` adds for the class `named`."""
+    discounts: np.ndarray
+    """(workers, classes): what any label of each worker takes away."""
     offsets: np.ndarray
     """(classes,)"""
     mix_ups: np.ndarray
@@ -63,11 +64,12 @@ class Correction:
     def apply(self, proba: Any, design: Design) -> Any:
         """Correct the (items, classes) probabilities, NumPy or Dask, of a design's items. No gold is held."""
         pairs, n_classes = design.blocks.pairs, design.n_classes
-        evidence = np.zeros((len(pairs), n_classes))
-        _, theirs, ours = np.intersect1d(pairs.keys, self.keys, assume_unique=True, return_indices=True)
-        evidence[theirs] = self.evidence[ours]
-        tables = as_table(_votes(design)), as_table(evidence)
-        logits = design.blocks.collect(_weighted_inputs, *tables, self.vote_weight, n_classes)
+        rows, shape = pairs.find(*np.divmod(self.keys, pairs.n_answers)), (len(pairs), n_classes)
+        occurs = rows >= 0
+        evidence = sparse.csr_array((self.evidence[occurs], (rows[occurs], self.named[occurs])), shape)
+        discounts = np.pad(self.discounts, [(0, pairs.n_workers - len(self.discounts)), (0, 0)])
+        table = _Table(evidence, pairs.worker, discounts)
+        logits = design.blocks.collect(_weighted_inputs, _votes(design), table, self.vote_weight)
         logits += self.own_weight * _log(proba) + self.offsets
         if len(self.mix_ups):
             logits += proba @ self.mix_ups
@@ -115,10 +117,46 @@ def learn_correction(
     else:
         assumed, point = UNDECLARED, regression.solve(origin[kept])[0]
     (own, vote, *weights), offsets, mix_ups = regression.unpack(point)
-    evidence = sum(weight * table for weight, table in zip(weights, inputs.tables, strict=True))
-    used = np.flatnonzero(evidence.any(axis=1))
-    keys = design.blocks.pairs.keys[used]
-    return Correction(float(own), float(vote), keys, evidence[used], offsets, mix_ups, assumed)
+    evidence = sum(
+        weight * table.by_pair for weight, table in zip(weights, inputs.tables, strict=True)
+    ).tocoo()
+    table = (
+        blocks.pairs.keys[evidence.row],
+        evidence.col,
+        evidence.data,
+        weights[1] * inputs.tables[1].discounts,
+    )
+    return Correction(float(own), float(vote), *table, offsets, mix_ups, assumed)
+
+
+class _Table(NamedTuple):
+    """What each label adds to an input, by class."""
+
+    by_pair: sparse.csr_array
+    worker: np.ndarray | None = None
+    """(pairs,), if there are `discounts`."""
+    discounts: Any = None
+    """(workers, classes)"""
+
+    def totals(self, block: Block) -> np.ndarray:
+        """(items, classes): the sums over each item's labels."""
+        pair, start = (
+            block.pair[block.start[0] : block.start[-1]].view(np.int32),
+            block.start - block.start[0],
+        )
+
+        def summed(values: Any, rows: np.ndarray) -> Any:
+            return (
+                sparse.csr_array((np.ones(len(rows)), rows, start), (len(start) - 1, values.shape[0]))
+                @ values
+            )
+
+        totals = summed(self.by_pair, pair).toarray()
+        return totals if self.worker is None else totals - summed(self.discounts, self.worker[pair])
+
+    def sums(self, block: Block) -> np.ndarray:
+        """Labels on one item share their errors, so these totals grow as the root of their number."""
+        return self.totals(block) / np.sqrt(block.sizes.clip(1))[:, None]
 
 
 class _Rows(NamedTuple):
@@ -136,27 +174,27 @@ class _Inputs:
 
     def __init__(self, design: Design, gold: Block, groups: list[np.ndarray]) -> None:
         self.pairs, self.votes = design.blocks.pairs, _votes(design)
-        self.right = self.votes > 0
-        cells = gold.pair * np.int64(design.n_classes) + np.repeat(gold.gold, gold.sizes)
-        self.tally = np.bincount(cells, minlength=self.right.size).reshape(self.right.shape)
-        self.accuracy = ((self.tally * self.right).sum() + 1) / (len(cells) + 2)
-        self.tables = [self._skill(0, 0), self._habit(0)]
-        self.tables += [self.votes * is_member[self.pairs.worker, None] for is_member in groups]
+        self.named, truth = design.answer_class[self.pairs.answer], np.repeat(gold.gold, gold.sizes)
+        worker, is_wrong = self.pairs.worker[gold.pair], self.named[gold.pair] != truth
+
+        def tally(rows: np.ndarray, columns: np.ndarray, *shape: int) -> sparse.csr_array:
+            return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
+
+        self.answers = tally(gold.pair, truth, len(self.pairs), design.n_classes).tocoo()
+        self.seen = tally(worker, truth, self.pairs.n_workers, design.n_classes).toarray()
+        self.record = tally(worker, is_wrong, self.pairs.n_workers, 2).toarray()
+        self.accuracy = (self.record[:, 0].sum() + 1) / (len(truth) + 2)
+        self.tables = [self._skill(0, 0), self._habit(0), *map(self._votes_times, groups)]
         named = _OWN_SPREAD, _VOTE_SPREAD, _SKILL_SPREAD, _HABIT_SPREAD
         self.spreads = np.array([*named, *[_GROUP_SPREAD] * (len(self.tables) - 2)])
 
     def of_gold(self, gold: Block, proba: np.ndarray) -> _Rows:
         """Each gold item's inputs, from the workers' records on the other gold items."""
-        n_classes = proba.shape[1]
-        is_truth = gold.gold[:, None] == np.arange(n_classes)
+        is_truth = gold.gold[:, None] == np.arange(proba.shape[1])
         rows = self._rows(_all_inputs(gold, self.votes, *self.tables), proba)
         # A label that names the true class was a hit, and one that names another was a miss.
-        after_hit, after_miss, habit = (
-            _label_sums(gold, as_table(table), n_classes)
-            for table in (self._skill(1, 0), self._skill(0, 1), self._habit(1))
-        )
-        rows.inputs[2] = np.where(is_truth, after_hit, after_miss)
-        rows.inputs[3] = np.where(is_truth, habit, rows.inputs[3])
+        rows.inputs[2] = np.where(is_truth, self._skill(1, 0).sums(gold), self._skill(0, 1).sums(gold))
+        rows.inputs[3] = np.where(is_truth, self._habit(1).sums(gold), rows.inputs[3])
         return rows
 
     def of_items(self, blocks: Blocks, items: np.ndarray, proba: np.ndarray) -> _Rows:
@@ -168,21 +206,22 @@ class _Inputs:
     def _rows(from_labels: np.ndarray, proba: np.ndarray) -> _Rows:
         return _Rows(np.concatenate([_log(proba)[None], from_labels.transpose(1, 0, 2)]), proba)
 
-    def _skill(self, less_hits: int, less_misses: int) -> np.ndarray:
-        """(pairs, classes): for the class that a pair names, its worker's log-odds of being right less the crowd's."""
-        by_pair = np.stack([(self.tally * self.right).sum(axis=1), (self.tally * ~self.right).sum(axis=1)], 1)
-        record = (self.pairs.sum_by_worker(by_pair) - [less_hits, less_misses]).clip(0)
-        gains = np.log1p(record / (_RECORD_STRENGTH * np.array([self.accuracy, 1 - self.accuracy])))
-        return (gains[:, 0] - gains[:, 1])[self.pairs.worker, None] * self.votes
+    def _votes_times(self, by_worker: np.ndarray) -> _Table:
+        return _Table(sparse.diags_array(by_worker[self.pairs.worker], dtype=float) @ self.votes.by_pair)
 
-    def _habit(self, less: int) -> np.ndarray:
-        """(pairs, classes): the log of how much more often than usual the worker gave this answer on each class."""
-        usual = np.where(self.right, self.accuracy, (1 - self.accuracy) / max(self.pairs.n_answers - 1, 1))
-        seen = (self.pairs.sum_by_worker(self.tally) - less).clip(0)
-        return (
-            np.log1p((self.tally - less).clip(0) / (_RECORD_STRENGTH * usual))
-            - np.log1p(seen / _RECORD_STRENGTH)[self.pairs.worker]
-        )
+    def _skill(self, less_hits: int, less_misses: int) -> _Table:
+        """For the class that a label names, its worker's log-odds of being right less the crowd's."""
+        record = (self.record - [less_hits, less_misses]).clip(0)
+        gains = np.log1p(record / (_RECORD_STRENGTH * np.array([self.accuracy, 1 - self.accuracy])))
+        return self._votes_times(gains[:, 0] - gains[:, 1])
+
+    def _habit(self, less: int) -> _Table:
+        """The log of how much more often than usual a label's worker gave that answer on each class."""
+        tally, slip = self.answers, (1 - self.accuracy) / max(self.pairs.n_answers - 1, 1)
+        usual = np.where(self.named[tally.row] == tally.col, self.accuracy, slip)
+        gains = np.log1p((tally.data - less) / (_RECORD_STRENGTH * usual))
+        discounts = np.log1p((self.seen - less).clip(0) / _RECORD_STRENGTH)
+        return _Table(sparse.csr_array((gains, tally.coords), tally.shape), self.pairs.worker, discounts)
 
 
 class _Regression:
@@ -274,9 +313,8 @@ def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np
     undeclared = origin == UNDECLARED
     unaimed, as_random = regression.solve(np.where(undeclared, RANDOM, origin))
     aimed, by_class = regression.solve(np.where(undeclared, BY_CLASS, origin))
-    by_class += _log_chance_of_quotas(
-        np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
-    )
+    sizes = np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
+    by_class += _log_chance_of_quotas(sizes, regression.rest.proba.sum(axis=0))
     by_looks = _log_odds_of_picking(
         regression.gold.proba[undeclared], regression.rest.proba, regression.n_rest
     )
@@ -321,14 +359,21 @@ def _looks_planted(regression: _Regression, undeclared: np.ndarray) -> bool:
     return bool((sizes > elsewhere.clip(_LEAST_PLANTED)).any()) and 3 * sizes.sum() < regression.n_rest
 
 
-def _log_chance_of_quotas(sizes: np.ndarray) -> float:
-    """Of a sequence with these numbers of each class, if someone chose the numbers: equal ones, or any."""
+def _log_chance_of_quotas(sizes: np.ndarray, usual: np.ndarray) -> float:
+    """Of a sequence with these numbers of each class, if someone chose the numbers.
+
+    They are equal for the classes that occur, or else Dirichlet-multinomial. Whoever chooses seldom stints a
+    class whose `usual` size is small, or takes only one that is most of the items.
+    """
     from scipy.special import gammaln
 
-    one_order = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1)
-    n_ways = gammaln(sizes.sum() + len(sizes)) - gammaln(sizes.sum() + 1) - gammaln(len(sizes))
-    are_equal = np.count_nonzero(sizes) > 1 and np.ptp(sizes[sizes > 0]) == 0
-    return float(one_order + np.logaddexp(-n_ways, 0 if are_equal else -np.inf) - np.log(2))
+    wish = 1 + 2 * (1 - usual / usual.mean()).clip(0)
+    free = (gammaln(sizes + wish) - gammaln(wish)).sum() + gammaln(wish.sum()) - gammaln((sizes + wish).sum())
+    used = sizes > 0
+    equal = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1) if np.ptp(sizes[used]) == 0 else -np.inf
+    if used.sum() == 1:
+        equal += 4 * np.log1p(-usual[used].sum() / (usual.sum() + 1))
+    return float(np.logaddexp(free, equal) - np.log(2))
 
 
 def _log_odds_of_picking(picked: np.ndarray, rest: np.ndarray, n_rest: float) -> float:
@@ -345,7 +390,7 @@ def _log_odds_of_picking(picked: np.ndarray, rest: np.ndarray, n_rest: float) ->
     n, scale = len(picked), n_rest / len(rest)
     taken, left = (np.bincount(each.argmax(axis=1), minlength=each.shape[1]) for each in (picked, rest))
     orders = log_ways(taken, n - taken.cumsum()).sum()
-    by_quota = _log_chance_of_quotas(taken) + orders - log_ways(taken, scale * left).sum()
+    by_quota = _log_chance_of_quotas(taken, taken + left) + orders - log_ways(taken, scale * left).sum()
     ours, theirs = (np.sort(np.column_stack([-each, each.max(axis=1)]), axis=0) for each in (picked, rest))
     by_list = []
     for own, others in zip(ours.T, theirs.T, strict=True):
@@ -357,33 +402,24 @@ def _log_odds_of_picking(picked: np.ndarray, rest: np.ndarray, n_rest: float) ->
     return float(np.logaddexp(by_quota, by_head) - np.log(2) + log_ways(n, n_rest))
 
 
-def _votes(design: Design) -> np.ndarray:
-    """(pairs, classes): the worth of a pair's label, under the class that it names."""
+def _votes(design: Design) -> _Table:
+    """The worth of a label, for the class that it names."""
     pairs = design.blocks.pairs
-    votes = design.answer_class[pairs.answer, None] == np.arange(design.n_classes)
-    return votes * (1.0 if design.worker_weight is None else design.worker_weight[pairs.worker, None])
+    named = design.answer_class[pairs.answer]
+    worth = (named >= 0) * (1.0 if design.worker_weight is None else design.worker_weight[pairs.worker])
+    return _Table(
+        sparse.csr_array((worth, named.clip(0), np.arange(len(pairs) + 1)), (len(pairs), design.n_classes))
+    )
 
 
-def _log_votes(block: Block, votes: np.ndarray, n_classes: int) -> np.ndarray:
-    return np.log(item_sums(block, votes, n_classes).T + 0.5)
-
-
-def _label_sums(block: Block, table: np.ndarray, n_classes: int) -> np.ndarray:
-    """(items, classes). Labels on one item share their errors, so the sum grows as the root of their number."""
-    return item_sums(block, table, n_classes).T / np.sqrt(block.sizes.clip(1))[:, None]
-
-
-def _all_inputs(block: Block, votes: np.ndarray, *tables: np.ndarray) -> np.ndarray:
+def _all_inputs(block: Block, votes: _Table, *tables: _Table) -> np.ndarray:
     """A step for `Blocks.collect`: (items, inputs, classes)."""
-    sums = [_label_sums(block, as_table(table), votes.shape[1]) for table in tables]
-    return np.stack([_log_votes(block, as_table(votes), votes.shape[1]), *sums], axis=1)
+    return np.stack([np.log(votes.totals(block) + 0.5), *(table.sums(block) for table in tables)], axis=1)
 
 
-def _weighted_inputs(
-    block: Block, votes: np.ndarray, evidence: np.ndarray, vote_weight: float, n_classes: int
-) -> np.ndarray:
+def _weighted_inputs(block: Block, votes: _Table, evidence: _Table, vote_weight: float) -> np.ndarray:
     """A step for `Blocks.collect`: (items, classes)."""
-    return vote_weight * _log_votes(block, votes, n_classes) + _label_sums(block, evidence, n_classes)
+    return vote_weight * np.log(votes.totals(block) + 0.5) + evidence.sums(block)
 
 
 def _gold_of(block: Block) -> np.ndarray:
