@@ -8,7 +8,8 @@ from ibcc.cli import console
 from ibcc.cli.fitting import show_comparison
 from ibcc.cli.options import OutputFlags, Seed, given
 
-EXPORT, GOLD = "simulated-export.csv", "simulated-gold.csv"
+EXPORT, GOLD, AUDIT = "simulated-export.csv", "simulated-gold.csv", "simulated-audit.csv"
+SOUGHT = "supernova"
 
 
 def demo(
@@ -18,7 +19,7 @@ def demo(
     no_report: bool = False,
     seed: Seed = 0,
 ) -> None:
-    """Fit and compare on a simulated supernova search, offline.
+    """Fit, audit, count and compare on a simulated supernova search, offline.
 
     Parameters
     ----------
@@ -41,15 +42,24 @@ def demo(
         labels = anonymise(search.labels) if anonymous else search.labels
         ibcc.write_zooniverse_export(labels, folder / EXPORT, question=question)
         search.gold(0.3, seed or 0).rename("truth").to_csv(folder / GOLD)
-    comparison = project.fit(out / EXPORT, out / GOLD).compare()
-    written = [EXPORT, GOLD, *project.save(out, console.arguments())]
-    written += project.save_comparison(comparison, out, console.arguments())
+        first = project.fit(folder / EXPORT).counts_.loc[SOUGHT, "estimate"]
+        sheet = project.audit(100, seed=seed)
+        console.tell(f"The labels alone suggest {first:,.0f} supernovae. Nothing has checked that.")
+        console.tell(sheet.attrs["summary"])
+        # The simulation stands in for the expert.
+        sheet.assign(truth=search.truth[sheet["item"]].to_numpy()).to_csv(folder / AUDIT, index=False)
+    project.fit(out / EXPORT, out / AUDIT)
+    written = [EXPORT, GOLD, AUDIT, *project.save(out, console.arguments())]
+    console.say("\nWith the simulated expert's answers:")
     console.tell(project.summary())
+    console.tell(f"\nThe simulation holds {(search.truth == SOUGHT).sum():,} supernovae.")
+    comparison = project.read(out / EXPORT, out / GOLD).compare()
+    written += project.save_comparison(comparison, out, console.arguments())
     console.say("\nMethods compared on the simulated gold:")
     show_comparison(comparison)
     console.list_files(out, written)
     pairs = ",".join(f"{answer}={name}" for answer, name in (search.answer_map or {}).items())
-    words = ["ibcc", "fit", str(out / EXPORT), "--gold", str(out / GOLD), f"--answer-map={pairs}"]
+    words = ["ibcc", "fit", str(out / EXPORT), "--gold", str(out / AUDIT), f"--answer-map={pairs}"]
     console.say(
         f"\nThe same fit, as you would run it on an export of your own:\n  {shlex.join(words)} --out results"
     )

@@ -1,0 +1,80 @@
+"""The section on how many items are of each class, and on the list of candidates for one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ibcc.kinds.base import QuestionModel
+from ibcc.kinds.choice import Choice
+from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Run, Section, Table
+from ibcc.report.plots.counts import plot_candidates, plot_counts
+from ibcc.text import count, quoted
+
+MOST_ROWS, MOST_BARS = 60, 20
+_PURITIES = (0.99, 0.95, 0.9, 0.8, 0.5)
+_COUNTS = {
+    "class": Column("Class"),
+    "estimate": Column("Estimate", "count"),
+    "low": Column("At least", "count"),
+    "high": Column("At most", "count"),
+    "share": Column("Share", "share"),
+    "n_checked": Column("Checked", "count"),
+}
+
+
+def counts_section(result: QuestionModel, run: Run) -> Section | None:
+    if result.census is None or run.compared or len(result.census.classes) < 2:
+        return None
+    is_checked, by = result.counts["low"].notna().all(), result.settings.by
+    shown = {
+        name: column
+        for name, column in _COUNTS.items()
+        if is_checked or name in ("class", "estimate", "share")
+    }
+    total = result.counts.sort_values("estimate", ascending=False, kind="stable")
+    blocks: list[Any] = [
+        Note(
+            "The 95% intervals rest on the checked items, so they hold even where the model is wrong."
+            if is_checked
+            else "These are the model's own estimates. An audit would check them, and give each an interval."
+        )
+    ]
+    bars = []
+    if is_checked and len(total) > 2:
+        bars = [Picture.of("The commonest, with 95% intervals.", plot_counts, total.head(MOST_BARS))]
+    blocks.append(Columns([[Table.of("Counts", total.head(MOST_ROWS).reset_index(), shown)], bars]))
+    if by is not None:
+        table = result.count_tables["counts"].head(MOST_ROWS).reset_index()
+        parts = Table.of(f"Counts by {by}", table, {table.columns[0]: Column(by)} | shown)
+        blocks += [Heading(parts.title), parts]
+    if len(result.count_tables["counts"]) > MOST_ROWS:
+        blocks.append(Note(f"All the rows are in {run.file('counts')}."))
+    if isinstance(result, Choice) and result.listed_class is not None:
+        blocks += _candidates(result, result.proba.columns[result.listed_class], run)
+    error = result.settled_error if isinstance(result, Choice) else None
+    files = (
+        {} if error is None else {"settled_error": pd.DataFrame([error], columns=["share", "low", "high"])}
+    )
+    return Section("counts", "Counts", blocks, files=files)
+
+
+def _candidates(result: Choice, name: Any, run: Run) -> list[Any]:
+    listed = result.candidates.dropna().sort_values("rank")
+    pure = (np.flatnonzero(listed["purity"] >= purity) for purity in _PURITIES)
+    ends = listed.iloc[list(dict.fromkeys(rows[-1] for rows in pure if len(rows)))]
+    columns = {
+        "rank": Column("Down to rank", "count"),
+        "purity": Column("Purity", "share"),
+        "completeness": Column("Completeness", "share"),
+    }
+    caption = f"Purity is the share of a list that is {quoted(name)}. Completeness is the share of those that it holds."
+    n_checked = int(result.counts["n_checked"].sum())
+    basis = (
+        f"corrected by {count(n_checked, 'sampled gold item')}" if n_checked else "which no audit has checked"
+    )
+    return [
+        Heading("Candidates"),
+        Note(f"{run.file('items')} ranks every item. These figures come from its probabilities, {basis}."),
+        Columns([[Table.of("Lists", ends, columns)], [Picture.of(caption, plot_candidates, listed, name)]]),
+    ]
