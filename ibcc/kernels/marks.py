@@ -18,6 +18,8 @@ UNGROUPED = -1
 # The columns of a group's sums: its marks, their precision on each axis, and their weighted places.
 _COUNT, _PRECISION, _PLACE = 0, 1, 3
 _END = -1
+# A term this far below the largest, in logs, is not worth its exponential.
+_NEGLIGIBLE = 14
 
 
 @kernel
@@ -237,7 +239,7 @@ def weigh_candidates(
             top = max(top, share[level])
         total, real = np.exp(log_stray - top), 0.0
         for level in range(len(share)):
-            share[level] = np.exp(share[level] - top)
+            share[level] = np.exp(share[level] - top) if share[level] > top - _NEGLIGIBLE else 0.0
             total, real = total + share[level], real + share[level] * is_real[level]
         probability[candidate] = real / total
         for level in range(len(share)):

@@ -202,7 +202,7 @@ def _median_outlines(
         _median_outline([drawn[row] for row in rows], weight[rows], is_closed=shape == "polygon")
         for rows in np.split(heaviest_first, np.cumsum(np.bincount(group))[:-1])
     ]
-    return {"points": pl.Series([median.ravel() for median in medians], dtype=pl.List(pl.Float64))}
+    return {"points": pl.Series([median.ravel().tolist() for median in medians], dtype=pl.List(pl.Float64))}
 
 
 def _median_outline(drawn: list[np.ndarray], weight: np.ndarray, is_closed: bool) -> np.ndarray:

@@ -24,10 +24,11 @@ def answers_about(marks: pl.DataFrame, is_found: np.ndarray, n_jobs: int | None)
         return _choose(rows.select("candidate", "worker", label=answer).drop_nulls(), is_found, n_jobs)
 
     columns: Columns = {"tool": pd.Series(index=range(len(is_found)), dtype="str")}
-    if "tool" in marks.columns and marks["tool"].count():
-        columns["tool"], sureness = choose(marks, "tool")
-        if marks["tool"].drop_nulls().n_unique() > 1:
-            columns["tool_p"] = sureness
+    tools = marks["tool"].unique().drop_nulls() if "tool" in marks.columns else ()
+    if len(tools) > 1:
+        columns["tool"], columns["tool_p"] = choose(marks, "tool")
+    elif len(tools):
+        columns["tool"] = columns["tool"].fillna(tools[0])
     if "details" in marks.columns:
         details = marks.select("candidate", "worker", "details").explode("details").unnest("details")
         for (question,), rows in (
