@@ -144,7 +144,12 @@ def _is_long(table: Table, options: Options) -> bool:
     name = table.require(options.worker) if options.worker else str(candidates(table.columns, "worker")[0])
     workers = table.peek([name])[name].drop_nulls()
     if item or label:
-        return bool(workers.is_duplicated().any()) or len(table.columns) <= 3
+        ids = (
+            [workers, *table.peek(list(map(str, candidates(table.columns, "item")))).values()]
+            if item
+            else [workers]
+        )
+        return any(cells.drop_nulls().is_duplicated().any() for cells in ids) or len(table.columns) <= 3
     return workers.n_unique() < 0.6 * len(workers) and bool(options.worker or not is_weak(name, "worker"))
 
 

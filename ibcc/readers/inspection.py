@@ -20,11 +20,10 @@ _MOST_VERSIONS_SHOWN = 40
 _KINDS = {
     "single": "single answer",
     "multiple": "multiple answers, a yes/no question for each option",
-    "survey": "survey, a yes/no question for each choice (or --one-choice)",
-    "shortcut": "shortcut beside a survey",
-    "text": "free text, for `ibcc median`",
-    "number": "numbers, for `ibcc median`",
-    "drawing": "drawing; `ibcc median` takes the counts of marks",
+    "shortcut": "shortcut, an answer to the task beside it",
+    "text": "free text",
+    "number": "numbers",
+    "drawing": "drawing, shown as counts of marks",
 }
 
 
@@ -45,9 +44,11 @@ class TaskSummary:
     options: str
     """The command-line options that choose it."""
     usable: bool
-    """Whether `--task all` takes it."""
+    """Whether `read_questions` takes it with `task="all"`."""
     answers: dict[Any, int] = field(default_factory=dict)
     """Uses of each answer, or ticks of each option, commonest first."""
+    columns: str = ""
+    """What was read as the item, the worker and the label."""
     rows_used: int = 0
     n_items: int = 0
     n_workers: int = 0
@@ -62,6 +63,7 @@ class TaskSummary:
         lines += [f"  Question: {self.prompt[:160]}"] * bool(self.prompt)
         if self.error:
             return [*lines, f"  Cannot be read: {self.error}"]
+        lines += [f"  {self.columns}"] * bool(self.columns)
         lines.append(f"  {row_sum(self.rows_used, self.left_out)}")
         lines.append(f"  {self.n_items:,} items, {self.n_workers:,} workers, {self.n_gold:,} items with gold")
         most = 5 if self.kind in MEASURED else _MOST_ANSWERS_SHOWN
@@ -96,12 +98,15 @@ class Contents:
             lines += [
                 line for task in self.tasks if task.workflow == workflow for line in ("", *task.lines())
             ]
-        fitted = list(dict.fromkeys(task.options.split(" --option")[0] for task in self.tasks if task.usable))
-        if len(fitted) > 1:
-            return [*lines, "", f"`ibcc fit` needs --task all, or one of: {'; '.join(fitted)}"]
-        if not fitted:
+        if not (fitted := {task.workflow for task in self.tasks if task.rows_used}):
             return [*lines, "", "No task has answers for `ibcc fit`."]
-        return [*lines, "", f"`ibcc fit` takes {fitted[0]} by default."] if fitted[0] else lines
+        if len(fitted) > 1:
+            return [*lines, "", "`ibcc fit` needs --workflow to choose one, or --task all."]
+        return (
+            [*lines, "", "`ibcc fit` takes every task, or those that --task names."]
+            if len(self.tasks) > 1
+            else lines
+        )
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
@@ -131,12 +136,11 @@ def inspect(inputs: Sequence[Any], options: Options) -> Contents:
         shown = dump.questions if texts(options.task) in ([], ["all"]) else choose(dump.questions, options)
     with collect_notices(quiet=True):
         field_names = dump.field_names()
-    fitted = usable(dump.questions, free_text=False)
-    tasks = []
+    tasks, categorical = [], usable(dump.questions, free_text=False)
     for question in shown:
         words = selector(question, dump.questions) + f" --option {question.option}" * bool(question.option)
         task = TaskSummary(
-            question.workflow, question.task, question.kind, question.prompt, words, question in fitted
+            question.workflow, question.task, question.kind, question.prompt, words, question in categorical
         )
         with collect_notices(quiet=True) as task.notices:
             try:
@@ -166,6 +170,7 @@ def _describe(task: TaskSummary, found: list[Labels]) -> None:
         counts = dict(zip(labels.answers, np.bincount(labels.answer).tolist(), strict=False))
     task.answers = dict(sorted(counts.items(), key=lambda entry: -entry[1]))
     task.rows_used, task.left_out = len(labels), dict(labels.left_out)
+    task.columns = labels.columns_taken
     task.n_items, task.n_workers = len(labels.items), len(labels.workers)
     task.n_gold = 0 if labels.gold is None else int(labels.gold.index.isin(labels.items).sum())
     task.notices = [_with_skipping_advice(notice) for notice in task.notices]

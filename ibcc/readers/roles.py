@@ -206,6 +206,8 @@ def _settle_labels(
         roles.labels, roles.are_boxes = boxes, True
     elif answered and len(varying) < 2:
         roles.labels = answered
+    elif not named and len(pool) == 1 and not is_unshared(cells[pool[0]], items):
+        roles.labels = pool
     elif len(named) == 1 and (
         options.free_text
         or varies_within(cells[named[0]], items)
@@ -225,7 +227,11 @@ def _settle_labels(
             f"answer or question. The columns are {listing(table.columns, 20)}."
         )
     typed = [name for name in pool if is_typed_text(cells[name]) and varies_within(cells[name], items)]
-    if passed := [name for name in dict.fromkeys([*named, *answered, *typed]) if name not in roles.labels]:
+    if passed := [
+        name
+        for name in dict.fromkeys([*named, *answered, *typed])
+        if name not in roles.labels and not (roles.are_boxes and name in named)
+    ]:
         notify(
             f"The labels were taken from {listing(roles.labels)}, and not from {listing(passed)}. "
             f"To choose otherwise, pass {flag('label')}."
@@ -243,7 +249,11 @@ def _is_answered(cells: pl.Series, items: pl.Series, workers: pl.Series, options
     given = with_ticks(cells).replace(NOT_ASKED, None).drop_nulls()
     if options.free_text or given.str.ends_with(TICK).any():
         return len(given) > 0
-    return given.n_unique() < len(given) and not is_typed_text(given) and not is_unshared(cells, items)
+    return (
+        (given.n_unique() < len(given) or len(given) < 6)
+        and not is_typed_text(given)
+        and not is_unshared(cells, items)
+    )
 
 
 def _are_boxes(columns: list[pl.Series]) -> bool:

@@ -211,7 +211,11 @@ def _share_one_scale(tallies: Tallies) -> bool:
 def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, options: Options) -> list[str]:
     """The columns that hold answers to one question."""
     apart = {*keys, *table.columns[: table.first_is_unnamed], *extra_columns(table, options).values()}
-    pool = {name: _tally(cells) for name, cells in text.items() if name not in apart}
+    pool = {
+        name: _tally(cells)
+        for name, cells in text.items()
+        if name not in apart and plain_header(name) not in _FORM_TIMES
+    }
     # Where the columns are items, their headers may hold any word.
     if table.has_header and not by_worker:
         plain = {name: tally for name, tally in pool.items() if not _is_no_rater(name)}
@@ -303,10 +307,13 @@ def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> l
                 and sum(pool[name][one] for one in usual) >= 0.9 * n_cells
                 and _is_one_more(text[name], family)
             )
-        if name in core or n_cells < max(3, fullest / 2):
-            return name in core or not looks_typed(
+        if name in core:
+            return True
+        if n_cells < max(3, fullest / 2):
+            # A few labels may share nothing by chance, and a few comments are longer than any answer.
+            return max(map(len, pool[name])) <= 2 * max(map(len, scale)) + 2 and not looks_typed(
                 n_answers, n_cells
-            )  # Few labels may share nothing by chance.
+            )
         is_among = not has_header or places[0] < at < places[-1] or (at > places[0] and n_cells < fullest)
         return is_among and n_answers < min(n_cells, 2 * len(scale) + 2) and name not in paired
 

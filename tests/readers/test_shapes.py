@@ -490,3 +490,15 @@ def test_two_sets_of_raters_and_an_array_of_triples_are_not_guessed_at(kit):
     with pytest.raises(InputError, match="--layout"):
         project(kit, triples)
     assert only(kit, triples, layout="long") == sorted(map(tuple, triples.tolist()))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "image,annotator,text,mood\n1,ann,Nice soup,good\n1,bo,Nice soup,bad\n",
+        "id,rater_id,good,bad\n1,ann,1,0\n1,bo,0,1\n",
+        "Timestamp,Name,1,2,Anything else\n5/21/2024,ann,good,bad,That was a lot of fun\n5/22/2024,bo,bad,good,\n",
+    ],
+)
+def test_two_rows_are_enough(kit, content):
+    assert [row for row in only(kit, content) if row[0] != "2"] == [("1", "ann", "good"), ("1", "bo", "bad")]
