@@ -26,6 +26,7 @@ NOT_RESULTS = ("convergence", "record")
 NOT_IN_FILES = ("Counts are Zooniverse's ids", "By the checked items")
 SOURCES = [
     *(f"exports/zooniverse_{name}.csv" for name in ("michigan", "small", "cats", "chicago")),
+    "faults/z_all_tasks.csv",
     "faults/tree_export.csv",
     "faults/z_slider_mostly_untouched.csv",
 ]
@@ -319,6 +320,17 @@ def test_a_survey_flags_a_volunteer_who_always_says_nothing_here(folder):
     lazy = survey.frame["worker"].value_counts()[survey.workers.index[survey.workers == "lazy"]].idxmax()
     row = next(row for row in Page(folder / "report.html").data["workers"]["rows"] if row[0] == str(lazy))
     assert row[-1] == "one answer" and not faults_of(folder / "report.html")
+
+
+@pytest.mark.parametrize("option", ["--free-text", ""], ids=["text", "ticks"])
+def test_text_and_ticks(crowd, folder, option):
+    rng = np.random.default_rng(0)
+    chosen = [[label, *rng.choice(["d", "e"], rng.integers(2))] for label in crowd["label"]]
+    crowd.assign(label=list(map(" ".join if option else json.dumps, chosen))).to_csv(
+        "labels.csv", index=False
+    )
+    run(f"fit labels.csv {option} --format parquet --out out")
+    assert not faults_of(folder / "report.html")
 
 
 def test_one_class_gets_no_empty_sections(crowd, folder):

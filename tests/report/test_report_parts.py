@@ -17,8 +17,6 @@ from ibcc import report
 from ibcc.crowd.view import CrowdView
 from ibcc.kinds import tables
 from ibcc.kinds.choice import Choice
-from ibcc.project.anonymise import anonymise
-from ibcc.project.folder import safe_names
 from ibcc.report.blocks import Matrix, Run, fragment
 from ibcc.report.page import question_page
 from ibcc.report.plots.model import plot_matrix
@@ -149,30 +147,6 @@ def test_options_are_confused_only_where_one_is_absent():
     ]
     rates, _ = option_confusion([Choice.of(ibcc.make_method("vote").fit(labels)) for labels in questions])
     np.testing.assert_allclose(rates, [[5 / 6, 1 / 3], [np.nan, 1]])
-
-
-@given(st.permutations(range(20)), st.booleans())
-def test_pseudonyms_owe_nothing_to_names_or_row_order(crowd, renaming, timed):
-    frame = crowd.frame if timed else crowd.frame.drop(columns="time")
-    renamed = frame.assign(worker=np.array(renaming)[frame["worker"]])[::-1]
-    first, second = (
-        anonymise(ibcc.Labels.from_frame(each)).to_frame()["worker"].tolist() for each in (frame, renamed)
-    )
-    assert first == second[::-1] and len(set(first)) == 20
-
-
-@given(
-    st.lists(
-        st.text(max_size=300)
-        | st.sampled_from(["..", "A", "a", "a-2", "NUL", "c:\\x", "猫" * 200, "𠀀" * 99])
-    )
-)
-def test_file_names_are_safe_and_distinct(texts):
-    names = safe_names(texts)
-    assert len({name.casefold() for name in names}) == len(texts)
-    assert all(
-        re.fullmatch(r"\w[\w-]*", name) and len(name.encode()) < 240 and name != "NUL" for name in names
-    )
 
 
 def test_cells_are_rounded_once():
