@@ -88,9 +88,9 @@ class Warnings:
 
 @dataclass(frozen=True)
 class Commands:
-    """Each purpose, with the words that follow `ibcc` in each of its commands."""
+    """Each purpose, with the words that follow `ibcc` in its command."""
 
-    steps: Mapping[str, Sequence[Sequence[str]]]
+    steps: Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)

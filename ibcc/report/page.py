@@ -82,11 +82,8 @@ def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
     files = {name: table for section in page.sections for name, table in section.files.items()}
     if run.compared:
         # A comparison writes no results of its own for the page to refer to.
-        files |= {
-            name: table
-            for name, table in result.tables()
-            if name in ("workers", "confusion", "review", "agreement")
-        }
+        own = dict(result.tables())
+        files |= {name: own[name] for name in own if name != "items"} | result.count_tables
     else:
         _save_figures(_part(result).figures(result), folder)
     for name, table in files.items():
@@ -136,10 +133,8 @@ def question_page(result: QuestionModel, run: Run) -> Page:
     with track("Writing the report"), collect_notices(quiet=True):
         sentences, notices = result.summary(), result.notices
         if run.compared and isinstance(result, Choice) and result.comparison is not None:
-            sentences, notices = (
-                [*sentences, result.comparison.verdict],
-                [*notices, *result.comparison.notices],
-            )
+            sentences = [*sentences, result.comparison.verdict]
+            notices = [*notices, *result.comparison.notices]
         status = result.items()["status"].value_counts()
         figures = _sizes(result.labels)
         if judged := status["settled"] + status["open"]:
@@ -150,7 +145,8 @@ def question_page(result: QuestionModel, run: Run) -> Page:
             *_part(result).sections(result, run),
             _record(result.labels, result.model, run),
         ]
-    return _page(_title(result), result.labels, sections, run)
+    title = _title(result) if run.in_project or result.question.wording else _TITLE
+    return _page(title, result.labels, sections, run)
 
 
 def comparison_page(comparison: "Comparison", run: Run) -> Page:
@@ -214,18 +210,18 @@ def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) ->
 
 def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:
     """The commands that follow from the findings. A page without a folder of results has none."""
-    if run.out is None:
+    if run.out is None or (run.compared and not run.labels):
         return []
-    steps: dict[str, list[list[str]]] = {}
+    steps: dict[str, list[str]] = {}
     if run.compared and isinstance(result := results[0], Choice):
-        words = ["fit", *run.labels, *run.gold, "--method", result.method, "--out", run.out]
-        return [Heading("What to do next"), Commands({f"Label every item with {result.method}:": [words]})]
+        method = ["--method", result.method]
+        steps["Label every item:"] = ["fit", *run.labels, *run.gold, *method, "--out", run.out]
     if any((result.items()["status"] == "open").any() for result in results):
-        steps["See which items can be retired, and which need more labels:"] = [["next", run.out]]
+        steps["See which items can be retired, and which need more labels:"] = ["next", run.out]
     if any(result.census is not None for result in results):
         purpose = "Pick the items for an expert to check, to learn how accurate the results and counts are:"
-        steps[purpose] = [["audit", run.out, *run.task, "--n", "100"]]
-    steps["Add a later export or batch, with the same settings:"] = [["update", run.out, "NEW_LABELS.csv"]]
+        steps[purpose] = ["audit", run.out, *run.task, "--n", "100"]
+    steps["Add a later export or batch, with the same settings:"] = ["update", run.out, "NEW_LABELS.csv"]
     return [Heading("What to do next"), Commands(steps)]
 
 

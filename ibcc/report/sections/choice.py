@@ -39,7 +39,7 @@ from ibcc.text import count, percent, quoted, shorten
 
 # A matrix with more rows or columns than this is a picture.
 LARGEST_TABLE = 20
-MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_FIELDS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 8, 20
+MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 20
 _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
 HEADINGS = {
     UNCERTAIN: "Least certain",
@@ -267,10 +267,7 @@ def _case(result: Choice, row: Any, said: pd.DataFrame, run: Run) -> Case:
     blocks: list[Any] = []
     if result.labels.item_fields is not None:
         fields = result.labels.item_fields.reindex([row.item]).iloc[0].dropna()
-        blocks.append(
-            Facts({name_of(name): shorten(value, 300) for name, value in fields.head(MOST_FIELDS).items()})
-        )
-        blocks += [Note(f"The other fields are in {run.file('items')}.")] * (len(fields) > MOST_FIELDS)
+        blocks.append(Facts({name_of(name): shorten(value, 300) for name, value in fields.items()}))
     titles = {
         "worker": "Worker",
         "label": "Said",
