@@ -44,6 +44,7 @@ from ibcc.report.blocks import (
 )
 from ibcc.report.plots.style import off_screen, save_figure
 from ibcc.report.sections import methods
+from ibcc.report.sections.counts import counts_section
 from ibcc.report.sections.tree import tree_section
 from ibcc.text import percent, shorten
 
@@ -142,6 +143,7 @@ def question_page(result: QuestionModel, run: Run) -> Page:
         opening = [Tiles(figures), Findings(sentences), Warnings(notices), *_next_steps([result], run)]
         sections = [
             Section("findings", "Findings", opening),
+            counts_section(result, run),
             *_part(result).sections(result, run),
             _record(result.labels, result.model, run),
         ]
@@ -218,8 +220,8 @@ def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:
         steps["Label every item:"] = ["fit", *run.labels, *run.gold, *method, "--out", run.out]
     if any((result.items()["status"] == "open").any() for result in results):
         steps["See which items can be retired, and which need more labels:"] = ["next", run.out]
-    if any(result.census is not None for result in results):
-        purpose = "Pick the items for an expert to check, to learn how accurate the results and counts are:"
+    if any(result.census is not None and result.counts["low"].isna().any() for result in results):
+        purpose = "Pick 100 items for an expert to check, which measures the accuracy and gives each count an interval:"
         steps[purpose] = ["audit", run.out, *run.task, "--n", "100"]
     steps["Add a later export or batch, with the same settings:"] = ["update", run.out, "NEW_LABELS.csv"]
     return [Heading("What to do next"), Commands(steps)]

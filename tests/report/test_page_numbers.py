@@ -23,7 +23,7 @@ NUMBER = re.compile(r"(?<![\w.'\"-])([<>]?)([+-]?\d+(?:,\d{3})*(?:\.(\d+))?)(%?)
 CONSTANTS = np.array([0, 0.5, 0.7, 0.95, 1, 2])
 # These tell of the fitting and of the run, which no table records.
 NOT_RESULTS = ("convergence", "record")
-NOT_IN_FILES = ("Counts are Zooniverse's ids", "By the checked items")
+EXAMPLE = "Counts are Zooniverse's ids"
 SOURCES = [
     *(f"exports/zooniverse_{name}.csv" for name in ("michigan", "small", "cats", "chicago")),
     "faults/z_all_tasks.csv",
@@ -151,7 +151,7 @@ def faults_of(path):
     overall = files.overall()
 
     def check(words, values):
-        if not words.startswith(NOT_IN_FILES) and (wrong := unfounded(words, values)):
+        if not words.startswith(EXAMPLE) and (wrong := unfounded(words, values)):
             faults.append((wrong, words))
 
     def check_row(cells, is_number):

@@ -76,26 +76,28 @@ def figures(result: Choice) -> dict[str, Callable[[], Any]]:
 def _classes_section(result: Choice) -> Section:
     """How many items each class got, how many of those are gold or unsettled, and how sure the model is."""
     classes, certainty = result.proba.columns, []
-    counted = {"n_items": np.ones_like(result.is_gold)} | (
-        {"gold": result.is_gold} if result.is_gold.any() else {}
-    )
+    is_real = ~result.is_training
+    counted = {"n_items": is_real} | ({"gold": gold} if (gold := result.is_gold & is_real).any() else {})
     if result.method in MODELS:
-        counted["unsettled"] = ~result.is_gold & (result.chance < SETTLED)
+        counted["unsettled"] = is_real & ~result.is_gold & (result.chance < SETTLED)
         if not result.is_gold.all() and len(classes) > 1:
             caption = f"Items without gold. Those at {SETTLED:.0%} or more, in blue, count as settled."
             certainty = [Picture.of(caption, plot_certainty, result.model)]
     frame = pd.DataFrame(
         {name: np.bincount(result.chosen[own], minlength=len(classes)) for name, own in counted.items()}
     )
-    frame = frame.assign(name=classes, share=frame["n_items"] / len(result.chosen))
+    frame = frame.assign(name=classes)
     columns = {
         "name": Column("Class"),
-        "n_items": Column("Items", "count"),
-        "share": Column("Share", "share"),
+        "n_items": Column("Labelled", "count"),
         "gold": Column("Gold", "count"),
         "unsettled": Column("Unsettled", "count"),
     }
-    return Section("classes", "Classes", [Columns([[Table.of("Classes", frame, columns)], certainty])])
+    table = [
+        Table.of("Classes", frame, columns),
+        None if is_real.all() else Note("Training subjects are left out."),
+    ]
+    return Section("classes", "Classes", [Columns([table, certainty])])
 
 
 def _crowd_section(view: CrowdView, communities: Communities, run: Run) -> Section:
