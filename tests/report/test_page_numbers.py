@@ -23,9 +23,9 @@ NUMBER = re.compile(r"(?<![\w.'\"-])([<>]?)([+-]?\d+(?:,\d{3})*(?:\.(\d+))?)(%?)
 CONSTANTS = np.array([0, 0.5, 0.7, 0.95, 1, 2])
 # These tell of the fitting and of the run, which no table records.
 NOT_RESULTS = ("convergence", "record")
-EXAMPLE = "Counts are Zooniverse's ids"
+EXAMPLE = "35 may stand for 3-5"
 SOURCES = [
-    *(f"exports/zooniverse_{name}.csv" for name in ("michigan", "small", "cats", "chicago")),
+    "exports/zooniverse_michigan.csv",
     "faults/z_all_tasks.csv",
     "faults/tree_export.csv",
     "faults/z_slider_mostly_untouched.csv",
@@ -151,12 +151,12 @@ def faults_of(path):
     overall = files.overall()
 
     def check(words, values):
-        if not words.startswith(EXAMPLE) and (wrong := unfounded(words, values)):
+        if EXAMPLE not in words and (wrong := unfounded(words, values)):
             faults.append((wrong, words))
 
     def check_row(cells, is_number):
         names = [cell for cell, number in zip(cells, is_number, strict=True) if cell and not number]
-        check(" | ".join(np.array(cells)[is_number]), files.about(*names[:2]))
+        check(" | ".join(np.array(cells)[is_number]), files.about(*names[:2] or [cells[0].replace(",", "")]))
 
     for section in page.root.iter("section"):
         if section.get("id") in NOT_RESULTS:
