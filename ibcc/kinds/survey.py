@@ -41,6 +41,7 @@ class Survey(QuestionModel):
     """
 
     model: survey.SurveyModel
+    _is_prediction = False
 
     def fit(self) -> Any:
         return self.restore({})
@@ -66,7 +67,7 @@ class Survey(QuestionModel):
 
     def predict(self, question: Question) -> "Survey":
         predicted = Survey(question, self.context)
-        predicted.model = self.model.predict(question.labels)
+        predicted.model, predicted._is_prediction = self.model.predict(question.labels), True
         if len(new := predicted.model.votes_.species.difference(self.model.votes_.species)):
             notify(f"The model has not met {listing(new)}, and takes each for a rare species.")
         return predicted
@@ -329,6 +330,8 @@ class Survey(QuestionModel):
             ),
         }
         yield "consensus", with_fields(to_polars(pd.DataFrame(columns)), self.labels, self.labels.items)
+        if self._is_prediction:
+            return
         yield "species", self.species
         yield "workers", self.workers()
         yield "confusion", self.confusion

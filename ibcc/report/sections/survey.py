@@ -22,7 +22,7 @@ from ibcc.report.blocks import (
     Table,
     name_of,
 )
-from ibcc.report.sections.choice import HEADINGS, MOST_CASES, MOST_FIELDS, MOST_LABELS, MOST_MISTAKES
+from ibcc.report.sections.choice import HEADINGS, MOST_CASES, MOST_LABELS, MOST_MISTAKES
 from ibcc.report.sections.ticks import plot_option_confusion
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import percent, quoted, shorten
@@ -101,7 +101,7 @@ def _review_section(result: Survey, run: Run) -> Section | None:
 def _case(result: Survey, row: Any) -> Case:
     labels, blocks = result.labels, list[Any]()
     if labels.item_fields is not None:
-        fields = labels.item_fields.reindex([row.item]).iloc[0].dropna().head(MOST_FIELDS)
+        fields = labels.item_fields.reindex([row.item]).iloc[0].dropna()
         blocks.append(Facts({name_of(name): shorten(value, 300) for name, value in fields.items()}))
     rows = rows_of(labels, row.item)
     said = {
