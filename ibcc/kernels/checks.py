@@ -47,9 +47,10 @@ def against_others(
     """A step for `Blocks.total`: sums, over each pair's labels, of the vote shares of the item's other labels.
 
     The first is (pairs, width), of the shares. The second is (pairs, 2), of 1 and of their squares. A label
-    counts only as far as the others' `power` (pairs,) adds up to 1.
+    counts only as far as the others' `power` (pairs,) adds up to 1. Both have one more row, for a worker of no
+    power who labels each item that has two labels or more.
     """
-    shares, sums = new_table(len(power), n_classes), np.zeros((len(power), 2))
+    shares, sums = new_table(len(power) + 1, n_classes), np.zeros((len(power) + 1, 2))
     # The last ballot, for answers that point to no class, is empty.
     ballots, ballot = as_table(np.eye(n_classes + 1, n_classes)), pair_class % (n_classes + 1)
     _against_others(
@@ -67,13 +68,19 @@ def held_out_score(block: Block, fit: Holdings) -> tuple[float, int]:
 
 
 def error_products(
-    block: Block, table: np.ndarray, opening: np.ndarray, residual: np.ndarray, spread: np.ndarray
+    block: Block,
+    table: np.ndarray,
+    opening: np.ndarray,
+    residual: np.ndarray,
+    spread: np.ndarray,
+    allowed: np.ndarray,
 ) -> tuple[float, float]:
     """A step for `Blocks.total`: the expected sums of products, over any two labels of one item, of two tables.
 
     If `residual` (pairs, width) has standard deviation `spread`, the first over the second is its correlation.
+    Both leave out what `allowed` (pairs,) accounts for: the sum of a label's known correlations with others.
     """
-    return _error_products(*block, table, opening, residual, spread, *_room(table))
+    return _error_products(*block, table, opening, residual, spread, allowed, *_room(table))
 
 
 def _room(table: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -106,14 +113,23 @@ def _against_others(
         for label in labels:
             votes += load(ballots, ballot[label], width) * power[label]
             total += power[label]
-        for label in labels:
-            rest = total - power[label]
-            if rest > 1e-6:
-                others = (votes - load(ballots, ballot[label], width) * power[label]) * (1 / rest)
-                worth = min(rest, 1.0) * (weight[item] if len(weight) else 1.0)
-                store(shares, label, load(shares, label, width) + others * worth)
-                sums[label, 0] += worth
-                sums[label, 1] += worth * lane_sum(others * others)
+        if len(labels) > 1:
+            share = weight[item] if len(weight) else 1.0
+            _add_shares(len(power), votes, total, share, shares, sums, width)
+            for label in labels:
+                others = votes - load(ballots, ballot[label], width) * power[label]
+                _add_shares(label, others, total - power[label], share, shares, sums, width)
+
+
+@inlined
+def _add_shares(
+    row: int, votes: Any, total: float, weight: float, shares: np.ndarray, sums: np.ndarray, width: Any
+) -> None:
+    if total > 1e-6:
+        share, worth = votes * (1 / total), weight * min(total, 1.0)
+        store(shares, row, load(shares, row, width) + share * worth)
+        sums[row, 0] += worth
+        sums[row, 1] += worth * lane_sum(share * share)
 
 
 @tight_kernel
@@ -185,6 +201,7 @@ def _error_products(
     opening: np.ndarray,
     residual: np.ndarray,
     spread: np.ndarray,
+    allowed: np.ndarray,
     scratch: np.ndarray,
     width: Any,
 ) -> tuple[float, float]:
@@ -199,10 +216,11 @@ def _error_products(
         belief *= (weight[item] if len(weight) else 1.0) / (len(labels) - 1)
         residuals, spreads = zero, zero
         for label in labels:
-            shared += belief * residuals * load(residual, label, width)
-            most += belief * spreads * load(spread, label, width)
-            residuals += load(residual, label, width)
-            spreads += load(spread, label, width)
+            own_residual, own_spread = load(residual, label, width), load(spread, label, width)
+            known = own_spread * own_spread * (allowed[label] / 2)
+            shared += belief * (residuals * own_residual - known)
+            most += belief * (spreads * own_spread - known)
+            residuals, spreads = residuals + own_residual, spreads + own_spread
     return lane_sum(shared), lane_sum(most)
 
 

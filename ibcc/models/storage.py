@@ -216,6 +216,11 @@ def _from_format_1(record: str, fields: dict[str, Any]) -> dict[str, Any]:
         case "AutoPosterior":
             kept = {name: fields[name] for name in fields.keys() - {"votes", "learnt_from_gold"}}
             # With no labels behind its choices, the first update fits afresh. The history was no bound.
-            attention = np.ones(fields["pairs"].n_workers)
-            return kept | {"attention": attention, "chosen_with": 0.0, "history": np.empty(0)}
+            heeded = np.ones(fields["pairs"].n_workers)
+            return kept | {
+                "attention": heeded,
+                "one_sided": heeded == 0,
+                "chosen_with": 0.0,
+                "history": np.empty(0),
+            }
     return fields

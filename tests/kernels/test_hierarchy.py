@@ -37,7 +37,15 @@ def small_fit(seed):
     for _ in range(200):
         counts = np.zeros((len(pairs), 3))
         np.add.at(counts, pair, beliefs[:, None])
-        member = Member(pairs, np.zeros(N_WORKERS, np.int32), np.ones(N_WORKERS), crowd, as_table(counts), 3)
+        member = Member(
+            pairs,
+            np.zeros(N_WORKERS, np.int32),
+            np.ones(N_WORKERS),
+            np.zeros(N_WORKERS, bool),
+            crowd,
+            as_table(counts),
+            3,
+        )
         beliefs = crowd.shares * member.table[pair, :3].prod(axis=1)
         beliefs /= beliefs.sum(axis=1, keepdims=True)
     block = Block(np.arange(N_ITEMS + 1) * 3, pair.ravel().astype(np.uint32), np.full(N_ITEMS, -1, np.int32))
@@ -82,7 +90,7 @@ def test_sparse_priors_and_table_match_dense_ones(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_held_out_passes_match_leaving_each_label_out(seed):
     member, block, beliefs = small_fit(seed)
-    fit, score = member.holdings(np.full(N_WORKERS, True)), 0.0
+    fit, score = member.holdings(np.full(len(member.pairs), True)), 0.0
     for labels, own in zip(block.pair.reshape(-1, 3), beliefs, strict=True):
         chances = ((fit.counts + fit.prior)[labels, :3] - own) / (fit.totals[fit.worker[labels], :3] - own)
         joint = member.crowd.shares * chances.prod(axis=0)
@@ -106,7 +114,9 @@ def test_votes_and_comparisons_match_loops_over_labels():
         wanted[pair] += weight[item] * min(others.sum(), 1) * np.array([*shares, 1, shares @ shares])
     np.testing.assert_allclose(item_votes(block, pair_class, power, 3), votes.T)
     shares, sums = against_others(block._replace(weight=weight), pair_class, power, 3)
-    np.testing.assert_allclose(np.hstack([shares[:, :3], sums]), wanted, atol=1e-12)
+    np.testing.assert_allclose(np.hstack([shares[:, :3], sums])[:-1], wanted, atol=1e-12)
+    total = votes.sum(axis=1)
+    np.testing.assert_allclose(shares[-1, :3], weight * np.minimum(total, 1) / total @ votes[:, :3])
 
 
 def test_error_products_sum_over_every_two_labels():
@@ -117,7 +127,8 @@ def test_error_products_sum_over_every_two_labels():
         sum(rows[:, :, a] * rows[:, :, b] * beliefs for a, b in [(0, 1), (0, 2), (1, 2)]).sum(axis=(1, 2)) / 2
     )
     np.testing.assert_allclose(
-        error_products(block, member.table, member.opening, *map(as_table, tables)), wanted
+        error_products(block, member.table, member.opening, *map(as_table, tables), np.zeros(len(tables[0]))),
+        wanted,
     )
 
 
@@ -132,7 +143,7 @@ def test_the_planted_strength_is_recovered(strength):
     counts = np.stack([rng.multinomial(60, rng.dirichlet(strength * row, 300)) for row in means], axis=2)
     crowd = Crowd(means[None], np.ones((1, 3)), np.eye(3), np.full(3, 1 / 3), 3)
     found = likeliest_strength(
-        Pairs.from_keys(np.arange(900), 300, 3), np.arange(300), crowd, as_table(counts.reshape(-1, 3))
+        Pairs.from_keys(np.arange(900), 300, 3), np.full(900, True), crowd, as_table(counts.reshape(-1, 3))
     )
     assert found == pytest.approx(strength, rel=0.2)
 

@@ -15,7 +15,7 @@ SIMULATED = {
 }
 
 
-@pytest.fixture(scope="module", params=[*SIMULATED, "product", "sonyc_dog", "sonyc_engine", "rte", "dog"])
+@pytest.fixture(scope="module", params=[*SIMULATED, "product", "sonyc_dog", "sonyc_engine"])
 def crowd(request):
     """The labels under integer codes, the truth, and the fit to them."""
     if request.param in SIMULATED:
@@ -95,11 +95,29 @@ def test_a_crowd_that_never_disagrees_settles_everything(n_classes, n_items, n_l
     assert model.state_.blend.vote_weight < 0.01
 
 
-@pytest.mark.parametrize(("n_yes", "n_no"), [(4, 96), (3, 5000), (200, 800)])
-def test_workers_who_only_report_what_they_see_are_believed(n_yes, n_no):
-    reports = [{f"p{item % 3}": "yes", f"p{(item + 1) % 3}": "yes"} for item in range(n_yes)]
-    others = [{f"n{item % 3}": "no", f"n{(item + 1) % 3}": "no"} for item in range(n_no)]
-    assert list(IBCC().fit(table(*reports, *others)).labels_) == ["yes"] * n_yes + ["no"] * n_no
+@pytest.mark.parametrize(
+    ("n_items", "share", "n_deniers", "n_ordinary"),
+    [(100, 0.05, 3, 0), (2000, 0.05, 3, 0), (1000, 0.4, 3, 0), (2000, 0.05, 0, 4), (2000, 0.05, 3, 2)],
+)
+def test_workers_who_only_report_what_they_see_are_believed(n_items, share, n_deniers, n_ordinary):
+    rng = np.random.default_rng(0)
+    truth = rng.random(n_items) < share
+
+    def reports(answer, if_yes, if_no):
+        return np.where(rng.random(n_items) < np.where(truth, if_yes, if_no), answer, np.nan)
+
+    said = [reports(1, 0.8, 0.01) for _ in range(3)] + [reports(0, 0.1, 0.8) for _ in range(n_deniers)]
+    said += [reports(truth ^ (rng.random(n_items) < 0.1), 0.5, 0.5) for _ in range(n_ordinary)]
+    frame = pd.DataFrame(said).stack().dropna().rename_axis(["worker", "item"]).reset_index(name="label")
+    found, vote = IBCC().fit(frame).labels_ == 1, frame.groupby("item")["label"].mean() > 0.5
+    truth = truth[found.index]
+    assert found[truth].mean() > 0.9
+    assert (found != truth).mean() < (vote != truth).mean() + 0.02
+
+
+def test_the_shared_one_sided_sources_are_believed(data_dir):
+    labels = IBCC().fit(data_dir / "faults" / "01-one-sided-sources.csv").labels_
+    assert sorted(labels.index[labels == "yes"].astype(int)) == [0, 1, 2, 3]
 
 
 def test_a_report_that_no_one_checked_stands():

@@ -74,9 +74,8 @@ def choose_blend(
 ) -> tuple[Blend, dict[str, str]]:
     """The blend that the labels call for, and sentences on it."""
     blocks, plain, company = screening.design.blocks, members[0], screening.company
-    level_weight, choices = 0.0, {}
+    level_weight, choices, heeded = 0.0, {}, screening.heeded
     if len(members) > 1:
-        heeded = screening.attention > 0.5
         without, with_levels = (blocks.total(held_out_score, each.holdings(heeded)) for each in members)
         gain = (with_levels[0] - without[0]) / max(without[1], 1)
         level_weight = float(expit(constants.weighing_labels * gain))
@@ -88,9 +87,14 @@ def choose_blend(
 
     # The correlation of two workers' being right about one item, given its inferred class. It falls short of
     # the true figure, since an error that most workers share is taken for the class.
-    tables = (table * plain.power[plain.pairs.worker, None] for table in residuals(plain))
-    shared, most = blocks.total(error_products, plain.table, plain.opening, *tables)
-    visible = max(shared / (most + _PRIOR_VARIANCE), 0.0)
+    # A weight of w in the design already allows for correlations with others that add up to 1 / w − 1.
+    allowed = 1 / screening.workers.worth - 1
+    power = plain.power[plain.pairs.worker] * screening.in_use[plain.pairs.answer]
+    tables = (table * power[:, None] for table in residuals(plain))
+    shared, most = blocks.total(
+        error_products, plain.table, plain.opening, *tables, allowed[plain.pairs.worker]
+    )
+    visible = max(shared / (max(most, 0) + _PRIOR_VARIANCE), 0.0)
     hidden = (1 - 1 / plain.crowd.n_options) * (2 / max(company - 1, 2)) ** 1.5
     added = constants.visible_correlation * visible + constants.hidden_correlation * hidden
     correlation = min(constants.least_correlation + added, 1.0)

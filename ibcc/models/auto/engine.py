@@ -34,6 +34,8 @@ class AutoPosterior(Posterior):
 
     attention: np.ndarray = per("worker", 1.0)
     """(workers,): 1, falling to 0 for a worker whose answers are unrelated to other people's."""
+    one_sided: np.ndarray = per("worker")
+    """bool (workers,): those who only ever gave one answer, and are taken to be typical."""
     crowds: list[Crowd]
     """The prior of the plain model and, if it was fitted, that of the model with levels."""
     plain_counts: np.ndarray = per("pair")
@@ -50,7 +52,7 @@ class AutoPosterior(Posterior):
     def members(self, n_threads: int) -> list[Member]:
         power = self.attention * (1 if self.worker_weight is None else self.worker_weight)
         fitted = zip(self.crowds, (self.plain_counts, self.level_counts), strict=False)
-        workers, n_classes = (self.pairs, self.prior.matrix_of, power), len(self.class_counts)
+        workers, n_classes = (self.pairs, self.prior.matrix_of, power, self.one_sided), len(self.class_counts)
         return [Member(*workers, crowd, as_table(counts), n_classes, n_threads) for crowd, counts in fitted]
 
     def predict(self, design: Design) -> Any:
@@ -86,7 +88,6 @@ def fit(
 ) -> Fit:
     """Fit both models, and choose their blend. After a small addition, continue from `start` with its blend."""
     screening = screen(design)
-    screening.announce_strays()
     size, reason = float(screening.given.sum()), _reason_against_levels(screening)
     if isinstance(start, AutoPosterior) and _may_continue(start, design, size):
         if settings.tol is None and start.converged:
@@ -115,7 +116,8 @@ def fit(
         history=np.empty(0),
         choices={"prior": _describe_prior(trainer, crowd)} | _describe_screening(design, screening) | choices,
         worker_weight=design.worker_weight,
-        attention=screening.attention,
+        attention=screening.workers.attention,
+        one_sided=screening.workers.one_sided,
         crowds=[member.crowd for member in members],
         plain_counts=by_state[0],
         level_counts=by_state[1] if len(members) > 1 else counts[:, :0],
@@ -124,7 +126,8 @@ def fit(
         summary_crowd=crowd,
         chosen_with=size,
     )
-    predictor = Predictor.of(members, blend, design.pair_class)
+    power = screening.workers.attention * screening.workers.worth
+    predictor = Predictor.of([replace(member, power=power) for member in members], blend, design.pair_class)
     usual = calibration.residuals(plain)[0], plain.crowd.accuracy[0]
     results = design.blocks.collect(calibration.blended_with_difficulty, predictor, *usual)
     return Fit(posterior, results[:, :-1], results[:, -1])
@@ -170,7 +173,10 @@ def _with_unchecked(taught: Counts, design: Design, screening: Screening, plain:
     """The counts that are reported, which include the items that did not teach. Class shares take their word."""
     if screening.n_items == design.blocks.n_items:
         return taught
-    rest, n_classes = design.blocks.changed(_unchecked, screening.voice), design.n_classes
+    rest, n_classes = (
+        design.blocks.changed(_unchecked, screening.workers.voice[plain.pairs.worker]),
+        design.n_classes,
+    )
     counts = rest.total(expected_counts, plain.table, plain.opening)[0]
     items = rest.total(vote_counts, design.pair_class, n_classes)[1]
     return Counts(taught.pairs + counts[:, :n_classes], taught.classes + items[:n_classes])
@@ -201,7 +207,7 @@ def _describe_prior(trainer: Trainer, crowd: Crowd) -> str:
 
 def _describe_screening(design: Design, screening: Screening) -> dict[str, str]:
     sentences = []
-    if n_blind := np.count_nonzero(screening.attention < 0.5):
+    if n_blind := np.count_nonzero(screening.workers.attention < 0.5):
         sentences.append(f"Workers whose answers do not follow other people's ({n_blind:,}) are not heeded.")
     if n_unchecked := round(design.blocks.total(_total_weight)[0] - screening.n_items):
         sentences.append(f"Items without a second opinion ({n_unchecked:,}) are no test of a worker.")

@@ -30,11 +30,12 @@ _VOTE_ODDS = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One fitted model. `counts` is (pairs, width), with a lane per state, and `power` is (workers,)."""
+    """One fitted model. `counts` is (pairs, width), with a lane per state, and the other arrays are (workers,)."""
 
     pairs: Pairs
     matrix_of: np.ndarray
     power: np.ndarray
+    one_sided: np.ndarray
     crowd: Crowd
     counts: np.ndarray
     n_classes: int
@@ -47,6 +48,10 @@ class Member:
     def fill(self, table: np.ndarray) -> np.ndarray:
         """Write the sweep's table: each pair's likelihood in each state."""
         sweep_table(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, table, self.n_threads)
+        typical = np.flatnonzero(self.one_sided[self.pairs.worker])
+        table[typical, : len(self.crowd.shares)] = np.maximum(
+            self.crowd.means[0][self.pairs.answer[typical]], FLOOR
+        )
         return weighted(table, self.pairs, self.power)
 
     @property
@@ -61,10 +66,10 @@ class Member:
         return worker_priors(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, self.n_threads)
 
     def holdings(self, heeded: np.ndarray) -> Holdings:
-        """The fit, for predicting the labels of the `heeded` workers from each other."""
+        """The fit, for predicting the labels of the `heeded` pairs from each other."""
         totals = self.pairs.sum_by_worker(self.counts)
         totals += as_table(self.crowd.strength, padding=1.0)[self.matrix_of]
-        worker = np.where(heeded[self.pairs.worker], self.pairs.worker, np.int32(-1))
+        worker = np.where(heeded, self.pairs.worker, np.int32(-1))
         return Holdings(self.table, self.opening, self.counts, self.priors[0], totals, worker)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
@@ -117,10 +122,8 @@ class Trainer:
         for _ in range(_FIRST_SWEEPS - 1):
             member = self._member(self._level_crowd(counts, _FIRST_STRENGTH), counts)
             counts = Counts(*blocks.total(expected_counts, member.table, member.opening)[:2])
-        n_labels = np.bincount(blocks.pairs.worker, counts.pairs.sum(axis=1), blocks.pairs.n_workers)
-        workers = np.flatnonzero(n_labels * (self.screening.attention > 0.5) > 0.5)
         crowd = self._level_crowd(counts, _FIRST_STRENGTH)
-        return counts, likeliest_strength(blocks.pairs, workers, crowd, counts.pairs)
+        return counts, likeliest_strength(blocks.pairs, self.screening.heeded, crowd, counts.pairs)
 
     def _level_crowd(self, counts: Counts, strength: float) -> Crowd:
         n_levels = len(self.constants.clarity)
@@ -149,8 +152,8 @@ class Trainer:
         return sums.reshape(pairs.n_answers, n_levels, n_classes).sum(axis=1)
 
     def _member(self, crowd: Crowd, counts: Counts) -> Member:
-        design, blocks = self.design, self.design.blocks
-        workers = blocks.pairs, design.prior.matrix_of, self.screening.power
+        design, blocks, standing = self.design, self.design.blocks, self.screening.workers
+        workers = blocks.pairs, design.prior.matrix_of, standing.power, standing.one_sided
         return Member(*workers, crowd, counts.pairs, design.n_classes, blocks.n_threads)
 
     def _sweep_by_answer(self, rows: np.ndarray, opening: np.ndarray) -> Counts:

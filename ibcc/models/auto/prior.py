@@ -168,13 +168,17 @@ class CrowdUpdate:
         return Crowd(means[None], np.full((1, len(shares)), strength), right, shares, self.n_options, *tilts)
 
 
-def likeliest_strength(pairs: Pairs, workers: np.ndarray, crowd: Crowd, counts: np.ndarray) -> float:
-    """The strength under which these workers' counts (pairs, width) are likeliest, as Dirichlet-multinomials."""
-    n_states = len(crowd.shares)
-    workers = workers[:: 1 + len(workers) * crowd.n_options * n_states // _ENOUGH_CELLS]
+def likeliest_strength(pairs: Pairs, heeded: np.ndarray, crowd: Crowd, counts: np.ndarray) -> float:
+    """The strength under which the `heeded` pairs' counts (pairs, width) are likeliest, as Dirichlet-multinomials."""
+    n_states, heeded = len(crowd.shares), heeded & counts.any(axis=1)
+    workers = np.flatnonzero(np.bincount(pairs.worker[heeded], minlength=1))
+    workers = workers[:: 1 + np.count_nonzero(heeded) * n_states // _ENOUGH_CELLS]
     owner, chosen = pairs.of_workers(workers)
     sample = Pairs(owner.astype(np.int32), pairs.answer[chosen], len(workers), pairs.n_answers)
-    counts, unit = counts[chosen], replace(crowd, strength=np.ones_like(crowd.strength))
+    counts, unit = (
+        counts[chosen] * heeded[chosen, None],
+        replace(crowd, strength=np.ones_like(crowd.strength)),
+    )
     means = worker_priors(sample, np.zeros(len(workers), np.int32), unit.rows(), counts)[0]
     totals = sample.sum_by_worker(counts)
     means, counts, totals = (table[:, :n_states].ravel() for table in (means, counts, totals))

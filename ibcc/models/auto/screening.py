@@ -7,7 +7,7 @@ only if workers agree on it. None of this depends on items with one label.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,8 @@ from ibcc.kernels.blocks import UNWEIGHTED, Block
 from ibcc.kernels.checks import against_others, item_votes
 from ibcc.models.engine import Design
 
-# A worker who looks follows the others' votes at least this closely, as a part of the crowd's usual slope.
-_LEAST_SLOPE = 0.5
-# Such a worker also leaves their commonest answer at least this part as often as others do.
-_LEAST_VARIETY = 0.15
+# A worker who looks does at least this part as well as is usual, against one who does not.
+_FAIR_PART = 0.5
 # The evidence that a worker does not look, as odds, past which their labels lose weight.
 _BENEFIT_OF_DOUBT = 10.0
 # In averages over the crowd, no worker counts for more than this many labels.
@@ -30,16 +28,29 @@ _SELDOM = 0.1
 _LEAST_ATTENTION = 1e-9
 
 
+class Standing(NamedTuple):
+    """How each worker's labels are taken. The arrays are (workers,)."""
+
+    attention: np.ndarray
+    """1, falling to 0 for a worker whose answers are unrelated to other people's."""
+    one_sided: np.ndarray
+    """bool: those who seem to report one answer, when they see it. They show no matrix of their own."""
+    power: np.ndarray
+    """On each label's likelihood during the fit: the attention, times the worth.
+
+    It is 0 for those who pick the items that they answer. The fit would take their silence for a class's rarity.
+    """
+    voice: np.ndarray
+    """How far a label is an opinion on its item. See `checked`."""
+    worth: np.ndarray
+    """The weight that the design gave the worker."""
+
+
 @dataclass(frozen=True, eq=False)
 class Screening:
     design: Design
-    """The labels, with each item weighted by what it can teach and each worker by their attention too."""
-    attention: np.ndarray
-    """(workers,): 1, falling to 0 for a worker whose answers are unrelated to other people's."""
-    power: np.ndarray
-    """(workers,): the attention, times any weight that the design gave the worker."""
-    voice: np.ndarray
-    """(pairs,): how far a label of each counts as an opinion. See `checked`."""
+    """The labels, with each item weighted by what it can teach and each worker by their power."""
+    workers: Standing
     n_items: float
     """The items that teach."""
     company: float
@@ -47,52 +58,126 @@ class Screening:
     given: np.ndarray
     """(answers,): how often each was given on them."""
     stray: np.ndarray
-    """bool (classes,): those that are seldom named and always outvoted, as a typo is."""
+    """bool (classes,): those that are seldom named and never agreed on, as a typo is."""
 
     @cached_property
     def in_use(self) -> np.ndarray:
         """bool (answers,)"""
         return (self.given >= 0.5) & (self.design.right @ self.stray == 0)
 
-    def announce_strays(self) -> None:
-        """A lone rival of one common answer is a rare "yes", and no typo."""
-        strays, answers = self.design.right @ self.stray > 0, self.design.answers
-        if strays.any() and len(strays) > 2 and answers is not None:
-            notify(
-                f"The answer {listing(answers[strays])} was seldom given, and outvoted wherever others saw the "
-                "item. If it is a typo, merge it with --map TYPO=ANSWER (map= in Python)."
-            )
+    @cached_property
+    def heeded(self) -> np.ndarray:
+        """bool (pairs,): those on whose labels a fit is judged."""
+        pairs, workers = self.design.blocks.pairs, self.workers
+        return (workers.power > workers.worth / 2)[pairs.worker] & self.in_use[pairs.answer]
 
 
 def screen(design: Design) -> Screening:
     """Weigh the workers and the items. A confusion prior is itself a check on every label, so all then count."""
     pairs = design.blocks.pairs
-    attention = np.ones(pairs.n_workers)
-    worth = attention if design.worker_weight is None else design.worker_weight
-    voice, named = np.full(len(pairs), 2.0), np.zeros(design.n_classes)
-    if not design.confusion_prior_given:
-        first = _Comparison.of(design, worth)
-        attention, named = _attention(design, worth, first), first.given @ design.right
-        # One answer to a long run of items may be right, but cannot be told from a stuck key.
-        variety = _weight(first.rut_in_crowd, _BENEFIT_OF_DOUBT)
-        voice = (worth * attention * variety)[pairs.worker]
-    power = worth * attention
-    design = replace(design, blocks=design.blocks.changed(checked, voice), worker_weight=power)
+    everyone = np.ones(pairs.n_workers)
+    worth = everyone if design.worker_weight is None else design.worker_weight
+    if design.confusion_prior_given:
+        workers, named = (
+            Standing(everyone, everyone == 0, worth, 2 * everyone, worth),
+            np.zeros(design.n_classes),
+        )
+    else:
+        first = _Comparison(design, worth)
+        workers, named = _weigh_workers(design, worth, first), first.given @ design.right
+    blocks = design.blocks.changed(checked, workers.voice[pairs.worker])
+    design, heed = replace(design, blocks=blocks, worker_weight=workers.power), worth * workers.attention
     n_items, n_labels, squares, wins, given = design.blocks.total(
-        _tally, design.pair_class, power[pairs.worker], design.n_classes
+        _tally, design.pair_class, heed[pairs.worker], design.n_classes
     )
-    given = np.bincount(pairs.answer, given * power[pairs.worker], pairs.n_answers)
-    stray = (wins < 0.5) & (named > 0) & (named * named.sum() < _SELDOM * named @ named)
-    return Screening(design, attention, power, voice, n_items, squares / max(n_labels, 1e-9), given, stray)
+    given = np.bincount(pairs.answer, given * heed[pairs.worker], pairs.n_answers)
+    seldom = np.maximum(named, 1) * named.sum() < _SELDOM * named @ named
+    stray = seldom & (wins < 0.5) & design.right.any(axis=0)
+    # A lone rival of one common answer is a rare "yes", and no typo.
+    if (
+        (typos := design.right @ (stray & (named > 0)) > 0).any()
+        and len(typos) > 2
+        and design.answers is not None
+    ):
+        notify(
+            f"The answer {listing(design.answers[typos])} was seldom given, and outvoted wherever others saw the "
+            "item. If it is a typo, merge it with --map TYPO=ANSWER (map= in Python)."
+        )
+    return Screening(design, workers, n_items, squares / max(n_labels, 1e-9), given, stray)
 
 
-def _attention(design: Design, worth: np.ndarray, first: "_Comparison") -> np.ndarray:
-    doubt = first.evidence(np.ones(len(worth)))
-    # Those who do not look blur the votes that expose them, so a second pass sets the suspects aside.
-    trust = _weight(doubt, 1.0)
-    second = _Comparison.of(design, worth * trust)
-    only_suspects = 1 - second.n_labels / np.maximum(first.n_labels, 1e-9)
-    return _weight(second.evidence(trust) + only_suspects * np.minimum(doubt, 0), _BENEFIT_OF_DOUBT)
+class _Comparison:
+    """Each worker's answers beside the vote shares of the others, who have this `weight`, on the same items."""
+
+    def __init__(self, design: Design, weight: np.ndarray) -> None:
+        self._pairs = pairs = design.blocks.pairs
+        pair_class, names_class = design.pair_class, design.pair_class >= 0
+        shares, sums = design.blocks.total(against_others, pair_class, weight[pairs.worker], design.n_classes)
+        self.usual_backing = shares[-1, pair_class] / max(sums[-1, 0], 1e-9) * names_class
+        """(pairs,): the vote share for the pair's answer, over all items."""
+        shares, sums = shares[:-1], sums[:-1]
+        self._n_given, (self.n_labels, squares) = sums[:, 0], pairs.sum_by_worker(sums).T
+        self.given = np.bincount(pairs.answer, self._n_given, pairs.n_answers)
+        self.one_answer = self._by_worker(self._n_given > 0) == 1
+
+        size, all_shares = np.maximum(self.n_labels, 1e-9), pairs.sum_by_worker(shares)
+        self.backing = all_shares[pairs.worker, pair_class] / size[pairs.worker] * names_class
+        """(pairs,): the others' share for the pair's answer, over all of the worker's items."""
+        agreed = shares[np.arange(len(pairs)), pair_class] * names_class
+        self._covariance = self._by_worker(agreed - self._n_given * self.backing)
+        self._their_variance = squares - np.einsum("ij,ij->i", all_shares, all_shares) / size
+        self._own_variance = self.contradictions(self._n_given / size[pairs.worker])
+
+    def popularity(self, trust: np.ndarray) -> np.ndarray:
+        """(pairs,): how often a trusted worker gives each one's answer."""
+        given = np.bincount(self._pairs.answer, self._n_given * self._say(trust)[self._pairs.worker])
+        return given[self._pairs.answer] / max(given.sum(), 1e-9)
+
+    def contradictions(self, backing: np.ndarray) -> np.ndarray:
+        """(workers,): how many of their labels another would contradict, who gives each answer at this rate."""
+        return self._by_worker(self._n_given * (1 - backing))
+
+    def follows(self, trust: np.ndarray) -> np.ndarray:
+        """(workers,): the log-odds that the slope of answers on shares is a fair part of the usual one, not 0.
+
+        The slope may have either sign: a worker who swaps two classes does look.
+        """
+        say = self._say(trust)
+        slope = _FAIR_PART * max(_dot(say, self._covariance), 0) / (_dot(say, self._their_variance) + 1e-9)
+        usual_noise = _dot(say, self._own_variance) / (_dot(say, self.n_labels) + 1e-9)
+        noise = np.maximum(self._own_variance / (self.n_labels + 1e-9), usual_noise) + 1e-9
+        return (slope * np.abs(self._covariance) - slope**2 * self._their_variance / 2) / noise
+
+    def _say(self, trust: np.ndarray) -> np.ndarray:
+        return trust / (self.n_labels + _MOST_SAY)
+
+    def _by_worker(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._pairs.worker, values, self._pairs.n_workers)
+
+
+def _weigh_workers(design: Design, worth: np.ndarray, first: _Comparison) -> Standing:
+    # Those who do not look blur the votes that would expose them, so a second comparison leaves out the suspects.
+    doubt = first.follows(~first.one_answer)
+    trust = _weight(doubt, 1.0) * ~first.one_answer
+    second = _Comparison(design, worth * trust)
+    apart = 1 - second.n_labels / np.maximum(first.n_labels, 1e-9)
+    follows = second.follows(trust) + apart * np.minimum(doubt, 0)
+
+    # A worker with one answer has no slope. If they look, it shows in the items that they choose to label.
+    chooses = _fewer_than_usual(*map(second.contradictions, (second.backing, second.usual_backing)))
+    attention = _weight(np.where(first.one_answer, chooses, follows), _BENEFIT_OF_DOUBT)
+    selective = first.one_answer & (chooses > np.log(_BENEFIT_OF_DOUBT))
+    untested = first.one_answer & (apart > 0.5)
+    # Where other workers vary, a long untested run of one answer may be a stuck key, and must not set the shares.
+    usual = first.contradictions(first.popularity(attention)) * untested * (_dot(first.n_labels, trust) > 0)
+    power = worth * attention * ~selective
+    voice = power * _weight(_fewer_than_usual(usual, usual), _BENEFIT_OF_DOUBT)
+    return Standing(attention, selective | untested, power, voice, worth)
+
+
+def _fewer_than_usual(count: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """The log-odds that a Poisson count has a fair part less than the usual mean."""
+    return _FAIR_PART * usual + np.log(1 - _FAIR_PART) * count
 
 
 def _weight(evidence: np.ndarray, prior_odds: float) -> np.ndarray:
@@ -100,62 +185,8 @@ def _weight(evidence: np.ndarray, prior_odds: float) -> np.ndarray:
     return np.exp((np.log(prior_odds) + evidence).clip(np.log(_LEAST_ATTENTION), 0))
 
 
-class _Comparison(NamedTuple):
-    """Each worker's answers beside the vote shares of the other workers on the same items. Arrays are (workers,)."""
-
-    n_labels: np.ndarray
-    covariance: np.ndarray
-    """Of the answers with those shares. This and the next two are sums over labels and classes."""
-    their_variance: np.ndarray
-    own_variance: np.ndarray
-    rut: np.ndarray
-    """About the log-chance that a worker who looks would keep to one answer so, where the others did not."""
-    rut_in_crowd: np.ndarray
-    """The same, beside the whole crowd's answers to all items."""
-    given: np.ndarray
-    """(answers,): how often each was given on an item that others saw."""
-
-    @classmethod
-    def of(cls, design: Design, weight: np.ndarray) -> "_Comparison":
-        pairs, pair_class = design.blocks.pairs, design.pair_class
-        shares, sums = design.blocks.total(against_others, pair_class, weight[pairs.worker], design.n_classes)
-        n_given, (n_labels, squares) = sums[:, 0], pairs.sum_by_worker(sums).T
-        size, all_shares = np.maximum(n_labels, 1e-9), pairs.sum_by_worker(shares)
-        own_size, names_class = size[pairs.worker], pair_class >= 0
-        others_share = all_shares[pairs.worker, pair_class] / own_size * names_class
-        agreed = shares[np.arange(len(pairs)), pair_class] * names_class
-        popularity = np.bincount(pairs.answer, n_given / (own_size + _MOST_SAY))
-
-        def by_worker(values: np.ndarray) -> np.ndarray:
-            return np.bincount(pairs.worker, values, pairs.n_workers)
-
-        def rut(usual_share: np.ndarray) -> np.ndarray:
-            return -_LEAST_VARIETY * by_worker(n_given * (1 - usual_share) / (1 + own_size - n_given) ** 2)
-
-        return cls(
-            n_labels,
-            by_worker(agreed - n_given * others_share),
-            squares - np.einsum("ij,ij->i", all_shares, all_shares) / size,
-            by_worker(n_given * (1 - n_given / own_size)),
-            rut(others_share),
-            rut(popularity[pairs.answer] / max(popularity.sum(), 1e-9)),
-            np.bincount(pairs.answer, n_given, pairs.n_answers),
-        )
-
-    def evidence(self, trust: np.ndarray) -> np.ndarray:
-        """The log-odds that each worker's regression slope is a fair part of the trusted workers', and not 0.
-
-        The slope may have either sign: a worker who swaps two classes does look.
-        """
-        say = trust / (self.n_labels + _MOST_SAY)
-        slope = _LEAST_SLOPE * max(say @ self.covariance, 0) / (say @ self.their_variance + 1e-9)
-        usual_noise = say @ self.own_variance / (say @ self.n_labels + 1e-9)
-        noise = np.maximum(self.own_variance / (self.n_labels + 1e-9), usual_noise) + 1e-9
-        return (slope * np.abs(self.covariance) - slope**2 * self.their_variance / 2) / noise + self.rut
-
-
 def checked(block: Block, voice: np.ndarray) -> Block:
-    """Weigh each item by the voices that it has beyond the first, up to one. Gold is a check too."""
+    """Weigh each item by the voices that it has beyond the first, up to one. Gold is a check too. `voice` is (pairs,)."""
     voices = item_votes(block, np.full(len(voice), -1, np.int32), voice, 0)[0]
     weight = np.where(block.gold >= 0, 1.0, (voices - 1).clip(0, 1)) * block.weights
     return block._replace(weight=weight if (weight < 1).any() else UNWEIGHTED)
@@ -164,14 +195,22 @@ def checked(block: Block, voice: np.ndarray) -> Block:
 def _tally(
     block: Block, pair_class: np.ndarray, power: np.ndarray, n_classes: int
 ) -> tuple[float, float, float, np.ndarray, np.ndarray]:
-    """Weighted sums over items: of 1, of their labels, of the square of that, of wins, and of each pair's labels."""
+    """Weighted sums over items: of 1, of their labels, of the square of that, of wins, and of each pair's labels.
+
+    A class wins an item, whatever its weight, if it comes first with two labels or more, or is the gold.
+    """
     n_labels, squares, wins = 0.0, 0.0, np.zeros(n_classes)
     for _, part in block.parts(n_classes):
         votes, weight = item_votes(part, pair_class, power, n_classes), part.weights
         sizes, most = votes.sum(axis=0), votes[:-1].max(axis=0)
-        n_labels, squares = n_labels + weight @ sizes, squares + weight @ sizes**2
-        wins += (votes[:-1] >= most - 1e-9) @ (weight * (most - 1).clip(0, 1))
+        n_labels, squares = n_labels + _dot(weight, sizes), squares + _dot(weight, sizes**2)
+        wins += _dot(votes[:-1] >= most - 1e-9, (most - 1).clip(0, 1))
     wins += np.bincount(block.gold[block.gold >= 0], minlength=n_classes)
     weight = np.repeat(block.weight, block.sizes) if len(block.weight) else None
     given = np.bincount(block.pair[block.start[0] : block.start[-1]].view(np.int32), weight, len(power))
     return block.weights.sum(), n_labels, squares, wins, given.astype(np.float64)
+
+
+def _dot(rows: np.ndarray, vector: np.ndarray) -> Any:
+    """`rows @ vector` without BLAS, whose threads would go on spinning beside ours."""
+    return np.einsum("...i,i", rows, vector)
