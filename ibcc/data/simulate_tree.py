@@ -17,7 +17,7 @@ GALAXIES: Branches = {
     "roundness": {"round": None, "between": None, "cigar": None},
     "edge_on": {"yes": "bulge", "no": "bar"},
     "bar": {"bar": "bulge", "no bar": "bulge"},
-    "bulge": {"none": None, "small": None, "large": None},
+    "bulge": {"no bulge": None, "small": None, "large": None},
 }
 
 
