@@ -37,7 +37,7 @@ class CrowdView:
         self.agreement = self.problem.agreement
         # Methods other than IBCC keep no posterior, and their matrices are counted from their results.
         bayesian = model if isinstance(model, IBCC) else None
-        self.state: Any = bayesian and bayesian.state_
+        self.state: Any = self.model.state_ if bayesian else None
         self.n_jobs = bayesian.n_jobs if bayesian else 1
         self.is_dynamic = isinstance(self.state, DynamicPosterior)
         self.holds_labels = not (bayesian and bayesian.cluster_)

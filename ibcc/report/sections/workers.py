@@ -92,7 +92,7 @@ def _most_telling(result: QuestionModel) -> pd.DataFrame:
     by_labels = np.argsort(-table["n_labels"].to_numpy(), kind="stable")
     is_flagged = table.filter(["flag", "trend"]).notna().any(axis=1).to_numpy()
     first = np.r_[by_labels[:50], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
-    shown = table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]]
+    shown = table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]].copy()
     names = pd.Series(result.labels.worker_names, dtype=object).reindex(shown.index)
     return shown.assign(name=names.where(names != shown.index.astype(str)))
 
