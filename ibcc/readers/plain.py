@@ -124,28 +124,19 @@ def question_from(
 ) -> LazyQuestion:
     """The question in rows of `item`, `worker` and a `label` or a mark's geometry. `taken` says whence they came."""
     kind: Kind = "single"
-    if "label" in rows.columns and rows["label"].dtype.is_nested():
-        rows = rows.with_columns(text_of(rows["label"]))
-    is_text = "label" in rows.columns and rows["label"].dtype == pl.String
-    if "label" not in rows.columns or (
-        is_text and not options.free_text and holds_marks(rows["label"].head(5000))
-    ):
+    if "label" not in rows.columns:
         rows, kind = from_table(rows), "drawing"
-    elif is_text and options.free_text:
-        rows = (
-            rows if table.is_typed or is_one_of_several else rows.with_columns(pl.col("label").fill_null(""))
-        )
-    elif is_text:
-        labels = with_ticks(rows["label"])
-        rows = rows.with_columns(
-            ticks=labels if options.option or options.one_choice else as_one_choice(labels)
-        )
-        is_bad = labels.is_null() & rows["label"].is_not_null()
-        fault = "the label {} is neither one answer nor a list of options (`ibcc median` takes others)"
-        rows = table.reject(rows, is_bad, "label", fault).with_columns(label="ticks")
-        if rows["label"].str.ends_with(TICK).any():
-            kind = "multiple"
-        elif is_one_of_several or _TYPED.search(taken["label"]):
+    elif rows["label"].dtype == pl.String or rows["label"].dtype.is_nested():
+        rows = rows.with_columns(text_of(rows["label"]))
+        if not options.free_text:
+            rows, kind = _with_lists_read(rows, table, options)
+        elif not (table.is_typed or is_one_of_several):
+            rows = rows.with_columns(pl.col("label").fill_null(""))
+        if (
+            kind == "single"
+            and not options.free_text
+            and (is_one_of_several or _TYPED.search(taken["label"]))
+        ):
             kind = _kind_of(rows.drop_nulls("label"))
     answers = answers_from(rows, table, options)
     answers.details["columns"] = taken
@@ -153,6 +144,21 @@ def question_from(
         answers.gold = answers.gold.with_columns(with_ticks(text_of(answers.gold["label"]))).drop_nulls()
     question = LazyQuestion(lambda: answers, task, kind=kind, n_answered=len(rows))
     return replace(question, load_whole=question.load) if kind == "drawing" else question
+
+
+def _with_lists_read(rows: pl.DataFrame, table: Table, options: Options) -> tuple[pl.DataFrame, Kind]:
+    """The rows with labels that list marks or options in their usual form, and the kind of their question."""
+    distinct = rows["label"].unique()
+    if not distinct.str.contains(r"^[\[{(]|[\n\x1f]").any():
+        return rows, "single"
+    if holds_marks(rows["label"]):
+        return from_table(rows), "drawing"
+    labels = with_ticks(rows["label"])
+    rows = rows.with_columns(ticks=labels if options.option or options.one_choice else as_one_choice(labels))
+    is_bad = labels.is_null() & rows["label"].is_not_null()
+    fault = "the label {} is neither one answer nor a list of options (`ibcc median` takes others)"
+    rows = table.reject(rows, is_bad, "label", fault).with_columns(label="ticks")
+    return rows, "multiple" if rows["label"].str.ends_with(TICK).any() else "single"
 
 
 def _kind_of(rows: pl.DataFrame) -> Kind:
