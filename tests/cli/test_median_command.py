@@ -37,7 +37,15 @@ def save(labels, name="answers.csv", **options):
 
 def test_text_writes_items_workers_and_words(run):
     items = run(save(["=Hello, world", "=Hello, word", "Hullo, world", ""]), "text", "--anonymise")
-    assert list(items.columns) == ["item", "label", "n_labels", "agreement", "doubtful"]
+    assert list(items.columns) == [
+        "item",
+        "label",
+        "n_labels",
+        "agreement",
+        "doubtful",
+        "n_matching",
+        "support",
+    ]
     assert items["label"][0] == "'=Hello, world"
     workers = pd.read_csv("out/items_workers.csv")
     assert list(workers.columns) == ["worker", "n_labels", "reliability"]

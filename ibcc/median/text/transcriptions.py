@@ -87,9 +87,9 @@ class Texts(Kind):
         return {
             "label": label.to_pandas().array,
             "agreement": rows.mean(1 - distances),
+            "doubtful": _join(doubtful["word"], doubtful["item"], " | ", n_items).to_pandas().array,
             "n_matching": n_matching,
             "support": support.to_pandas().array,
-            "doubtful": _join(doubtful["word"], doubtful["item"], " | ", n_items).to_pandas().array,
         }
 
     def _style(self) -> np.ndarray:
