@@ -70,7 +70,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def percent(share: float, digits: int = 1) -> str:
     """A share as a percentage, which reads 0% or 100% only when it is exactly that."""
     step = 10.0**-digits
-    if 0 < share * 100 < step / 2:
+    if 0 < share * 100 <= step / 2:
         return f"<{step:.{digits}f}%"
     if 0 < 100 - share * 100 <= step / 2:
         return f">{100 - step:.{digits}f}%"

@@ -39,7 +39,7 @@ from ibcc.text import count, percent, quoted, shorten
 
 # A matrix with more rows or columns than this is a picture.
 LARGEST_TABLE = 20
-MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_FIELDS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 8, 20
+MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 20
 _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
 HEADINGS = {
     UNCERTAIN: "Least certain",
