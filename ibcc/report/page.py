@@ -199,9 +199,12 @@ def _sizes(labels: Labels) -> dict[str, str]:
 
 def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) -> Table:
     """The subjects of each status, task by task."""
-    counts = pd.DataFrame(
-        [subjects[f"{result.question.key}_status"].value_counts(sort=False) for result in results.values()]
-    )
+    rows = []
+    for key in (result.question.key for result in results.values()):
+        status = subjects[f"{key}_status"]
+        is_unseen = (status == "open") & (subjects[f"{key}_n"] == 0)
+        rows.append({**status[~is_unseen].value_counts(sort=False), "open, with no answer": is_unseen.sum()})
+    counts = pd.DataFrame(rows)
     frame = counts.assign(
         task=list(map(_title, results.values())), kind=[each.question.kind for each in results.values()]
     )

@@ -170,10 +170,12 @@ def faults_of(path):
             check(text(case).removeprefix(text(case[0])), files.about(text(case[0])))
         for row in section.iterfind(".//*[@role='group']/table/tbody/tr"):
             if (link := row[0].find("a")) is not None:
-                sizes = files["subjects"][
-                    text(link).removeprefix("Task ").split(":")[0] + "_status"
-                ].value_counts()
-                check(" ".join(texts(row[2:])), np.r_[sizes, 0])
+                key, subjects = text(link).removeprefix("Task ").split(":")[0], files["subjects"]
+                status = subjects[f"{key}_status"]
+                sizes = subjects.groupby([status, (status == "open") & (subjects[f"{key}_n"] == 0)]).size()
+                assert sorted(cell for cell in texts(row[2:]) if cell != "0") == sorted(
+                    map("{:,}".format, sizes[sizes > 0])
+                )
             elif row[0].tag == "td":
                 check_row(texts(row), np.array([cell.get("class") == "number" for cell in row]))
     workers = page.data.get("workers", {"rows": [], "details": []})
