@@ -259,7 +259,10 @@ def count_intervals(
     """
     found = np.zeros((len(count), 3))
     for item in range(len(count)):
-        n_candidates, n_small_coins = start[item + 1] - start[item], 1 + int(50 * unseen[item])
+        n_candidates, n_small_coins = (
+            start[item + 1] - start[item],
+            1 + int(min(50 * unseen[item], 500 + 5 * unseen[item])),
+        )
         mass = np.zeros(n_candidates + n_small_coins + 1)
         mass[0], low, high = 1.0, 0, 0
         for coin in range(n_candidates + n_small_coins):

@@ -146,8 +146,10 @@ class Marks(QuestionModel):
         overlooks = (1 - table["miss_rate"] < (1 - usual["miss_rate"]) / 4) & (
             table["n_objects"] >= _ENOUGH_TO_FLAG
         )
-        flag = pd.Series(
-            np.select([scribbles, overlooks], ["scribbles", "overlooks"], None), table.index, "str"
+        flag = (
+            pd.Series(index=table.index, dtype="str")
+            .mask(overlooks, "overlooks")
+            .mask(scribbles, "scribbles")
         )
         reasons = {
             "scribbles": "most of their marks are false, at over five times the usual rate",

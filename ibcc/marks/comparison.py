@@ -94,7 +94,8 @@ def compare_marks(marks: Any, gold: Any = None, *, within: float | None = None) 
         "majority": (groups, share, np.nextafter(0.5, 1)),
         "dbscan": (clusters, clusters["n_marked"].to_numpy(), 0),
     }
-    metrics, curves = {}, [pd.DataFrame()]
+    metrics: dict[str, dict[str, float]] = {}
+    curves = [pd.DataFrame()]
     for name, (table, score, threshold) in methods.items():
         item, metrics[name] = table["item"].to_numpy(), {}
         if len(expert.marks):

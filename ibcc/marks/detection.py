@@ -33,6 +33,7 @@ _SMOOTHING = 0.4
 _KEENNESS_SHAPE, _STRAY_SHAPE = 6.0, 0.5
 # Past this share, more agreement says nothing more of how keen the workers are.
 _MOST_AGREEMENT = 0.95
+_LONE_AND_REAL = 0.75
 _LINE_SCALE, _LINE_RANGE, _LINE_STEEPNESS = 0.34, (0.07, 0.3), 4
 
 
@@ -54,11 +55,13 @@ def detect(drawings: Drawings, groups: Groups, n_threads: int = 1) -> Detection:
     n_others = drawings.n_saw[groups.item] - 1
     n_marks = np.bincount(groups.worker, minlength=n_workers)
 
-    # At first, marks that coincide are objects, and so are most lone marks.
-    probability = np.where(n_marked > 1, 1.0, np.where(n_others > 0, 0.7, 0.9))
+    # At first, marks that coincide are objects, and so are most lone ones, unless their worker's are mostly lone.
+    first_worker, is_unsupported = groups.worker[groups.start[:-1]], (n_marked == 1) & (n_others > 0)
+    supported = 1 - np.bincount(first_worker, is_unsupported, n_workers) / (n_marks + 1)
+    probability = np.where(n_marked > 1, 1.0, np.minimum(supported, _LONE_AND_REAL)[first_worker])
     agreement = _agreement(probability, n_marked, n_others)
     keenness = np.full(n_workers, -np.log1p(-agreement))
-    stray_rate = np.full(n_workers, ((1 - probability).sum() + 0.1) / n_looks.sum())
+    stray_rate = pooled_rates(np.bincount(first_worker, 1 - probability, n_workers), n_looks, _STRAY_SHAPE)
     n_places, shares = np.bincount(groups.item, probability, n_items) + 0.1, _FIRST_SHARES
 
     for _ in range(MAX_ITERATIONS):

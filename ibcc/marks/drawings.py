@@ -11,7 +11,7 @@ from ibcc.data.columns import find_columns
 from ibcc.data.ids import arrow_text, as_series, encode
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing, notify
-from ibcc.marks.geometry import corners_of
+from ibcc.marks.geometry import corners_of, places
 from ibcc.readers import marks as reader
 from ibcc.readers.marks import NUMBERS, SHAPES
 from ibcc.text import count
@@ -80,7 +80,8 @@ class Drawings:
         else:
             answers = reader.from_table(rows.with_columns(item=look)).sort("item")["label"]
             marks = reader.unpack(answers).rename({"answer": "look"})
-        return cls(items, workers, *np.divmod(pairs.to_numpy(), len(workers)), _usable(marks))._checked()
+        item, worker = np.divmod(pairs.to_numpy(), len(workers))
+        return cls(items, workers, item, worker, _usable(marks))._checked()
 
     @property
     def n_saw(self) -> np.ndarray:
@@ -121,7 +122,7 @@ def as_polars(column: Any) -> pl.Series:
         return column
     column = as_series(column)
     if column.dtype != object:
-        return pl.from_pandas(column)
+        return pl.Series(column)
     # Lists, numbers and text may share such a column, and all can be read from their JSON.
     return pl.Series([reader.as_cell(value) for value in column.where(column.notna(), None)], dtype=pl.String)
 
@@ -160,7 +161,7 @@ def _usable(marks: pl.DataFrame) -> pl.DataFrame:
         notify(
             f"Skipped {count(len(marks) - len(whole), 'mark')} whose position or size is missing or out of range."
         )
-    whole = _with_loops_closed(_with_positive_sizes(whole))
+    whole = _without_clicks(_with_loops_closed(_with_positive_sizes(whole)))
     # A double click leaves the same mark twice.
     return whole.filter(whole.drop("details", strict=False).hash_rows().is_first_distinct())
 
@@ -182,6 +183,17 @@ def _with_positive_sizes(marks: pl.DataFrame) -> pl.DataFrame:
     if "angle" in marks.columns:
         changes.append(pl.when(pl.col("angle").is_finite()).then("angle"))
     return marks.with_columns(changes)
+
+
+def _without_clicks(marks: pl.DataFrame) -> pl.DataFrame:
+    """A click without a drag leaves a shape of no size. If nearly all are so, they were meant as points."""
+    is_click = (marks["shape"] != "point").to_numpy(writable=True)
+    n_shapes = is_click.sum()
+    is_click[is_click] = ~places(marks.filter(is_click))[:, 2:].any(axis=1)
+    if not 0 < is_click.sum() < 0.9 * n_shapes:
+        return marks
+    notify(f"Skipped {count(int(is_click.sum()), 'mark')} of zero size.")
+    return marks.filter(~is_click)
 
 
 def _with_loops_closed(marks: pl.DataFrame) -> pl.DataFrame:

@@ -35,7 +35,7 @@ SETTLED_ERRORS = 0.05
 # A point matches an expert's within this many times the crowd's scatter.
 _SCATTERS_TO_MATCH = 3
 # An expert who passes over more than this share of the surest candidates has marked only some of the objects.
-_MOST_PASSED_OVER = 0.25
+_MOST_PASSED_OVER = 1 / 3
 # Frames are pooled if that makes this many times as many pairs of marks agree.
 _GAIN_TO_POOL = 1.1
 # What the crowd counts for in a worker's rates, in objects.
@@ -201,12 +201,12 @@ def _note_thin_evidence(drawings: Drawings, candidates: Candidates) -> None:
     n_saw = drawings.n_saw
     if drawings.marks.is_empty():
         notify("No one marked anything.")
-    elif (share := np.mean(n_saw < 3)) > 0.5:
+    elif (share := float(np.mean(n_saw < 3))) > 0.5:
         notify(
             f"{percent(share, 0)} of the images were seen by fewer than three workers. A lone mark cannot then "
             "be told from a false one, so its probability is largely a guess."
         )
-    elif (share := (candidates.table["n_marked"] == 1).sum() / len(drawings.marks)) > 0.9:
+    elif (share := candidates.table["n_marked"].to_list().count(1) / len(drawings.marks)) > 0.9:
         notify(
             f"{percent(share, 0)} of the marks coincide with no other worker's. Check that all positions are in "
             "the same pixels. If only the number of marks matters, use `ibcc median`."
@@ -215,7 +215,8 @@ def _note_thin_evidence(drawings: Drawings, candidates: Candidates) -> None:
 
 def find_candidates(drawings: Drawings, n_threads: int = 1) -> Candidates:
     """Group and weigh the marks of each family of shapes."""
-    tables, parts, unseen = [], [], np.zeros(len(drawings.items))
+    tables: list[pl.DataFrame] = []
+    parts, unseen = [], np.zeros(len(drawings.items))
     for groups in _groups_by_family(drawings, n_threads):
         detection, candidate = detect(drawings, groups, n_threads), groups.candidate
         parts.append(
@@ -269,12 +270,9 @@ def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Ex
     """Correct all the probabilities by the expert's images, and give those images the expert's objects."""
     item, probability = candidates.item, candidates.probability
     matched = match_to_expert(candidates.table, probability, expert.marks, match_distance(candidates))
-    is_real, is_sure = matched != UNMATCHED, expert.is_marked[item] & (probability > 0.9)
-    if (
-        len(expert.marks) >= 5
-        and is_sure.sum() >= 5
-        and is_real.sum() < 0.2 * min(len(expert.marks), is_sure.sum())
-    ):
+    is_real, is_checked = matched != UNMATCHED, expert.is_marked[item]
+    is_sure = is_checked & (probability > 0.9)
+    if (n_matchable := min(len(expert.marks), is_sure.sum())) >= 5 and is_real.sum() < n_matchable / 5:
         raise InputError(
             f"Only {is_real.sum():,} of the expert's {len(expert.marks):,} marks match any of the crowd's. "
             "Both must be in pixels from the top left, with a box's x, y as its top left corner."
@@ -284,15 +282,12 @@ def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Ex
             f"The expert marks lack {count(n_passed, 'object')} of the {is_sure.sum():,} that the crowd is sure of "
             "on those images. They were taken as some of the objects, not all, and do not set the threshold."
         )
-        expert = replace(
-            expert,
-            is_whole=np.zeros_like(expert.is_whole),
-            counts=np.where(expert.is_marked, np.nan, expert.counts),
-        )
-    is_checked, counts = expert.is_whole[item], np.where(expert.is_marked, np.nan, expert.counts)
-    probability = np.where(
-        is_checked | is_real, is_real, corrected(probability, item, is_real, is_checked, counts)
-    )
+        is_partial, is_checked = expert.is_marked & (expert.counts > 0), np.zeros_like(is_checked)
+        counts = np.where(is_partial, np.nan, expert.counts)
+        expert = replace(expert, is_whole=expert.is_marked & ~is_partial, counts=counts)
+    only_counts = np.where(expert.is_marked, np.nan, expert.counts)
+    probability = corrected(probability, item, is_real, is_checked, only_counts)
+    probability = np.where(expert.is_whole[item] | is_real, is_real, probability)
     overlooked = with_box(expert.marks.filter(~np.isin(np.arange(len(expert.marks)), matched)))
     table = pl.concat(
         [

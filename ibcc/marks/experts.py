@@ -81,7 +81,7 @@ def read_expert(source: Any) -> pd.Series:
     """By item, an expert's marks as the readers give them, or their count. `source` is a path, a frame or those."""
     if isinstance(source, pd.Series | Mapping):
         return pd.Series(source)
-    table = source if hasattr(source, "columns") else read_table(source)
+    table: Any = source if hasattr(source, "columns") else read_table(source)
     geometry, names = mark_columns(table.columns), list(table.columns)
     counts = next((name for name in names if plain_header(name) == "count"), None)
     found = find_columns(names, ["item"] if geometry else ["item", "truth"], truth=counts)

@@ -23,7 +23,7 @@ _ROUND_OF_FRESH_START = 3
 _WORKER_PRIOR, _IMAGE_PRIOR, _ALONE_PRIOR = 6.0, 60.0, 5.0
 # Of the marks that are left alone, about this share are truly so. The rest were aimed at an object, and slipped.
 _TRULY_ALONE = 1 / 3
-_N_PAIRS_SAMPLED = 2000
+_N_PAIRS_SAMPLED, _ENOUGH_PAIRS, _LEAST_EVIDENCE = 2000, 100, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +125,9 @@ def _first_variance(layout: _Layout) -> float:
     mixture is likeliest, so it holds even where each worker marks only a few of many objects.
     """
     random = np.random.default_rng(0)
-    marks = random.choice(len(layout.place), min(_N_PAIRS_SAMPLED, len(layout.place)), replace=False)
-    view = np.searchsorted(layout.view_start, marks, "right") - 1
+    # Views are drawn evenly, so that a scribbler's many marks count for no more than anyone's few.
+    view = random.integers(len(layout.view_start) - 1, size=min(_N_PAIRS_SAMPLED, len(layout.place)))
+    marks = random.integers(layout.view_start[view], layout.view_start[view + 1])
     scene = np.searchsorted(layout.scene_start, view, "right") - 1
     first, n_views = layout.scene_start[scene], np.diff(layout.scene_start)[scene]
     other = first + (view - first + random.integers(1, np.maximum(n_views, 2))) % n_views
@@ -146,7 +147,12 @@ def _first_variance(layout: _Layout) -> float:
     usual = 0.1**2 if is_sized else (layout.sides.mean() / 200) ** 2
     variance = usual * np.geomspace(1e-6, 1e2, 81)[:, None]
     gain = room * np.exp(_log_density(squares / (2 * variance), 2)) / (2 * variance)
-    likelihood = np.max([np.log1p(share * (gain - 1)).sum(axis=1) for share in (0.1, 0.3, 0.6, 0.9)], axis=0)
+    likelihood = np.max(
+        [np.log1p(share * (gain - 1)).sum(axis=1) for share in (0.02, 0.1, 0.3, 0.6, 0.9)], axis=0
+    )
+    if len(squares) >= _ENOUGH_PAIRS and likelihood.max() < _LEAST_EVIDENCE:
+        # The marks coincide no more than by chance, and at any larger scale chance would pass for objects.
+        return float(variance[0, 0])
     return float(variance[np.argmax(likelihood - np.log(variance[:, 0] / usual) ** 2 / 8), 0])
 
 

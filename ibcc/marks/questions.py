@@ -24,10 +24,10 @@ def answers_about(marks: pl.DataFrame, is_found: np.ndarray, n_jobs: int | None)
         return _choose(rows.select("candidate", "worker", label=answer).drop_nulls(), is_found, n_jobs)
 
     columns: Columns = {"tool": pd.Series(index=range(len(is_found)), dtype="str")}
-    tools = marks["tool"].unique().drop_nulls() if "tool" in marks.columns else ()
+    tools = marks["tool"].unique().drop_nulls().to_list() if "tool" in marks.columns else []
     if len(tools) > 1:
         columns["tool"], columns["tool_p"] = choose(marks, "tool")
-    elif len(tools):
+    elif tools:
         columns["tool"] = columns["tool"].fillna(tools[0])
     if "details" in marks.columns:
         details = marks.select("candidate", "worker", "details").explode("details").unnest("details")

@@ -339,10 +339,12 @@ def from_label_studio(results: Iterable[Mapping[str, Any]]) -> dict[str, str]:
             if part.get("type") == "labels":
                 mark.tool = ", ".join(answers) or mark.tool
             elif part is not drawn and answers:
-                field = "text" if part.get("type") == "textarea" else "choice"
-                detail = Detail(str(part.get("from_name")), **{field: ", ".join(sorted(answers))})
+                name, said = str(part.get("from_name")), ", ".join(sorted(answers))
+                detail = (
+                    Detail(name, text=said) if part.get("type") == "textarea" else Detail(name, choice=said)
+                )
                 mark.details = [*(mark.details or ()), detail]
-        marks[drawn.get("from_name")].append(mark)
+        marks[str(drawn.get("from_name"))].append(mark)
     return {control: _as_text(drawn) for control, drawn in marks.items()}
 
 

@@ -247,6 +247,25 @@ def test_unusable_marks_are_named_and_skipped():
         assert ibcc.Marks().fit(frame).marks_["n_marked"].to_list() == [3]
 
 
+def test_clicks_of_no_size_are_no_boxes():
+    boxes = by_three(x=[10, 11, 12], y=10, width=30, height=30)
+    with pytest.warns(Notice, match="3 marks of zero size"):
+        assert len(ibcc.Marks().fit(pd.concat([boxes, boxes.assign(width=0, height=0)])).marks_) == 1
+
+
+@pytest.mark.parametrize("worker", [0, 999])
+def test_one_image_covered_in_scribbles_changes_little(crowd, model, worker):
+    scribbles = pd.DataFrame(np.random.default_rng(0).uniform(0, 1000, (8000, 2)), columns=["x", "y"])
+    other = ibcc.Marks().fit(pd.concat([crowd.marks, scribbles.assign(item=0, worker=worker)]))
+    assert (other.items_["count"] - model.items_["count"]).abs().sum() <= 0.01 * len(found(model))
+
+
+def test_dense_noise_is_not_passed_off_as_objects():
+    noise = pd.DataFrame(np.random.default_rng(0).uniform(0, 100, (5000, 2)), columns=["x", "y"])
+    with pytest.warns(Notice, match="coincide with no other"):
+        assert found(ibcc.Marks().fit(noise.assign(item=noise.index // 500, worker=noise.index % 20))).empty
+
+
 def test_no_marks_at_all_and_too_many():
     with pytest.warns(Notice, match="No one marked anything"):
         model = ibcc.Marks().fit(by_three(x=np.nan, y=np.nan))

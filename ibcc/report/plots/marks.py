@@ -39,7 +39,7 @@ def plot_marks(
     ax = axes(ax, (5.0, 4.4), grid=False)
     marks = drawings.marks.filter(drawings.item[drawings.marks["look"].to_numpy()] == position, frame=frame)
     candidates, chance = model.candidates_.table.filter(item=position, frame=frame), pl.col("probability")
-    layers = {
+    layers: dict[str, tuple[pl.DataFrame, str, Any, float]] = {
         "marks": (marks, SKY, "solid", 0.7),
         "found": (candidates.filter(chance >= 0.5, pl.col("n_marked") > 0), VERMILION, "solid", 1.5),
         "doubtful": (candidates.filter(chance.is_between(_DOUBTFUL, 0.5, "left")), ORANGE, "dashed", 1.2),
@@ -88,12 +88,12 @@ def _draw(ax: Axes, marks: pl.DataFrame, layer: str, style: dict[str, Any], on_p
     if on_picture and not is_raw:
         common["path_effects"] = [withStroke(linewidth=style["linewidth"] + 1, foreground=ON_DARK)]
     shapes, shape = outlines(marks), marks["shape"].to_numpy()
-    points = shapely.get_coordinates(shapes[shape == "point"])
+    x, y = shapely.get_coordinates(shapes[shape == "point"]).T
     if is_raw:
-        ax.scatter(*points.T, s=7, color=style["color"], linewidths=0, **common)
+        ax.scatter(x, y, s=7, color=style["color"], linewidths=0, **common)
     else:
         size = (110 if layer == "expert" else 50) * min(1.0, 10 / np.sqrt(len(marks)))
-        ax.scatter(*points.T, s=size, facecolors="none", **style, **common)
+        ax.scatter(x, y, s=size, facecolors="none", **style, **common)
     lines = [shapely.get_coordinates(one) for one in shapes[(shape != "point") & (shape != "column")]]
     ax.add_collection(LineCollection(lines, **style, **common))
     edges = shapely.bounds(shapes[shape == "column"])[:, ::2].ravel()
