@@ -18,7 +18,7 @@ import pandas as pd
 import polars as pl
 
 import ibcc
-from benchmarks.harness import best_time, print_table, run_process
+from benchmarks.harness import print_table, run_process
 from ibcc.marks.comparison import dbscan
 from ibcc.marks.experts import UNMATCHED, Expert, match_to_expert, read_expert
 
@@ -61,7 +61,13 @@ def tuned():
         marks, truth = load(name)
         drawings = ibcc.Marks().fit(marks).drawings_
         expert = Expert.of([read_expert(truth)], drawings.items)
-        reaches = (0.3, 0.4, 0.5, 0.6, 0.7) if "width" in marks else (1.5, 2, 3, 4, 5, 8, 12, 20, 30)
+        reaches = (
+            (0.3, 0.4, 0.5, 0.6, 0.7)
+            if "width" in marks
+            else (1.5, 2, 3, 4, 5)
+            if "x" in truth
+            else (5, 10, 15, 20, 30)
+        )
         scores = []
         for least, reach in itertools.product(range(2, 9), reaches):
             found = dbscan(drawings, ~np.isnan(expert.counts), least, reach, reach)
@@ -98,8 +104,8 @@ def simulated():
 
 
 def write_export(path, n_marks):
-    """About so many simulated points, by ten workers an image, as a Zooniverse export."""
-    crowd = ibcc.simulate_marks(n_marks // 80, max(n_marks // 1000, 30), 10, 10)
+    """About so many simulated points, by ten workers an image and 3.5 a classification, as a Zooniverse export."""
+    crowd = ibcc.simulate_marks(n_marks // 35, max(n_marks // 1000, 30), 10, 4)
     mark = pl.struct(
         "x", "y", tool=0, frame=0, details=pl.lit([]), tool_label=pl.lit("Egg")
     ).struct.json_encode()
@@ -124,43 +130,42 @@ def write_export(path, n_marks):
     return crowd.marks["x"].count()
 
 
-def fit_export(folder):
-    return run_process("-m", "ibcc", "fit", folder / "export.csv", "--out", folder / "results", "--no-report")
+def processor_seconds(commands, folder):
+    before = os.times()
+    for command in commands:
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def peer(n_marks=300_000):
-    """Whole commands, from the export to the table of objects."""
+def peer(size=200_000):
+    """Processor seconds of whole commands, from the export to the table of objects. A tiny export times start-up."""
     extractor = {"point_extractor_by_frame": [{"task": "T0", "tools": [0], "details": {}}]}
     configs = {
         "extract.yaml": {"workflow_id": 1, "workflow_version": "1.1", "extractor_config": extractor},
         "reduce.yaml": {"reducer_config": {"point_reducer_dbscan": {"eps": 5, "min_samples": 3}}},
     }
-    commands = [
-        ["extract", "export.csv", "extract.yaml", "-o", "all"],
-        ["reduce", "point_extractor_by_frame_all.csv", "reduce.yaml", "-o", "all"],
-    ]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        n_marks = write_export(folder / "export.csv", n_marks)
-        for file, config in configs.items():
-            (folder / file).write_text(json.dumps(config))
-
-        def panoptes():
-            for words in commands:
-                command = [os.environ["PANOPTES"], *words, "-d", ".", "-c", str(os.cpu_count())]
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-
-        ours, theirs = min(fit_export(folder)[0] for _ in range(2)), best_time(panoptes, 1)
-    print_table(
-        [
-            {
-                "marks": f"{n_marks:,}",
-                "ibcc, s": ours,
-                "panoptes-aggregation, s": theirs,
-                "ratio": theirs / ours,
+    steps = {"extract": "export.csv", "reduce": "point_extractor_by_frame_all.csv"}
+    tools = {
+        "ibcc": [[sys.executable, "-m", "ibcc", "fit", "export.csv", "--out", "results", "--no-report"]],
+        "panoptes-aggregation": [
+            [os.environ["PANOPTES"], step, source, f"{step}.yaml", "-o", "all", "-d", "."]
+            for step, source in steps.items()
+        ],
+    }
+    seconds = {}
+    for wanted in (350, size):
+        with tempfile.TemporaryDirectory() as name:
+            n_marks = write_export(Path(name) / "export.csv", wanted)
+            for file, config in configs.items():
+                (Path(name) / file).write_text(json.dumps(config))
+            seconds[f"{n_marks:,}"] = {
+                tool: processor_seconds(commands, name) for tool, commands in tools.items()
             }
-        ]
-    )
+    table = pd.DataFrame.from_dict(seconds, "index")
+    table.loc["less start-up"] = table.iloc[1] - table.iloc[0]
+    table["ratio"] = table["panoptes-aggregation"] / table["ibcc"]
+    print_table(table.reset_index(names="marks").to_dict("records"))
 
 
 def scale(sizes=(100_000, 1_000_000, 10_000_000)):
@@ -168,7 +173,9 @@ def scale(sizes=(100_000, 1_000_000, 10_000_000)):
     for size in sizes:
         with tempfile.TemporaryDirectory() as name:
             n_marks = write_export(Path(name) / "export.csv", size)
-            seconds, peak = fit_export(Path(name))
+            seconds, peak = run_process(
+                "-m", "ibcc", "fit", f"{name}/export.csv", "--out", f"{name}/results", "--no-report"
+            )
         rows.append({"marks": f"{n_marks:,}", "seconds": seconds, "peak MB": peak})
     print_table(rows)
 
