@@ -93,8 +93,17 @@ def training_items(labels: Labels) -> np.ndarray:
 
 def audit_keys(items: pd.Index) -> pd.Index:
     """For each item, a word that no spreadsheet reformats. It says nothing but which item it stands for."""
-    hashes = pd.util.hash_array(items.map(str).to_numpy(object), categorize=False)
-    return pd.Index([f"k{value:016x}" for value in hashes.tolist()], dtype=object)
+    return pd.Index([f"k{value:016x}" for value in _hashes(items).tolist()], dtype=object)
+
+
+def _hashes(items: pd.Index) -> np.ndarray:
+    return pd.util.hash_array(items.astype(str).to_numpy(object), categorize=False)
+
+
+def _find_keys(keys: pd.Series, items: pd.Index) -> np.ndarray:
+    """The position of the item that each key stands for, or -1."""
+    words = keys.astype(str).str.strip().str.lower().str.extract(r"^k([0-9a-f]{16})$")[0].fillna("0")
+    return pd.Index(_hashes(items)).get_indexer(np.array([int(word, 16) for word in words], np.uint64))
 
 
 def fold_gold(
@@ -145,7 +154,7 @@ def _identified(rows: pd.DataFrame, items: pd.Index, drawn: pd.Index) -> tuple[p
     as_numbers = as_numbers[~as_numbers.index.duplicated(keep=False) & as_numbers.index.notna()]
     found[stated < 0] = np.append(as_numbers, -1)[as_numbers.index.get_indexer(numbers[stated < 0])]
     if KEY in rows:
-        keyed = audit_keys(items).get_indexer(rows[KEY].astype(str).str.strip().str.lower())
+        keyed = _find_keys(rows[KEY], items)
         same_number = numbers == pd.to_numeric(items[keyed].astype(str), errors="coerce")
         # A key that stands beside another item's id was copied with its row.
         is_keyed = (keyed >= 0) & ((stated < 0) | (stated == keyed) | same_number)

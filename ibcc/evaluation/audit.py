@@ -137,6 +137,8 @@ def _origin_sentences(census: Census) -> list[str]:
 
 def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
     """The numbers in `table`, which is `census.counts()`, and how far they have been checked."""
+    if not census.mass.any():
+        return _origin_sentences(census)
     shown = table.sort_values("estimate", ascending=False, kind="stable").head(_MOST_NAMED)
     is_checked = table["low"].notna().all()
     figures = "; ".join(

@@ -182,9 +182,7 @@ class Census:
         """
         codes, values = self._groups(by)
         rows = np.flatnonzero(self.mass)
-        if not len(rows):
-            raise InputError("Every item is a training subject, so there is nothing to count.")
-        present, place = np.unique(codes[rows], return_inverse=True)
+        present, place = np.unique(codes[rows], return_inverse=True) if by else ([0], codes[rows])
         member = sparse.csr_array((np.ones(len(rows)), (place, rows)), (len(present), len(self.items)))
         totals, of_checked = (member @ self.mass)[:, None], member[:, self.checked]
         estimate = member.multiply(self.mass * ~self.is_checked) @ self.expected + of_checked @ self.answers
@@ -196,7 +194,8 @@ class Census:
             for at in np.flatnonzero(has_interval):
                 group = member.indices[member.indptr[at] : member.indptr[at + 1]]
                 estimate[at, code], low[at, code], high[at, code] = self._count(code, group, truth)
-        if self.exclusive:
+        totals[totals == 0] = np.nan
+        if self.exclusive and len(rows):
             estimate = estimate * totals / estimate.sum(axis=1, keepdims=True)
         in_items = {
             "estimate": estimate,

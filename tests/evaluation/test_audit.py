@@ -173,3 +173,19 @@ def test_the_lens_search(data_dir):
     assert model.counts_.loc["Yes", "low"] <= 48 <= model.counts_.loc["Yes", "high"]
     listed = choose_cut(model, "precision=0.9").labels[:5000] == "Yes"
     assert (truth[listed.index[listed]] == "Yes").mean() >= 0.8
+
+
+def test_a_fit_of_training_subjects_alone_counts_nothing(tmp_path):
+    project = Project(gold_sample="training").fit(FRAME[FRAME["item"] < "000040"], TRUTH[:40])
+    project.save(tmp_path)
+    assert project.counts_["estimate"].tolist() == [0, 0] and "leaves out 40 training" in project.summary()
+
+
+def test_keys_stay_the_same_from_release_to_release():
+    assert ibcc.data.gold.audit_keys(pd.Index([1309]))[0] == "k143dab765284d3d8"
+
+
+def test_items_that_came_after_the_audit_are_named():
+    project = Project(report=False).fit(FRAME[FRAME["item"] < "001000"])
+    sheet = filled(project.audit(100))
+    assert "500 items added since" in project.update(FRAME, sheet[["item", "truth"]]).summary()
