@@ -22,14 +22,14 @@ from scipy.stats import binom
 import ibcc
 from benchmarks.harness import print_table
 from ibcc import datasets
-from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, UNDECLARED
 from ibcc.data.problem import Problem
 from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit
 from ibcc.metrics.intervals import wilson
 from ibcc.metrics.scores import accuracy, log_loss
 
 LEAST_GOLD = 400
-DRAWS = int(os.environ.get("DRAWS", 20))
+DRAWS = 6
 
 
 class Case(NamedTuple):
@@ -155,7 +155,6 @@ WAYS: dict[str, tuple[Picker, int]] = {
     "top candidates": (top_candidates, BY_VOTES),
     "most doubtful": (most_doubtful, BY_VOTES),
     "equal numbers": (equal_numbers, BY_CLASS),
-    "equal numbers, as training": (equal_numbers, TRAINING),
     "one class 5 to 1": (favouring_a_class, BY_CLASS),
     "one class only": (one_class, BY_CLASS),
     "the crowd's mistakes": (mistakes, MISTAKES),
@@ -205,7 +204,7 @@ def intervals(n: int = 100) -> None:
         is_rare, chances = case.truth == case.rarest, audit_chances(audit_priority(case.proba), n)
         low, high = wilson(np.arange(n + 1), n)
         usual_width = len(is_rare) * (high - low) @ binom.pmf(np.arange(n + 1), n, is_rare.mean())
-        for seed in range(10 * DRAWS):
+        for seed in range(100):
             drawn, truth = draw_audit(case.proba, chances, seed), np.full(len(is_rare), np.nan)
             truth[drawn] = is_rare[drawn]
             count = audited_count(case.proba[:, case.rarest], truth, chances)
@@ -229,7 +228,7 @@ def machines() -> None:
             "both": Case.of(both, truth),
             "both, with a group": Case.of(both, truth, groups=group),
         }
-        rows.append({"set": folder.name, **by_set(crowds, at_random, RANDOM)["accuracy"].round(2)})
+        rows.append({"set": folder.name, **by_set(crowds, at_random, RANDOM, draws=10)["accuracy"].round(2)})
     print_table(rows)
 
 

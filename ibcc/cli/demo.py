@@ -54,9 +54,10 @@ def demo(
     console.tell(project.summary())
     console.tell(f"\nThe simulation holds {(search.truth == SOUGHT).sum():,} supernovae.")
     comparison = project.read(out / EXPORT, out / GOLD).compare()
-    written += project.save_comparison(comparison, out, console.arguments())
+    compared = project.save_comparison(comparison, out / "compare", console.arguments())
     console.say("\nMethods compared on the simulated gold:")
     show_comparison(comparison)
+    console.list_files(out / "compare", compared)
     console.list_files(out, written)
     pairs = ",".join(f"{answer}={name}" for answer, name in (search.answer_map or {}).items())
     words = ["ibcc", "fit", str(out / EXPORT), "--gold", str(out / AUDIT), f"--answer-map={pairs}"]

@@ -126,6 +126,10 @@ def _origin_sentences(census: Census) -> list[str]:
             f"Gold of unknown origin was taken to be {_PICKED[census.assumed]}, which explains it best. "
             "If you know how it was picked, say so with --gold-sample."
         )
+    elif UNDECLARED in census.origins[census.checked] and not census.is_checked.all():
+        sentences.append(
+            "Gold of unknown origin gives no interval here. If it is random, say --gold-sample random."
+        )
     sizes = {origin: np.count_nonzero(census.origins[census.checked] == origin) for origin in _PICKED}
     if np.count_nonzero([*sizes.values()]) > 1:
         kinds = ", ".join(f"{size:,} {_PICKED[origin]}" for origin, size in sizes.items() if size)
@@ -137,7 +141,7 @@ def _origin_sentences(census: Census) -> list[str]:
 
 def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
     """The numbers in `table`, which is `census.counts()`, and how far they have been checked."""
-    if not census.mass.any():
+    if not census.mass.any() or (census.exclusive and len(table) == 1):
         return _origin_sentences(census)
     shown = table.sort_values("estimate", ascending=False, kind="stable").head(_MOST_NAMED)
     is_checked = table["low"].notna().all()
@@ -151,14 +155,10 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
     labelled = np.bincount(census.expected.argmax(axis=1), census.mass, len(table))
     if census.exclusive and np.abs(labelled - table["estimate"]).sum() > _FAR_FROM_LABELS * labelled.sum():
         sentences.append(
-            "For how many there are, use these numbers and not a tally of the labels, which gives each doubtful "
-            "item wholly to its likeliest class."
+            "These numbers share each doubtful item among its classes, unlike a tally of the labels."
         )
     if not is_checked:
-        sentences.append(
-            "These numbers are unchecked, and can be far out for a rare class. `ibcc audit` picks items for an "
-            "expert to check, which gives each number an interval."
-        )
+        sentences[0] += " That is unchecked: `ibcc audit` gives an interval."
     elif n_late := np.count_nonzero((census.chances == 0) & (census.mass > 0) & ~census.is_checked):
         sentences.append(
             f"The intervals assume that the {count(n_late, 'item')} added since the last audit are like the "

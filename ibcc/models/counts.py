@@ -22,6 +22,9 @@ from ibcc.models.engine import Design, lay_out
 from ibcc.models.gold import learn_correction
 from ibcc.models.priors import make_prior
 
+# Fewer gold items than this look random however they were picked.
+_LEAST_TO_SEEM_RANDOM = 30
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Census:
@@ -67,6 +70,11 @@ class Census:
                 proba, design = unaided.proba, replace(design, worker_weight=unaided.posterior.worker_weight)
             expected, assumed = correction.apply(proba, design), correction.assumed
         checked = np.flatnonzero(problem.gold >= 0)
+        if (
+            assumed == RANDOM
+            and np.count_nonzero(problem.origins[checked] == UNDECLARED) < _LEAST_TO_SEEM_RANDOM
+        ):
+            assumed = UNDECLARED
         return cls(
             items=problem.labels.items,
             classes=problem.classes,
@@ -91,7 +99,7 @@ class Census:
             for name in ("proba", "expected", "answers")
         }
         # Gold is a random sample only if it looks like one for every option.
-        sceptic = max(options.values(), key=lambda each: each.assumed)
+        sceptic = max(options.values(), key=lambda each: each.assumed != RANDOM)
         return replace(sceptic, classes=pd.Index(options), exclusive=False, **columns)
 
     @classmethod

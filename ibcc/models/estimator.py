@@ -1,5 +1,6 @@
 """The IBCC estimator: settings in, an engine's results out."""
 
+import copy
 import importlib
 import numbers
 from collections.abc import Mapping
@@ -35,6 +36,8 @@ from ibcc.readers.frames import as_labels, is_partitioned, load_gold
 ENGINES = {"auto": "auto.engine", "vb": "vb", "gibbs": "gibbs", "dynamic": "dynamic.engine"}
 # These treat gold as a correction to what the labels alone say. The others are the published model.
 CORRECTED = ("auto", "dynamic")
+# A score on held-out gold needs fewer digits than a fit's own results.
+_HELD_OUT_TOLERANCE = 1e-3
 _LEAST = {"max_iter": 1, "draws": 8, "chains": 1, "warmup": 0, "seed": 0, "tol": 0.0, "draw_memory": 0.0}
 
 
@@ -288,7 +291,8 @@ class IBCC(Inspection, Aggregator):
         it takes no new fit, and otherwise the fit goes on from this one, so cross-validation is quick.
         """
         if self.method not in CORRECTED:
-            return self._run(problem, lay_out(problem, self.n_jobs), self.problem_).fit.proba[items]
+            quick = copy.copy(self).set_params(tol=_HELD_OUT_TOLERANCE if self.tol is None else self.tol)
+            return quick._run(problem, lay_out(problem, self.n_jobs), self.problem_).fit.proba[items]
         proba = self.proba_.to_numpy() if self.unaided_ is None else self.unaided_.proba
         if not problem.has_gold:
             return proba[items]

@@ -29,8 +29,8 @@ _MOST_GROUPS = 4
 _RECORD_STRENGTH = 5.0
 # Planted items differ from real ones in ways that no number of them averages out, so all are worth this many.
 _WORTH_OF_TRAINING = 100.0
-# Items x classes in the regression, of the gold and of the population. More are thinned.
-_MOST_CELLS = 200_000
+# Items x classes in the regression, of the gold and of the other items. More are thinned.
+_MOST_GOLD_CELLS, _MOST_OTHER_CELLS = 200_000, 60_000
 # The chance that an item's labels say nothing of it, so that only gold items are certain.
 _DOUBT = 1e-4
 # The chance of a mistake that the probabilities do not foresee.
@@ -98,9 +98,11 @@ def learn_correction(
     members = [(group == name).to_numpy() for name in group.value_counts().index[:_MOST_GROUPS]]
     blocks, n_classes = design.blocks, design.n_classes
     gold, origin = blocks.gold_items(), problem.origins[problem.gold >= 0]
-    inputs, kept = _Inputs(design, gold, members), _thinned(len(origin), n_classes)
+    inputs, kept = _Inputs(design, gold, members), _thinned(len(origin), _MOST_GOLD_CELLS // n_classes)
     rows, truth = inputs.of_gold(gold.select(kept), on_gold[kept]), gold.gold[kept]
-    sample = _thinned(blocks.n_items * np.isin(origin, (UNDECLARED, *_BY_ITS_CLASS)).any(), n_classes)
+    sample = _thinned(
+        blocks.n_items * np.isin(origin, (UNDECLARED, *_BY_ITS_CLASS)).any(), _MOST_OTHER_CELLS // n_classes
+    )
     is_other = np.asarray(blocks.collect(_gold_of)[sample]) < 0
     if isinstance(blocks, LocalBlocks):
         is_other &= ~problem.is_training[sample]
@@ -161,7 +163,7 @@ class _Table(NamedTuple):
 
 class _Rows(NamedTuple):
     inputs: np.ndarray
-    """(inputs, items, classes)"""
+    """(inputs, classes, items). With the items last, sums over a few classes are quick."""
     proba: np.ndarray
     """(items, classes)"""
 
@@ -193,8 +195,8 @@ class _Inputs:
         is_truth = gold.gold[:, None] == np.arange(proba.shape[1])
         rows = self._rows(_all_inputs(gold, self.votes, *self.tables), proba)
         # A label that names the true class was a hit, and one that names another was a miss.
-        rows.inputs[2] = np.where(is_truth, self._skill(1, 0).sums(gold), self._skill(0, 1).sums(gold))
-        rows.inputs[3] = np.where(is_truth, self._habit(1).sums(gold), rows.inputs[3])
+        rows.inputs[2] = np.where(is_truth, self._skill(1, 0).sums(gold), self._skill(0, 1).sums(gold)).T
+        rows.inputs[3] = np.where(is_truth, self._habit(1).sums(gold), rows.inputs[3].T).T
         return rows
 
     def of_items(self, blocks: Blocks, items: np.ndarray, proba: np.ndarray) -> _Rows:
@@ -204,7 +206,9 @@ class _Inputs:
 
     @staticmethod
     def _rows(from_labels: np.ndarray, proba: np.ndarray) -> _Rows:
-        return _Rows(np.concatenate([_log(proba)[None], from_labels.transpose(1, 0, 2)]), proba)
+        return _Rows(
+            np.concatenate([_log(proba).T[None], from_labels.transpose(1, 2, 0)]).copy(), proba.copy("F")
+        )
 
     def _votes_times(self, by_worker: np.ndarray) -> _Table:
         return _Table(sparse.diags_array(by_worker[self.pairs.worker], dtype=float) @ self.votes.by_pair)
@@ -247,8 +251,8 @@ class _Regression:
 
     def predict(self, rows: _Rows, point: np.ndarray) -> np.ndarray:
         weights, offsets, mix_ups = self.unpack(point)
-        mixed = rows.proba[:, : self.n_mixed] @ mix_ups
-        return _softmax(np.tensordot(weights, rows.inputs, 1) + offsets + mixed).clip(1e-300)
+        logits = np.tensordot(weights, rows.inputs, 1) + mix_ups.T @ rows.proba.T[: self.n_mixed]
+        return _softmax(logits.T + offsets).clip(1e-300)
 
     def solve(self, origin: np.ndarray) -> tuple[np.ndarray, float]:
         """The likeliest point, and its log-posterior, for gold of these origins.
@@ -260,7 +264,10 @@ class _Regression:
         from scipy.optimize import minimize
         from scipy.special import xlogy
 
-        by_class, is_truth = np.isin(origin, _BY_ITS_CLASS), self.truth[:, None] == np.arange(self.n_classes)
+        by_class, is_truth = (
+            np.isin(origin, _BY_ITS_CLASS),
+            (np.arange(self.n_classes)[:, None] == self.truth).T,
+        )
         trust = 1 / (1 + np.count_nonzero(origin == TRAINING) / _WORTH_OF_TRAINING)
         worth, quotas = np.where(by_class, trust, origin != MISTAKES), is_truth[by_class].sum(axis=0)
         samples = [(self.gold, 1.0), (self.rest, self.n_rest / max(len(self.rest.proba), 1))]
@@ -273,7 +280,7 @@ class _Regression:
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             point, shifts = point[: self.size], step * point[self.size :]
             fitted, rates = self.predict(self.gold, point), first_rates * np.exp(shifts)
-            value = point @ point / 2 - worth @ np.log(fitted[is_truth])
+            value = point @ point / 2 - worth @ np.log((fitted * is_truth).sum(axis=1))
             value += shifts @ (firmness * shifts / 2 - trust * quotas)
             slope = point + self._slope(self.gold, point, worth[:, None] * (fitted - is_truth))
             by_shift = firmness * shifts - trust * quotas
@@ -298,7 +305,7 @@ class _Regression:
             [
                 self.spreads
                 * np.cosh(point[: len(self.spreads)] / 2)
-                * np.tensordot(rows.inputs, by_logit, 2),
+                * np.tensordot(rows.inputs, by_logit.T, 2),
                 _OFFSET_SPREAD * by_logit.sum(axis=0),
                 _MIX_UP_SPREAD * (rows.proba[:, : self.n_mixed].T @ by_logit).ravel(),
             ]
@@ -426,10 +433,9 @@ def _gold_of(block: Block) -> np.ndarray:
     return block.gold
 
 
-def _thinned(n_items: int, n_classes: int) -> np.ndarray:
+def _thinned(n_items: int, most: int) -> np.ndarray:
     """Positions of all items or, if they are too many, of a fixed random sample."""
-    size = min(n_items, _MOST_CELLS // n_classes)
-    return np.sort(np.random.default_rng(0).choice(n_items, size, replace=False))
+    return np.sort(np.random.default_rng(0).choice(n_items, min(n_items, most), replace=False))
 
 
 def _log(proba: Any) -> Any:
