@@ -135,7 +135,9 @@ def _origin_sentences(census: Census) -> list[str]:
         kinds = ", ".join(f"{size:,} {_PICKED[origin]}" for origin, size in sizes.items() if size)
         sentences.append(f"The gold items are: {kinds}.")
     if n_training := np.count_nonzero(census.origins == TRAINING):
-        sentences.append(f"Every count, share and list leaves out {count(n_training, 'training subject')}.")
+        sentences.append(
+            f"Every count, share and list leaves out {count(int(n_training), 'training subject')}."
+        )
     return sentences
 
 
@@ -161,7 +163,7 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
         sentences[0] += " That is unchecked: `ibcc audit` gives an interval."
     elif n_late := np.count_nonzero((census.chances == 0) & (census.mass > 0) & ~census.is_checked):
         sentences.append(
-            f"The intervals assume that the {count(n_late, 'item')} added since the last audit are like the "
+            f"The intervals assume that the {count(int(n_late), 'item')} added since the last audit are like the "
             "others. Another audit would check that."
         )
     return [*_origin_sentences(census), *sentences]

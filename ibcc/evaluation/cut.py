@@ -148,7 +148,7 @@ def _for_population(rule: CutRule, census: Census, scores: np.ndarray, code: int
         if (n_listed := np.count_nonzero(telling & (scores >= value))) < _LEAST_LISTED:
             raise InputError(
                 f"The gold cannot tell which cut gives {rule}, as such a list would hold only "
-                f"{count(n_listed, 'checked item')}. {remedy}"
+                f"{count(int(n_listed), 'checked item')}. {remedy}"
             )
     return value
 

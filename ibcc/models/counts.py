@@ -92,7 +92,7 @@ class Census:
     @classmethod
     def of_options(cls, options: Mapping[Any, "Census"], yes: Any) -> "Census":
         """The census of options of which several may apply, from that of the class `yes` of each."""
-        columns = {
+        columns: dict[str, Any] = {
             name: np.column_stack(
                 [getattr(each, name)[:, each.classes.get_loc(yes)] for each in options.values()]
             )
@@ -120,8 +120,13 @@ class Census:
             place = match(origins.index, labels.items)
             codes[place[place >= 0]] = origin_codes(origins)[place >= 0]
         codes[training_items(labels)] = TRAINING
-        known = {"checked": np.flatnonzero(is_gold), "answers": answers, "origins": codes}
-        crowd = {"items": labels.items, "fields": labels.item_fields, "proba": proba, "expected": proba}
+        known: dict[str, Any] = {"checked": np.flatnonzero(is_gold), "answers": answers, "origins": codes}
+        crowd: dict[str, Any] = {
+            "items": labels.items,
+            "fields": labels.item_fields,
+            "proba": proba,
+            "expected": proba,
+        }
         return cls(classes=species, exclusive=False, **known, **crowd, **details)
 
     @cached_property
@@ -144,7 +149,7 @@ class Census:
     def chances(self) -> np.ndarray:
         """(items,): each one's chance of being sampled and answered, over the random gold and all audits."""
         n_random = np.count_nonzero(self.is_sampled & (self.origins == RANDOM))
-        chances = (self.mass > 0) * n_random / max(np.count_nonzero(self.mass), 1)
+        chances = (self.mass > 0) * n_random / max(int(np.count_nonzero(self.mass)), 1)
         answered = self.items[self.is_sampled & (self.origins == AUDIT)]
         for audit in reversed(self.audits):
             on_sheet = match(answered, audit.index[audit["drawn"]]) >= 0

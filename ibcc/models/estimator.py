@@ -259,10 +259,11 @@ class IBCC(Inspection, Aggregator):
             if labels is not None:
                 new = as_labels(labels, repeats=merged.repeats)
                 merged, gold = merge_labels(merged, new), new.gold if gold is None else gold
-            sources = [(before.gold_table if before.has_gold else None, None), (before.unused_gold, None)]
-            if gold is not None:
-                sources.append((gold := load_gold(gold), self.gold_sample))
-                locate_gold(fold_gold(sources[-1:], merged.items, before.audits).index, merged.items)
+            sources: list[tuple[Any, str | None]] = [(before.gold_table if before.has_gold else None, None)]
+            sources += [(before.unused_gold, None), (load_gold(gold), self.gold_sample)]
+            # Among the earlier gold, new gold that matches no item would go unnoticed.
+            if (added := fold_gold(sources[-1:], merged.items, before.audits)) is not None:
+                locate_gold(added.index, merged.items)
             problem = self._posed(merged, fold_gold(sources, merged.items, before.audits))
             problem = replace(problem, audits=before.audits)
             if before.item_weight is not None:

@@ -29,6 +29,9 @@ _MOST_GROUPS = 4
 _RECORD_STRENGTH = 5.0
 # Planted items differ from real ones in ways that no number of them averages out, so all are worth this many.
 _WORTH_OF_TRAINING = 100.0
+# Gold that was picked by its votes shows only a band of the items, so the others count as this many checks
+# that bear out their probabilities.
+_ANCHOR = 15.0
 # Items x classes in the regression, of the gold and of the other items. More are thinned.
 _MOST_GOLD_CELLS, _MOST_OTHER_CELLS = 200_000, 60_000
 # The chance that an item's labels say nothing of it, so that only gold items are certain.
@@ -100,9 +103,8 @@ def learn_correction(
     gold, origin = blocks.gold_items(), problem.origins[problem.gold >= 0]
     inputs, kept = _Inputs(design, gold, members), _thinned(len(origin), _MOST_GOLD_CELLS // n_classes)
     rows, truth = inputs.of_gold(gold.select(kept), on_gold[kept]), gold.gold[kept]
-    sample = _thinned(
-        blocks.n_items * np.isin(origin, (UNDECLARED, *_BY_ITS_CLASS)).any(), _MOST_OTHER_CELLS // n_classes
-    )
+    needs_rest = bool(np.isin(origin, (UNDECLARED, BY_VOTES, *_BY_ITS_CLASS)).any())
+    sample = _thinned(blocks.n_items * needs_rest, _MOST_OTHER_CELLS // n_classes)
     is_other = np.asarray(blocks.collect(_gold_of)[sample]) < 0
     if isinstance(blocks, LocalBlocks):
         is_other &= ~problem.is_training[sample]
@@ -119,9 +121,8 @@ def learn_correction(
     else:
         assumed, point = UNDECLARED, regression.solve(origin[kept])[0]
     (own, vote, *weights), offsets, mix_ups = regression.unpack(point)
-    evidence = sum(
-        weight * table.by_pair for weight, table in zip(weights, inputs.tables, strict=True)
-    ).tocoo()
+    parts = [weight * table.by_pair for weight, table in zip(weights, inputs.tables, strict=True)]
+    evidence = sum(parts[1:], parts[0]).tocoo()
     table = (
         blocks.pairs.keys[evidence.row],
         evidence.col,
@@ -277,6 +278,8 @@ class _Regression:
         firmness = 1 / (_SIZE_SPREAD * (1.01 - usual / usual.sum())) ** 2
         step = 1 / np.sqrt(firmness + trust * quotas)
 
+        anchor = _ANCHOR / len(self.rest.proba) if self.n_rest and (origin == BY_VOTES).any() else 0.0
+
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             point, shifts = point[: self.size], step * point[self.size :]
             fitted, rates = self.predict(self.gold, point), first_rates * np.exp(shifts)
@@ -284,6 +287,10 @@ class _Regression:
             value += shifts @ (firmness * shifts / 2 - trust * quotas)
             slope = point + self._slope(self.gold, point, worth[:, None] * (fitted - is_truth))
             by_shift = firmness * shifts - trust * quotas
+            if anchor:
+                fitted = self.predict(self.rest, point)
+                value -= anchor * (self.rest.proba * np.log(fitted)).sum()
+                slope += self._slope(self.rest, point, anchor * (fitted - self.rest.proba))
             for rows, weight in samples if quotas.any() else ():
                 fitted = self.predict(rows, point)
                 odds = (fitted @ rates)[:, None]
@@ -329,7 +336,8 @@ def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np
     as_mistakes += _log_chance_of_mistakes(regression, undeclared, by_looks)
     chances = _softmax(np.array([[as_random, as_random + by_looks, by_class, as_mistakes, by_class]]))[0]
     likeliest = (RANDOM, BY_VOTES, BY_CLASS, MISTAKES)[chances[:4].argmax()]
-    return likeliest, chances @ np.array([unaimed, unaimed, aimed, unmoved, aimed])
+    anchored = regression.solve(np.where(undeclared, BY_VOTES, origin))[0] if chances[1] > 1e-3 else unaimed
+    return likeliest, chances @ np.array([unaimed, anchored, aimed, unmoved, aimed])
 
 
 def _log_chance_of_mistakes(regression: _Regression, picked: np.ndarray, by_looks: float) -> float:

@@ -230,7 +230,8 @@ def test_the_demo_says_simulated_and_its_last_line_repeats_its_fit(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     assert run("demo") == 0
     printed, files = capsys.readouterr().out, contents(tmp_path / "ibcc-demo")
-    assert {"items.csv", "workers.csv", "confusion.csv", "model.ibcc", "metrics.csv", "roc.png"} < set(files)
+    assert {"items.csv", "workers.csv", "confusion.csv", "model.ibcc", "counts.csv", "roc.png"} < set(files)
+    assert (tmp_path / "ibcc-demo/compare/metrics.csv").exists()
     assert "simulated" in printed.splitlines()[0] and b"Simulated data" in files["report.html"]
     assert run(printed.splitlines()[-1].replace("ibcc fit", "fit --no-report")) == 0
     assert (tmp_path / "results/items.csv").read_bytes() == files["items.csv"]

@@ -113,8 +113,14 @@ def test_the_regressions_slope_is_that_of_its_loss(alone, monkeypatch):
         return minimize(loss, start, **options)
 
     monkeypatch.setattr(optimize, "minimize", checking)
-    IBCC().fit(CROWD.labels, picked(alone, "by-class"))
+    for way in ("by-class", "by-votes"):
+        IBCC().fit(CROWD.labels, picked(alone, way))
     assert len(errors) >= 3 and max(errors) < 1e-3
+
+
+def test_a_little_gold_gives_an_interval_only_if_it_is_declared_random():
+    counts = [IBCC(gold_sample=origin).fit(CROWD.labels, TRUTH[:20]).counts_ for origin in (None, "random")]
+    assert counts[0]["low"].isna().all() and counts[1]["low"].notna().all()
 
 
 def test_an_unknown_origin_is_refused():
