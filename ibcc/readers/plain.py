@@ -82,7 +82,8 @@ def _with_labels(
 ) -> Iterator[tuple[str | None, list[str], pl.DataFrame]]:
     """For each question in these rows: its name if there are several, its columns, and its rows with a `label`."""
     for box in (f"label {name}" for name in roles.labels if roles.are_boxes):
-        is_stray = ~box_numbers(text_of(rows[box])).is_in([0.0, 1.0]) & rows["worker"].is_not_null()
+        rows = rows.with_columns(pl.when(pl.col("worker").is_not_null()).then(rows[box]).alias(box))
+        is_stray = ~box_numbers(text_of(rows[box])).is_in([0.0, 1.0])
         rows = table.reject(rows, is_stray, box, "{} is neither 0 nor 1")
     cells = {name: rows[f"label {name}"] for name in roles.labels}
     rows = rows.drop(f"label {name}" for name in roles.labels)

@@ -502,3 +502,9 @@ def test_two_sets_of_raters_and_an_array_of_triples_are_not_guessed_at(kit):
 )
 def test_two_rows_are_enough(kit, content):
     assert [row for row in only(kit, content) if row[0] != "2"] == [("1", "ann", "good"), ("1", "bo", "bad")]
+
+
+def test_a_row_of_totals_leaves_one_choice_one_choice(kit):
+    crowd = Crowd(0)
+    table = ONE_CHOICE["a column per answer"](crowd)
+    assert only(kit, [*table, ["Total", "", "", 9, 9, 9, ""]]) == sorted(crowd.rows)
