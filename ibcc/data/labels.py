@@ -311,7 +311,8 @@ def refuse_free_text(answers: pd.Index, limit: int) -> None:
     if len(answers) > limit:
         raise InputError(
             f"The labels have {len(answers):,} different answers ({listing(answers, 3)}), and the limit is "
-            f"{limit:,}. For free text or measurements use `ibcc median`; otherwise check the label column."
+            f"{limit:,}. For free text pass --free-text to `ibcc fit`, or use `ibcc median`. "
+            "Otherwise check the label column."
         )
 
 

@@ -20,8 +20,18 @@ from ibcc.readers.dates import bound
 from ibcc.readers.frames import with_repeats_rule
 from ibcc.readers.offered import Offers
 from ibcc.readers.options import BY_FILE, NoExperts, Options, flag, texts
-from ibcc.readers.questions import KIND_OF_QUESTION, MAJOR, WITH_OPTIONS, Answers, LazyQuestion, stable_keys
+from ibcc.readers.questions import (
+    KIND_OF_QUESTION,
+    MAJOR,
+    WITH_OPTIONS,
+    Answers,
+    LazyQuestion,
+    looks_typed,
+    stable_keys,
+)
 
+MAP_UNUSED = "--map names"
+"""How the notice begins that no answer was renamed."""
 DUPLICATE = "same row read twice"
 
 
@@ -120,6 +130,11 @@ def assemble_whole(question: LazyQuestion, options: Options) -> Question:
     labels, answers, votes = _coded(question, answers, options, as_given=question.load_whole is not None)
     if kind == "choice":
         labels = _with_gold(labels, answers.gold, votes)
+        if looks_typed(len(labels.answers), len(labels)):
+            notify(
+                f"{len(labels.answers):,} different answers in {len(labels):,} labels were taken as classes. "
+                f"If they were typed, pass {flag('free_text')}."
+            )
     else:
         known = answers.gold
         if kind in ("ticks", "survey") and not question.load_whole:
@@ -222,7 +237,7 @@ def _respell(answers: Answers, options: Options, by_option: bool) -> None:
         {**counts, **unseen}, **replace(options, keep_case=options.keep_case or answers.is_verbatim).spelling
     )
     if options.map and not {str(old).strip() for old in options.map} & {*spelt, *spelt.values()}:
-        notify(f"--map names {listing(options.map)}, but the answers are {listing(sorted(counts))}.")
+        notify(f"{MAP_UNUSED} {listing(options.map)}, but the answers are {listing(sorted(counts))}.")
     if not (answers.is_verbatim or options.free_text):
         note_blank_looking({answer for answer in spelt.values() if answer})
 
@@ -358,7 +373,7 @@ def _offered(
     if len(offered) > MAX_ANSWERS:
         raise InputError(
             f"The task has {len(offered):,} options, and the limit is {MAX_ANSWERS:,}. "
-            "For free text use `ibcc median`."
+            "For free text pass --free-text to `ibcc fit`, or use `ibcc median`."
         )
     if known is not None:
         values = known["label"].drop_nulls().unique()

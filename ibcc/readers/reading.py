@@ -16,7 +16,7 @@ from ibcc.data.tables import table_suffix, to_polars, write_table
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.files import PathLike, replacing
 from ibcc.forks import safe_after_fork
-from ibcc.readers.assemble import assemble, assemble_whole
+from ibcc.readers.assemble import MAP_UNUSED, assemble, assemble_whole
 from ibcc.readers.containers import open_table
 from ibcc.readers.formats import open_tables, read_dump
 from ibcc.readers.options import NoExperts, Options, flag, texts
@@ -125,7 +125,7 @@ def _read(
             name = f"{name}.{task.option}"
         has_options = task.option is not None or task.kind in ("multiple", "survey")
         settings = options if has_options or len(tasks) == 1 else replace(options, option=None)
-        with collect_notices() as on_task:
+        with collect_notices(quiet=True) as on_task:
             try:
                 try:
                     found = build(task, settings)
@@ -146,8 +146,14 @@ def _read(
         raise lacking[0]
     if not built:
         raise InputError("\n".join(["No task can be read.", *failures]))
-    for failure in failures:
-        notify(failure)
+    # A renaming is meant for whichever task has that answer.
+    if not all(any(notice.startswith(MAP_UNUSED) for notice in own) for *_, own in built):
+        built = [
+            (question, name, [one for one in own if not one.startswith(MAP_UNUSED)])
+            for question, name, own in built
+        ]
+    for notice in dict.fromkeys([*(one for *_, own in built for one in own), *failures]):
+        notify(notice)
     return [
         replace(
             one, labels=replace(one.labels, task=name, sources=paths, notices=(*on_file, *failures, *own))
