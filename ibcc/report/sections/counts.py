@@ -24,7 +24,7 @@ _COUNTS = {
 
 
 def counts_section(result: QuestionModel, run: Run) -> Section | None:
-    if result.census is None or run.compared or len(result.census.classes) < 2:
+    if result.census is None or run.compared or len(result.counts) < 2 or not result.census.mass.any():
         return None
     is_checked, by = result.counts["low"].notna().all(), result.settings.by
     shown = {
