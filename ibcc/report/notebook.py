@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibcc.kinds.base import rows_sentence, size_phrase
 from ibcc.report.blocks import Column, Findings, Heading, Note, Table, Warnings, fragment, name_of
 from ibcc.report.sections.methods import metrics_table
 from ibcc.text import count
@@ -32,7 +31,7 @@ def model_html(model: Any) -> str:
             Heading(
                 f"IBCC ({model.method}): {'converged' if model.converged_ else 'not converged'} after {steps}"
             ),
-            Findings([rows_sentence(labels), f"Fitted on {size_phrase(labels)}.", *model.choices_.values()]),
+            Findings([repr(labels).strip("<>"), *model.choices_.values()]),
             Warnings([*labels.notices, *model.notices_]),
             Table.of("Classes", table, columns),
             Note("See labels_, proba_, confusion_ and explain(item)."),
@@ -44,7 +43,10 @@ def comparison_html(comparison: "Comparison") -> str:
     """The verdict and the table of metrics."""
     return fragment(
         [
-            Heading(f"Methods compared: {size_phrase(comparison.problem.labels)}"),
+            Heading(
+                f"Methods compared on {count(len(comparison.truth), 'gold item')}"
+                + " (simulated)" * comparison.problem.labels.simulated
+            ),
             Findings([comparison.verdict]),
             Warnings(comparison.notices),
             metrics_table(comparison),

@@ -176,6 +176,15 @@ def test_long_names_are_whole_and_apart_in_a_matrix():
         assert all(box.count_overlaps(boxes) == 1 and ax.figure.bbox.contains(*box.min) for box in boxes)
 
 
+def test_no_import_cycle_runs_through_the_report():
+    graph = pytest.importorskip("grimp").build_graph(
+        "ibcc", exclude_type_checking_imports=True, cache_dir=None
+    )
+    modules = graph.find_descendants("ibcc.report")
+    pairs = [(module, user) for module in modules for user in graph.find_modules_that_directly_import(module)]
+    assert pairs and not [chain for pair in pairs if (chain := graph.find_shortest_chain(*pair))]
+
+
 def test_only_certainty_reads_as_certain():
     assert [percent(share) for share in (0, 1e-9, 0.5, 1 - 1e-9, 1)] == [
         "0.0%",
@@ -189,6 +198,6 @@ def test_only_certainty_reads_as_certain():
 def test_notebook_summaries_show_names_as_text(crowd):
     frame = crowd.frame.assign(label="<i>" + crowd.frame["label"].astype(str))
     html = ibcc.IBCC("vb").fit(frame)._repr_html_()
-    assert "&lt;i&gt;2" in html and "<i>" not in html and "3,000 rows read" in html
+    assert "&lt;i&gt;2" in html and "<i>" not in html and "3,000 labels on 600 items" in html
     compared = ibcc.compare(frame, "<i>" + crowd.gold().astype(str), "vote", positive="<i>1")
     assert f"{compared.metrics['auc'].iloc[0]:.3f}" in compared._repr_html_()
