@@ -75,6 +75,9 @@ def _candidates(result: Choice, name: Any, run: Run) -> list[Any]:
     )
     return [
         Heading("Candidates"),
-        Note(f"{run.file('items')} ranks every item. These figures come from its probabilities, {basis}."),
+        Note(
+            f"{run.file('items')} ranks every item. These figures come from its probabilities, {basis}. "
+            "Completeness is no surer than the count."
+        ),
         Columns([[Table.of("Lists", ends, columns)], [Picture.of(caption, plot_candidates, listed, name)]]),
     ]
