@@ -94,10 +94,17 @@ def candidates(census: Census, scores: np.ndarray, code: int) -> pd.DataFrame:
     return table.set_axis(census.items.rename("item"))
 
 
-def settled_error(model: Aggregator, census: Census, settled: float, seed: int | None = 0) -> Estimate | None:
+def settled_error(
+    model: Aggregator,
+    census: Census,
+    settled: float,
+    seed: int | None = 0,
+    held_out: np.ndarray | None = None,
+) -> Estimate | None:
     """The share of wrong labels among the items that reach this probability, or None if no sampled item does.
 
-    Each gold item is judged by the probabilities that it gets when its own gold is held out.
+    Each gold item is judged by the probabilities that it gets when its own gold is held out. `held_out` holds
+    those, as a row of `Comparison.scores`, if they are at hand.
     """
     if np.count_nonzero(census.is_sampled) < 2:
         return None
@@ -105,7 +112,7 @@ def settled_error(model: Aggregator, census: Census, settled: float, seed: int |
         Holdout(census.set_apart(model.problem_), model, seed=seed),
         model.proba_.to_numpy(copy=True),
     )
-    proba[holdout.items] = holdout.of_fitted(model)
+    proba[holdout.items] = holdout.of_fitted(model) if held_out is None else held_out
     top, truth = proba.max(axis=1), np.full(len(proba), np.nan)
     truth[census.checked] = ~census.answers[
         np.arange(len(census.checked)), proba[census.checked].argmax(axis=1)

@@ -329,8 +329,11 @@ def _weigh_origins(regression: _Regression, origin: np.ndarray) -> tuple[int, np
     aimed, by_class = regression.solve(np.where(undeclared, BY_CLASS, origin))
     sizes = np.bincount(regression.truth[undeclared], minlength=regression.n_classes)
     by_class += _log_chance_of_quotas(sizes, regression.rest.proba.sum(axis=0))
+    # Items that were checked later, as by an audit, were passed over when this gold was picked.
+    later, rest = regression.gold.proba[~undeclared & (origin != TRAINING)], regression.rest.proba
+    passed_over = np.concatenate([rest, later[:: max(round(regression.n_rest / len(rest)), 1)]])
     by_looks = _log_odds_of_picking(
-        regression.gold.proba[undeclared], regression.rest.proba, regression.n_rest
+        regression.gold.proba[undeclared], passed_over, regression.n_rest + len(later)
     )
     unmoved, as_mistakes = regression.solve(np.where(undeclared, MISTAKES, origin))
     as_mistakes += _log_chance_of_mistakes(regression, undeclared, by_looks)

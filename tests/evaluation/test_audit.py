@@ -162,13 +162,14 @@ def test_the_commands_keep_origins_apart_and_never_overwrite_answers(tmp_path, m
     )
 
 
-def test_the_lens_search(data_dir):
+@pytest.mark.parametrize("n", [100, 300])
+def test_the_lens_search(data_dir, n):
     labels, training, truth = (
         data_dir / f"faults/lens_{name}.csv" for name in ("labels", "training", "truth")
     )
     model, truth = IBCC().fit(labels, training), ibcc.read_gold(truth)
     assert model.counts_["estimate"].sum() == pytest.approx(5000)
-    sheet = ibcc.audit(model, 100)
+    sheet = ibcc.audit(model, n)
     model.partial_fit(gold=sheet.assign(truth=truth[sheet["item"]].to_numpy()))
     assert model.counts_.loc["Yes", "low"] <= 48 <= model.counts_.loc["Yes", "high"]
     listed = choose_cut(model, "precision=0.9").labels[:5000] == "Yes"
