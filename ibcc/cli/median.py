@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from ibcc.cli.console import say, show_table
+from ibcc.cli.console import say, show_table, tell
 from ibcc.cli.options import OUTPUT, LabelFiles, Positive, ReaderFlags, given
-from ibcc.errors import InputError
 
 Kind = Literal[
     "text", "string", "number", "point", "clustering", "contour", "outline", "segmentation", "graph"
@@ -30,8 +29,8 @@ class ConsensusOptions:
     "For text: keep words that nobody confirms even where most answers are blank."
     costs: tuple[float, float, float] | None = None
     "For string: the costs of a substitution, an insertion and a deletion."
-    average: Literal["robust", "mean", "median", "geometric", "harmonic"] | None = None
-    "For number. robust, the default, is the mean without wild answers."
+    average: Literal["robust", "majority", "mean", "median", "geometric", "harmonic"] | None = None
+    "For number. robust, the default, is the mean without wild answers. majority prefers the number that most gave."
     n_clusters: Annotated[str | None, Parameter(alias="--clusters")] = None
     "For clustering: a number, or `gap` to cut in the tree's widest gap. By default, the cut of least cost."
     linkage: Literal["average", "single"] | None = None
@@ -81,10 +80,7 @@ def median(
     anonymise
         Replace workers' names in every output.
     """
-    from ibcc.data.tables import table_suffix
-    from ibcc.files import refuse_inputs
     from ibcc.median import Consensus, read_answers
-    from ibcc.median.kinds import PLAIN, check_drawn
     from ibcc.median.reading import Objects
     from ibcc.project.anonymise import anonymise as disguise
 
@@ -92,27 +88,11 @@ def median(
     model = Consensus(
         **consensus.settings(), decimal=reading.get("decimal", "auto") if consensus.kind == "number" else None
     )
-    model.settings()
-    table_suffix(out)
-    refuse_inputs([out], answers)
-    if plots:
-        check_drawn(model.kind)
-    if any(folder.is_dir() and out.resolve().is_relative_to(folder.resolve()) for folder in answers):
-        raise InputError(
-            f"{out} is inside the folder of answers, where a later run would read the results. Choose another."
-        )
+    model.check_output(out, plots, answers)
     said = read_answers(answers, model.kind, **reading)
     if anonymise:
         said = replace(said, labels=disguise(said.labels)) if isinstance(said, Objects) else disguise(said)
     written = model.fit(said).write(out, plots)
-
-    items = model.items_
-    say(
-        f"Combined {items['n_labels'].sum():,} answers on {len(items):,} items by {len(model.workers_):,} workers."
-    )
-    for reason, count in model.coded_.left_out.items():
-        say(f"Left out {count:,}: {reason}.")
-    say(f"Mean agreement is {items['agreement'].mean():.2f}. The least agreed items:")
-    shown = [name for name in ("n_labels", "agreement", "label") if name != "label" or model.kind in PLAIN]
-    show_table(items.nsmallest(5, "agreement")[shown])
+    tell(f"{model.summary()} The least agreed items:")
+    show_table(model.least_agreed())
     say("Wrote " + ", ".join(map(str, written)))

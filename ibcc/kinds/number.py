@@ -1,4 +1,6 @@
-"""A slider or a measurement: each item's robust mean."""
+"""A slider or a measurement: the number that most gave, or else the robust mean."""
+
+from typing import Any, ClassVar
 
 import pandas as pd
 import polars as pl
@@ -11,6 +13,7 @@ class Number(Typed):
     """A result is settled when two give it and nobody differs, or most of three or more are near it."""
 
     details = ("spread", "agreement")
+    consensus_settings: ClassVar[dict[str, Any]] = {"average": "majority"}
 
     def is_settled(self, found: pd.DataFrame) -> pd.Series:
         n = found["n_labels"]

@@ -89,7 +89,8 @@ class Typed(QuestionModel):
 
     def tables(self) -> Tables:
         items = self.items()
-        yield "items", self.model.items_.assign(label=items["result"], status=items["status"])
+        found = self.model.items_.drop(columns="is_agreed", errors="ignore")
+        yield "items", found.assign(label=items["result"], status=items["status"])
         yield "workers", self.workers()
         yield "review", self.review()
 
@@ -111,9 +112,7 @@ class Text(Typed):
     consensus_settings: ClassVar[dict[str, Any]] = {"skip_blanks": True}
 
     def is_settled(self, found: pd.DataFrame) -> pd.Series:
-        written = np.bincount(self.labels.item, self.values() != "")
-        is_majority = found["n_matching"] > np.maximum(written / 2, 1)
-        return is_majority | ((found["n_matching"] == 0) & (found["doubtful"] == ""))
+        return found["is_agreed"]
 
     def as_results(self, known: pd.Series) -> pd.Series:
         return known.astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
@@ -134,7 +133,8 @@ class Text(Typed):
         doubts = {
             "no match": "no two answers match on {}",
             "one answer": "only one person wrote on {}",
-            "word by word": "the result is voted word by word, and is nobody's whole answer, on {}",
+            "word by word": "the result is voted word by word on {}",
+            "all answers blank": "nobody wrote anything on {}",
         }
         parts = [
             text.format(count(support[sort], "item")) for sort, text in doubts.items() if sort in support

@@ -3,6 +3,7 @@
 import glob
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -13,7 +14,7 @@ import pandas as pd
 from ibcc.data.labels import Labels
 from ibcc.data.tables import table_suffix, write_table
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.files import PathLike, staging
+from ibcc.files import PathLike, refuse_inputs, staging
 from ibcc.median import kinds
 from ibcc.median.distances import Distance, Median
 from ibcc.median.kinds import PLAIN, Structures
@@ -47,7 +48,7 @@ class Consensus(Estimator):
     skip_blanks
         For text: keep words that nobody confirms even where most answers are blank.
     average
-        For number: "robust" (the default), "mean", "median", "geometric" or "harmonic".
+        For number: "robust" (the default), "majority", "mean", "median", "geometric" or "harmonic".
     decimal
         For number: "comma" or "point", where "1,234" cannot be settled from the other answers.
     costs, n_clusters, linkage, closed, max_step, n_regions
@@ -136,10 +137,39 @@ class Consensus(Estimator):
 
         return plot_item(self, item, ax)
 
-    def write(self, path: PathLike, plots: bool = False) -> list[Path]:
-        """Write the items' table to `path` and the other results beside it, all or none. Return the paths."""
+    def summary(self) -> str:
+        """What was combined, and how far the answers agree."""
+        size = f"{self.items_['n_labels'].sum():,} answers on {len(self.items_):,} items"
+        lines = [
+            f"Combined {size} by {len(self.workers_):,} workers.",
+            *(f"Left out {count:,}: {reason}." for reason, count in self.coded_.left_out.items()),
+            f"Mean agreement is {self.agreement_.mean():.2f}.",
+        ]
+        return "\n".join(lines)
+
+    def least_agreed(self, n: int = 5) -> pd.DataFrame:
+        """The `n` items of least agreement, with their consensus if it fits in a cell."""
+        return self.items_.nsmallest(n, "agreement")[
+            ["n_labels", "agreement", *["label"] * (self.kind in PLAIN)]
+        ]
+
+    def check_output(self, path: PathLike, plots: bool = False, inputs: Sequence[PathLike] = ()) -> None:
+        """Raise now, and not after a long fit on `inputs`, if a setting is wrong or `write` would fail."""
+        self.settings()
+        table_suffix(path)
+        refuse_inputs([Path(path)], inputs)
         if plots:
             kinds.check_drawn(self.kind)
+        if any(
+            Path(one).is_dir() and Path(path).resolve().is_relative_to(Path(one).resolve()) for one in inputs
+        ):
+            raise InputError(
+                f"{path} is inside the folder of answers, where a later run would read the results. Choose another."
+            )
+
+    def write(self, path: PathLike, plots: bool = False) -> list[Path]:
+        """Write the items' table to `path` and the other results beside it, all or none. Return the paths."""
+        self.check_output(path, plots)
         path, suffix = Path(path), table_suffix(path)
         tables = {path.name: self.items_, f"{path.stem}_workers{suffix}": self.workers_}
         if self.words_ is not None:
@@ -210,8 +240,9 @@ class Consensus(Estimator):
             return self.answers_.of(order), order
         if self.kind != "number":
             answers = labels.answers.astype(str) if self.kind in PLAIN else labels.answers
-            if self.kind in PLAIN and not any(map(str.strip, answers)):
-                notify("Every answer is blank. Check the label column or the task.")
+            # One box of a form may well be empty throughout.
+            if self.kind in PLAIN and labels.task is None and not any(map(str.strip, answers)):
+                notify("Every answer is blank. Check the label column.")
             return answers[labels.answer[order]].to_series(), order
         values = read_numbers(labels.answers, labels.answer, labels.item, labels.items, decimal)
         unread = np.isnan(values)

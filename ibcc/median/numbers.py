@@ -21,6 +21,7 @@ SCALES: dict[str, tuple[Any, Any]] = {
     "geometric": (np.log, np.exp),
     "harmonic": (np.reciprocal, np.reciprocal),
 }
+_ROBUST = ("robust", "majority")
 _POINTS_PER_CALL = 50_000
 # An answer fades out between this many typical deviations from its item's median, and twice as many.
 OUTLIER = 4.0
@@ -197,15 +198,18 @@ def _weiszfeld(
 
 
 class Numbers(Kind):
-    """Answers as numbers. The "robust" average is a weighted mean without the wild answers."""
+    """Answers as numbers. The "robust" average is a weighted mean without the wild answers.
+
+    "majority" is the number that most gave, and the robust average where there is none.
+    """
 
     def __init__(self, values: np.ndarray, rows: Rows, average: str = "robust") -> None:
-        if average not in ("robust", *SCALES):
-            raise InputError(f"average is {average!r}. Choose from {listing(['robust', *SCALES])}.")
+        if average not in (*_ROBUST, *SCALES):
+            raise InputError(f"average is {average!r}. Choose from {listing([*_ROBUST, *SCALES])}.")
         self.rows, self.average, self.given = rows, average, values
-        self.scale = "mean" if average == "robust" else average
+        self.scale = "mean" if average in _ROBUST else average
         self.values, ones = to_scale(values, self.scale), np.ones(len(values))
-        middle = grouped_median(self.values, ones, rows.item)
+        middle = self.middle = grouped_median(self.values, ones, rows.item)
         deviation = np.abs(self.values - middle[rows.item])
         self.typical = _typical_deviation(deviation, middle, rows)
         own = 1.4826 * grouped_median(deviation, ones, rows.item)[rows.item]
@@ -223,17 +227,19 @@ class Numbers(Kind):
         self.discount = self._responsiveness(values - offset, self.tame * (rows.count[rows.item] > 2))
         if self.average == "median":
             self.centre = grouped_median(values, rows.without_dictators(reliability), rows.item)
-        elif self.average != "robust":
+        elif self.average not in _ROBUST:
             self.centre = grouped_mean(values, reliability, rows.item)
         return _ratio(np.abs(offset), self.typical) ** 2
 
     def columns(self) -> dict[str, Any]:
-        rows, label = self.rows, SCALES[self.scale][1](self.centre)
-        unanimous = np.maximum.reduceat(self.given, rows.start[:-1]) == np.minimum.reduceat(
-            self.given, rows.start[:-1]
-        )
-        label = np.where(unanimous, self.given[rows.start[:-1]], label)
-        near = _near(np.abs(self.values - self.centre[rows.item]), self.typical)
+        rows = self.rows
+        is_middle = self.values == self.middle[rows.item]
+        share = rows.mean(is_middle)
+        # The number is then given as it was typed, without the rounding of a mean.
+        taken = is_middle & (share > 0.5 if self.average == "majority" else share == 1)[rows.item]
+        centre, label = self.centre.copy(), SCALES[self.scale][1](self.centre)
+        centre[rows.item[taken]], label[rows.item[taken]] = self.values[taken], self.given[taken]
+        near = _near(np.abs(self.values - centre[rows.item]), self.typical)
         return {
             "label": label,
             "agreement": rows.mean(near),

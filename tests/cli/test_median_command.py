@@ -45,6 +45,7 @@ def test_text_writes_items_workers_and_words(run):
         "doubtful",
         "n_matching",
         "support",
+        "is_agreed",
     ]
     assert items["label"][0] == "'=Hello, world"
     workers = pd.read_csv("out/items_workers.csv")

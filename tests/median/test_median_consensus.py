@@ -11,6 +11,7 @@ from sklearn.base import clone
 from benchmarks import median as benchmark
 from ibcc import InputError
 from ibcc.median import Consensus, read_answers
+from ibcc.median.text.alignment import tally
 
 
 def table(*items):
@@ -130,12 +131,49 @@ def test_every_word_was_typed_and_a_counted_result_is_an_answer(cases):
         (["1 2", "12"], "no match"),
         (["1/2 mile", "1-2 mile"], "no match"),
         (["born in Lewes 1843", "born at Leeds 1843", "born in Leeds 1848"], "word by word"),
+        (["born in Leeds", "born at Leeds", "born in Lewes"], "word by word"),
+        (["5' tall", '5" tall', "5 tall"], "no match"),
+        (["30°15'20\"N", "30° 15′ 20″ N", "30° 15’ 20'' N"], "3 of 3 after case, spacing and punctuation"),
+        (["the 1950's", "the 1950’s"], "2 of 2 after case, spacing and punctuation"),
+        (["?", "-", "..."], "no match"),
     ],
 )
 def test_support(answers, support):
     found = Consensus().fit(table(answers)).items_.loc[0]
     assert found["support"] == support
     assert found["agreement"] < 1 or support != "no match"
+
+
+@pytest.mark.parametrize(
+    ("answers", "is_agreed"),
+    [
+        (["born in Leeds", "born at Leeds", "born in Lewes"], True),
+        (["Ely", "Ely", "", "", ""], True),
+        (["", ""], True),
+        (["not in flower", "in flower"] * 2, False),
+        (["in flower", "not in flower"], False),
+        (["not in flwer now", "not in flower nw", "on flower now", "in flower naw"], False),
+        (["Ely", "?", "-"], False),
+        (["?", "-", "..."], False),
+    ],
+)
+def test_a_result_is_agreed_when_most_back_each_word_that_it_has_or_omits(answers, is_agreed):
+    assert Consensus().fit(table(answers)).items_.loc[0, "is_agreed"] == is_agreed
+
+
+def test_tally_matches_a_sort():
+    group, choice = np.random.default_rng(0).integers(0, [[40], [9]], (2, 500))
+    groups, choices, pair = tally(group, choice)
+    assert (groups[pair] == group).all() and (choices[pair] == choice).all() and (np.diff(groups) >= 0).all()
+    assert len(groups) == len(set(zip(group, choice, strict=True)))
+
+
+def test_the_majority_average_gives_the_number_that_most_gave():
+    answers = table([0, 0, 0, 0, 1.5], [20, 20, 21], [3, 4, 5, 6], [7, 9, 8])
+    robust, majority = (
+        Consensus("number", average=name).fit_predict(answers) for name in ("robust", "majority")
+    )
+    assert majority.to_list() == [0, 20, *robust[2:]]
 
 
 def test_every_one_of_many_answers_votes():

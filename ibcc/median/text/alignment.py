@@ -235,10 +235,38 @@ def winners(group: np.ndarray, score: np.ndarray) -> np.ndarray:
 
 
 def tally(group: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct (group, choice) pairs in order, as two arrays, and each row's pair."""
-    n_choices = int(choice.max(initial=0)) + 1
-    pairs, pair = np.unique(group.astype(np.int64) * n_choices + choice, return_inverse=True)
-    return pairs // n_choices, pairs % n_choices, pair
+    """The distinct (group, choice) pairs, by group and then as first seen, as two arrays; and each row's pair."""
+    group, choice = (np.require(codes, np.int64, "CW") for codes in (group, choice))
+    pair, first = np.empty((2, len(group)), np.int64)
+    latest = np.full(choice.max(initial=0) + 1, -1)
+    first = first[: _number_pairs(group, choice, starts(np.bincount(group)), latest, pair, first)]
+    return group[first], choice[first], pair
+
+
+@kernel
+def _number_pairs(
+    group: np.ndarray,
+    choice: np.ndarray,
+    start: np.ndarray,
+    latest: np.ndarray,
+    pair: np.ndarray,
+    first: np.ndarray,
+) -> int:
+    """Fill in each row's `pair` and each pair's `first` row, and count the pairs. `latest` is a choice's last pair."""
+    # The rows are sorted by group into `first`, whose pairs then overwrite only rows that have been read.
+    for row in range(len(group)):
+        first[start[group[row]]] = row
+        start[group[row]] += 1
+    n_pairs = 0
+    for at in range(len(group)):
+        row = first[at]
+        known = latest[choice[row]]
+        if known < 0 or group[first[known]] != group[row]:
+            known = latest[choice[row]] = n_pairs
+            first[known] = row
+            n_pairs += 1
+        pair[row] = known
+    return n_pairs
 
 
 class Ballot:
@@ -370,6 +398,14 @@ class Ballot:
         self.kept[columns] = False
         self.kept[self.column[tokens]] = True
         self.winner[self.column[tokens]] = self.candidate[tokens]
+
+    def is_confirmed(self) -> np.ndarray:
+        """By item, whether most who wrote, and two at least, are with the result on each word that it has or omits."""
+        n_written = self.rows.total(self.length > 0)
+        needed = np.maximum(n_written / 2, 1)[self.column_item]
+        omitting = n_written[self.column_item] - np.bincount(self.column)
+        backing = np.where(self.kept, self.copies[self.winner], omitting)
+        return (self._by_item(backing <= needed) == 0) & (self._by_item(self.kept) > 0)
 
     def shared_mistakes(self) -> float:
         """The chance that a given other answer repeats a word that lost the vote."""

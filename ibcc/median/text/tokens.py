@@ -22,15 +22,22 @@ _CHARACTER = rf"(?s:.){_MARK}*"
 
 # A word that would fuse with the next one if nothing stood between them.
 SPACED_WORD = rf"(?:(?:{_SIGN}\d+(?:[.,:/]\d+)*|\d+(?:[.,:/]\d+)+)(?:{_RUN})?|{_RUN})(?:['’ʼ]{_RUN})*"
+# Feet and inches, or minutes and seconds: 5' is not 5". The 1950's stay one word.
+_MEASURE = rf"""(?:{_SIGN})?\d+(?:[.,:/]\d+)*(?:['’]s\b|["”″]|['’′]{{1,2}})"""
 # For transcriptions. Spaces and punctuation lie between the words.
-LOOSE = {"word": rf"{_MARKUP}|{SPACED_WORD}|[{_UNSPACED}\p{{S}}&%#@§′″]{_MARK}*", "character": _CHARACTER}
+LOOSE = {
+    "word": rf"{_MARKUP}|{_MEASURE}|{SPACED_WORD}|[{_UNSPACED}\p{{S}}&%#@§′″]{_MARK}*",
+    "character": _CHARACTER,
+}
 # For plain edit distance. Punctuation is part of its word.
 _STRICT = {"word": rf"{_UNSPACED}{_MARK}*|[\S--{_UNSPACED}]+", "character": _CHARACTER}
 
 
 def clean(texts: Any) -> pl.Series:
     """Texts in Unicode's composed form, so that an accent counts the same however it was typed."""
-    return pl.Series(texts, dtype=pl.String).str.normalize("NFC")
+    texts = pl.Series(texts, dtype=pl.String)
+    beyond_ascii = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    return texts.clone().scatter(beyond_ascii, texts.gather(beyond_ascii).str.normalize("NFC"))
 
 
 def check_unit(unit: str) -> str:
@@ -60,7 +67,8 @@ def join(parts: Sequence[str], unit: str) -> str:
 
 def fold(tokens: pl.Series) -> pl.Series:
     """Tokens without the differences of case, width, apostrophe and dash that are not disagreements."""
-    return tokens.str.normalize("NFKC").str.to_lowercase().str.replace_many(list("’ʼ−–"), list("''--"))
+    lower = tokens.str.normalize("NFKC").str.to_lowercase()
+    return lower.str.replace_many(list("’ʼ′”−–"), list("'''\"--")).str.replace("''", '"', literal=True)
 
 
 def letters(words: pl.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from pandas.util import hash_array
 
 from ibcc.errors import InputError
+from ibcc.kernels.blocks import expand_ranges
 from ibcc.median.reliability import Kind, Rows
 from ibcc.median.text import tokens
 from ibcc.median.text.alignment import Ballot, tally, winners
@@ -32,37 +34,65 @@ class Texts(Kind):
         n_jobs: int | None = None,
     ) -> None:
         self.rows, self.unit, self.skip_blanks = rows, tokens.check_unit(unit), skip_blanks
+        # Each distinct text is cut up once.
+        text, distinct = _encode(pl.Series(texts, dtype=pl.String))
         # NUL marks the words' places later on, and a no-break space should not split the vote on a space.
-        self.texts = tokens.clean(texts).str.replace_many(["\0", "\xa0"], ["", " "]).str.strip_chars()
-        found = self.texts.str.extract_all(tokens.LOOSE[unit])
-        length = found.list.len().to_numpy().astype(np.int64)
+        distinct = tokens.clean(distinct).str.replace_many(["\0", "\xa0"], ["", " "]).str.strip_chars()
+        self.texts = distinct.gather(text)
+        found = distinct.str.extract_all(tokens.LOOSE[unit])
+        sizes = found.list.len().to_numpy().astype(np.int64)
+        length = sizes[text]
         if length.max() > MAX_TOKENS:
             raise InputError(
                 f"An answer on item {items[rows.item[length.argmax()]]} has {length.max():,} {unit}s, and the "
                 f"limit is {MAX_TOKENS:,}. Split the texts into pages or lines."
             )
-        between = self.texts.str.replace_all(tokens.LOOSE[unit], "\0").str.split("\0")
-        is_ending = np.zeros(length.sum() + len(length), bool)
-        is_ending[np.cumsum(length + 1) - 1] = True
-        answer = np.repeat(np.arange(len(length)), length)
-        typed = pl.DataFrame(
-            {
-                "answer": answer,
-                "item": rows.item[answer],
-                "form": found.filter(length > 0).explode().drop_nulls(),
-                "before": between.explode().filter(~is_ending),
-            }
+        # A text is a mark before each word, and one more at its end.
+        mark, self.marks = _encode(
+            distinct.str.replace_all(tokens.LOOSE[unit], "\0")
+            .str.split("\0")
+            .explode()
+            .append(pl.Series([_FUSED]))
         )
+        form, self.forms = _encode(found.filter(sizes > 0).explode().drop_nulls())
+        answer, token = expand_ranges(tokens.starts(sizes), text)
+        self.form, self.mark = form[token], mark[token + text[answer]]
+        self.ending = mark[np.cumsum(sizes + 1) - 1][text]
         if unit == "word":
-            typed = _with_fused_words_split(typed)
-        self.form, self.forms = _encode(typed["form"])
-        self.mark, self.marks = _encode(typed["before"])
-        self.ending, self.endings = _encode(between.list.last())
+            length += np.bincount(self._split_fused_words(answer), minlength=len(length))
         word, vocabulary = _encode(tokens.fold(self.forms))
-        length = np.bincount(typed["answer"], minlength=len(length))
         self.ballot = Ballot(word[self.form], length, vocabulary, rows, n_jobs)
         self.ballot.vote(np.ones(len(length)))
         self.power = np.clip(self.ballot.shared_mistakes() / _SHARED_MISTAKES, _LEAST_POWER, 1)
+
+    def _split_fused_words(self, answer: np.ndarray) -> np.ndarray:
+        """Make "Eof" two tokens where another answer on the item has "E of". Return the answer of each such word."""
+        lower, form = self.forms.str.to_lowercase(), self.form
+        # A sum over the letters rules out nearly all neighbours, without joining their text.
+        points, start = tokens.letters(lower)
+        weight = np.diff(np.r_[np.uint64(0), np.cumsum(hash_array(points))][start])[form]
+        may_fuse = pl.Series(weight[:-1] + weight[1:]).is_in(pl.Series(weight).unique().implode()).to_numpy()
+        is_apart = (self.marks != "").to_numpy()[self.mark[1:]] & (answer[:-1] == answer[1:])
+        at = np.flatnonzero(may_fuse & is_apart)
+        first, second = lower.gather(form[at]), lower.gather(form[at + 1])
+        cut = self.forms.gather(form[at]).str.len_chars()
+        pairs = pl.DataFrame({"item": self.rows.item[answer[at]], "word": first + second, "cut": cut})
+        # "1 2" is not "12".
+        pairs = pairs.filter(~(first.str.contains(r"\d$") & second.str.contains(r"^\d")))
+        at = np.flatnonzero(lower.is_in(pairs["word"].implode()).to_numpy()[form])
+        fused = pl.DataFrame(
+            {"at": at, "item": self.rows.item[answer[at]], "word": lower.gather(form[at])}
+        ).join(pairs.group_by("item", "word").min(), on=["item", "word"], maintain_order="left")
+        at = fused["at"].to_numpy()
+        whole = pl.lit(self.forms.gather(form[at]))
+        halves = fused.select(pl.concat([whole.str.slice(0, "cut"), whole.str.slice("cut")])).to_series()
+        code, forms = _encode(pl.concat([self.forms, halves]))
+        heads, tails = code[len(self.forms) :].reshape(2, -1)
+        form = code[form]
+        form[at] = heads
+        self.form, self.forms = np.insert(form, at + 1, tails), forms
+        self.mark = np.insert(self.mark, at + 1, self.marks.index_of(_FUSED))
+        return answer[at]
 
     def solve(self, reliability: np.ndarray) -> np.ndarray:
         self.reliability = reliability
@@ -82,14 +112,15 @@ class Texts(Kind):
         position = pl.int_range(pl.len()).over("item").alias("position")
         self.words = words.select("item", position, "word", "agreement")
         doubtful = words.filter(pl.col("agreement") <= 0.5)
-        distances = ballot.distances()
-        n_matching, support = self._support(label, distances, whole)
+        result = label.gather(rows.item)
+        # An answer without words, such as "?", matches only itself.
+        distances = np.where(ballot.length > 0, ballot.distances(), (self.texts != result).to_numpy())
+        support = self._support(label, distances == 0, whole)
         return {
             "label": label.to_pandas().array,
             "agreement": rows.mean(1 - distances),
             "doubtful": _join(doubtful["word"], doubtful["item"], " | ", n_items).to_pandas().array,
-            "n_matching": n_matching,
-            "support": support.to_pandas().array,
+            **{name: column.array for name, column in support.to_pandas().items()},
         }
 
     def _style(self) -> np.ndarray:
@@ -131,10 +162,10 @@ class Texts(Kind):
         inside = (follows * self._clarity() + 1e-6 * ~opens_answer) * may_vote
         voice *= np.where(opens_result[place], opens_answer, inside)
         before = _elect(place, self.mark, voice, self.marks, len(kept))
-        if self.unit == "word":
-            spaced = word.str.contains(f"^{tokens.SPACED_WORD}$").to_numpy()
-            touching = (before == "").to_numpy() & spaced & np.roll(spaced, 1) & ~opens_result[:-1]
-            before = before.scatter(np.flatnonzero(touching & (whole[item] < 0)), " ")
+        touching = np.flatnonzero((before == "").to_numpy() & ~opens_result[:-1] & (whole[item] < 0))
+        if self.unit == "word" and len(touching):
+            spaced = word.gather(np.r_[touching - 1, touching]).str.contains(f"^{tokens.SPACED_WORD}$")
+            before = before.scatter(touching[spaced.to_numpy().reshape(2, -1).all(axis=0)], " ")
 
         last = np.append(place, -1)[np.where(ballot.length > 0, np.cumsum(ballot.length) - 1, -1)]
         closes = (whole[rows.item] >= 0) | ((last >= 0) & opens_result[last + 1])
@@ -144,16 +175,12 @@ class Texts(Kind):
             words = words.group_by((~is_half).cum_sum().alias("whole"), maintain_order=True).agg(
                 pl.col("item", "before").first(), pl.col("word").str.join(""), pl.col("agreement").min()
             )
-        return words, _elect(rows.item, self.ending, say * closes, self.endings, len(rows.count))
+        return words, _elect(rows.item, self.ending, say * closes, self.marks, len(rows.count))
 
-    def _support(
-        self, label: pl.Series, distances: np.ndarray, whole: np.ndarray
-    ) -> tuple[np.ndarray, pl.Series]:
-        """How many answers match each result, and that in words."""
+    def _support(self, label: pl.Series, same_words: np.ndarray, whole: np.ndarray) -> pl.DataFrame:
+        """How many answers match each result, that in words, and whether most who wrote bear it out."""
         rows, result = self.rows, label.gather(self.rows.item)
-        # An answer without words, such as "?", matches only itself.
         exact = (self.texts == result).to_numpy()
-        same_words = (distances == 0) & (self.ballot.length > 0)
         spaced = exact.copy()
         alike = same_words & ~exact
         ours, theirs = (
@@ -168,10 +195,11 @@ class Texts(Kind):
             "written": rows.total((self.texts != "").to_numpy()),
             "n": rows.count,
         }
-        table = pl.DataFrame(counts).cast(pl.Int64).with_columns(label=label, whole=whole)
+        table = pl.DataFrame(counts).cast(pl.Int64)
+        table = table.with_columns(label=label, whole=whole, is_confirmed=self.ballot.is_confirmed())
         matches, share = pl.col("matches"), pl.format("{} of {}", "matches", "n")
         support = (
-            pl.when(pl.col("whole") < 0)
+            pl.when((pl.col("whole") < 0) | (pl.col("is_confirmed") & (matches == 1)))
             .then(pl.lit("word by word"))
             .when(matches == 1)
             .then(pl.when(pl.col("written") > 1).then(pl.lit("no match")).otherwise(pl.lit("one answer")))
@@ -183,30 +211,10 @@ class Texts(Kind):
             .then(share + " after case and spacing")
             .otherwise(share + " after case, spacing and punctuation")
         )
-        return table["matches"].to_numpy(), table.select(support).to_series()
-
-
-def _with_fused_words_split(typed: pl.DataFrame) -> pl.DataFrame:
-    """The tokens, with "Eof" as two where another answer on the item has "E of", so that they line up."""
-    form, lower = pl.col("form"), pl.col("lower")
-    typed = typed.with_row_index().with_columns(lower=form.str.to_lowercase())
-    pairs = typed.with_columns(second=lower.shift(-1), cut=form.str.len_chars()).filter(
-        pl.col("answer") == pl.col("answer").shift(-1),
-        pl.col("before").shift(-1) != "",
-        (lower + lower.shift(-1)).is_in(lower.unique().implode()),
-    )
-    # "1 2" is not "12".
-    pairs = pairs.filter(~(lower.str.contains(r"\d$") & pl.col("second").str.contains(r"^\d")))
-    cuts = pairs.group_by("item", lower + pl.col("second")).agg(pl.col("cut").min())
-    fused = typed.join(cuts, on=["item", "lower"], maintain_order="left")
-    rows = np.sort(np.r_[np.arange(len(typed)), fused["index"]], kind="stable")
-    first = fused["index"].to_numpy() + np.arange(len(fused))
-    halves = fused.select(first=form.str.slice(0, "cut"), second=form.str.slice("cut"))
-    typed = typed.select("answer", "form", "before")[rows]
-    return typed.with_columns(
-        typed["form"].scatter(first, halves["first"]).scatter(first + 1, halves["second"]),
-        typed["before"].scatter(first + 1, _FUSED),
-    )
+        is_majority = (2 * matches > pl.col("written")) & (matches > 1)
+        return table.select(
+            n_matching=matches, support=support, is_agreed=is_majority | pl.col("is_confirmed")
+        )
 
 
 def _elect(
@@ -220,11 +228,9 @@ def _elect(
 
 
 def _encode(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """Each value's position among the sorted distinct values, and those."""
+    """Each value's position among the distinct values, and those."""
     coded = values.rechunk().to_arrow().dictionary_encode()
-    distinct = pl.Series(coded.dictionary, dtype=pl.String)
-    order = distinct.arg_sort().to_numpy()
-    return np.argsort(order)[coded.indices.to_numpy()], distinct.gather(order)
+    return coded.indices.to_numpy().astype(np.int64), pl.Series(coded.dictionary, dtype=pl.String)
 
 
 def _join(pieces: pl.Series, item: Any, separator: str, n_items: int) -> pl.Series:
