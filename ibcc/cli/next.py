@@ -93,7 +93,7 @@ def next(
     """
     project = ibcc.Project.load(model, **({"format": format} if format else {}))
     routing = {"cap": cap, "per_item": per_item, "gold_for": gold_for, "gold_count": gold_count}
-    routing |= {"workers": _ids(workers, "worker"), "new_items": _ids(new_items, "item")}
+    routing |= {"workers": workers, "new_items": new_items}
     given = {name: value for name, value in routing.items() if value is not None}
     plan = project.next(**(rule or RetirementOptions()).keywords(), **given)
     if send:
@@ -104,17 +104,3 @@ def next(
     list_files(out, written)
     if send:
         tell(plan.send())
-
-
-def _ids(path: Path | None, role: str) -> list[Any] | None:
-    if path is None:
-        return None
-    from ibcc.data.columns import candidates
-    from ibcc.readers.reading import read_table
-
-    table = read_table(path)
-    if len(names := candidates(table.columns, role)) != 1:
-        raise InputError(
-            f"{path} needs one column headed '{role}', but its first row is {listing(table.columns)}."
-        )
-    return table[str(names[0])].to_list()

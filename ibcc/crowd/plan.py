@@ -15,7 +15,7 @@ from ibcc.text import count
 _LOGIN = ("PANOPTES_USERNAME", "PANOPTES_PASSWORD")
 # What a plan for one model does not know.
 _UNKNOWN = dict.fromkeys(["task", "workflow_id", "subject_id"])
-_UNKNOWN |= dict.fromkeys(["is_empty", "is_retired", "is_withdrawn"], False)
+_UNKNOWN |= dict.fromkeys(["is_empty", "is_retired", "is_withdrawn", "is_partial"], False)
 _JUDGED = ["reason", "status", "label", "error", "n_labels"]
 
 
@@ -24,7 +24,8 @@ class Plan:
     """`items` is the table of `item_status`, and `assignments` that of `assign` for the open and new items.
 
     In a project's plan, `items` also has `task` (the one that keeps the item from being settled), `is_empty`,
-    `is_retired`, `is_withdrawn` (retired as flagged or as showing a person), `workflow_id` and `subject_id`.
+    `is_retired`, `is_withdrawn` (retired as flagged or as showing a person), `is_partial` (retired on more
+    classifications than the export holds), `workflow_id` and `subject_id`.
     """
 
     items: pd.DataFrame
@@ -44,7 +45,7 @@ class Plan:
         status, is_retired = items["status"], items["is_retired"]
         cases = {
             "retire": (status == "settled") & ~is_retired,
-            "reopen": (status == "open") & is_retired & ~items["is_withdrawn"],
+            "reopen": (status == "open") & is_retired & ~items["is_withdrawn"] & ~items["is_partial"],
             "expert": status == "expert",
         }
         action = np.select(list(cases.values()), list(cases), "")
@@ -84,6 +85,11 @@ class Plan:
                 f"Zooniverse has already retired {n_retired:,}. That leaves {(actions == 'retire').sum():,} to "
                 f"retire, and {(actions == 'reopen').sum():,} that are not settled to reopen."
             )
+            if n_partial := (items["is_partial"] & (items["status"] == "open")).sum():
+                lines.append(
+                    f"The export lacks some of the classifications of {count(n_partial, 'retired subject')} that "
+                    "would be open. None of those is reopened: give a full export to judge them."
+                )
         asked = self.assignments
         lines.append(
             f"Labels to ask for: {len(asked):,} (items: {asked['item'].nunique():,}; "

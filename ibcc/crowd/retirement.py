@@ -96,8 +96,14 @@ class RetirementRule:
         limit = self.max_labels or np.maximum(np.where(is_rated, *LABEL_LIMITS[::-1]), self.min_labels)
         return np.select([sure & (n_labels >= self.min_labels), n_labels >= limit], [SETTLED, EXPERT], OPEN)
 
-    def reasons(self, status: np.ndarray, exhausted: np.ndarray | bool, scope: str = "") -> pd.Categorical:
-        """Status codes in words. `scope` says what the rule was applied to."""
+    def reasons(
+        self,
+        status: np.ndarray,
+        exhausted: np.ndarray | bool,
+        scope: str = "",
+        unrated: np.ndarray | bool = False,
+    ) -> pd.Categorical:
+        """Status codes in words. `scope` says what the rule was applied to. `unrated` items have no probability."""
         settled = "the expected cost of an error is below that of another label"
         if self.asked_error:
             settled = f"the chance of an error is at most {100 * self.asked_error:g}%"
@@ -112,8 +118,10 @@ class RetirementRule:
             "needs an expert: not settled by " + enough,
             "gold: the answer is known, or it is a training subject",
             "needs an expert: not settled, and every worker has answered",
+            "settled: the answers agree",
         ]
-        return pd.Categorical.from_codes(np.where(exhausted & (status == EXPERT), 4, status), reasons)
+        special = [exhausted & (status == EXPERT), unrated & (status == SETTLED)]
+        return pd.Categorical.from_codes(np.select(special, [4, 5], status), reasons)
 
     def _is_stuck(self, view: CrowdView, n_labels: np.ndarray) -> np.ndarray:
         if self.max_labels is not None:

@@ -1,5 +1,6 @@
 """Whom to ask about which item, by the information that the answer is expected to bring."""
 
+import os
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ibcc.crowd.retirement import probable_view, seen_by_all
 from ibcc.crowd.view import CrowdView, entropy, information, normalised
+from ibcc.data.columns import candidates
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_LABELS, Labels
 from ibcc.errors import InputError, listing, notify
@@ -15,6 +17,7 @@ from ibcc.kernels.grouping import pieces
 from ibcc.kernels.routing import pair_gains, take_greedily, unanswered
 from ibcc.models.base import best_class
 from ibcc.progress import track
+from ibcc.readers.reading import read_table
 
 DEFAULT_CAP = 20
 # Up to this many pairs all are weighed together. Past it workers go in pools, the most informative first.
@@ -70,12 +73,19 @@ def assign(
     but the logged-out) may include new ids, which count as typical ones.
     """
     view = probable_view(model)
-    items = view.labels.items[view.problem.gold < 0] if items is None else distinct_ids(items)
+    items = view.labels.items[view.problem.gold < 0] if items is None else distinct_ids(items, "item")
     return Roster(view.labels, workers, cap, per_item).route(items, view)
 
 
-def distinct_ids(ids: Any) -> pd.Index:
-    """One id or several, without blanks and repeats."""
+def distinct_ids(ids: Any, role: str) -> pd.Index:
+    """One id, several, or those in the `role` column of the table at a `Path`, without blanks and repeats."""
+    if isinstance(ids, os.PathLike):
+        table = read_table(ids)
+        if len(names := candidates(table.columns, role)) != 1:
+            raise InputError(
+                f"{ids} needs one column headed '{role}', but its first row is {listing(table.columns)}."
+            )
+        ids = table[str(names[0])].to_list()
     return encode(list(ids) if pd.api.types.is_list_like(ids) else [ids])[1]
 
 
@@ -93,7 +103,7 @@ class Roster:
             )
             self.names = seen.workers[self.codes]
         else:
-            self.names, self.codes = _located(distinct_ids(workers), seen.workers)
+            self.names, self.codes = _located(distinct_ids(workers, "worker"), seen.workers)
         self.has_newcomers = bool((self.codes < 0).any())
         if self.has_newcomers:
             notify(
@@ -195,7 +205,7 @@ class Roster:
 
 def unseen(ids: Any, known: pd.Index) -> pd.Index:
     """Those of the ids, if any were given, that are not among `known`."""
-    ids, codes = _located(distinct_ids([] if ids is None else ids), known)
+    ids, codes = _located(distinct_ids([] if ids is None else ids, "item"), known)
     return ids[codes < 0] if (codes < 0).any() else known[:0]
 
 

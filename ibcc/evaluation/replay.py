@@ -45,10 +45,12 @@ class Replay:
     def summary(self) -> str:
         """The result in a few sentences."""
         own, vote = self.metrics.loc[POLICY], self.metrics.loc[ALL_BY_VOTE]
+        # Rounded as the table is, since a share can lie half way.
+        ours, theirs = (round(float(row.accuracy), 3) for row in (own, vote))
         text = (
             f"With {own.labels_used:,.0f} of the {vote.labels_used:,.0f} {'simulated ' * self.simulated}labels "
-            f"({own.share_used:.0%}), the policy is right on {own.accuracy:.1%} of the gold items. "
-            f"Majority vote on all labels is right on {vote.accuracy:.1%}.\n"
+            f"({own.share_used:.0%}), the policy is right on {ours:.1%} of the gold items. "
+            f"Majority vote on all labels is right on {theirs:.1%}.\n"
             f"Items settled: {own.settled:,.0f}. Reopened on the way: {own.reopened:,.0f}. "
             f"Left for an expert, but scored on the model's label: {own.expert:,.0f}."
         )

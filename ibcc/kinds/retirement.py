@@ -55,7 +55,9 @@ def plan_project(
         questions = [tree.questions[key] for key in own]
         seen = questions[0].labels if len(questions) == 1 else classifications(questions)[0]
         roster = Roster(seen, workers, cap, per_item)
-        items = judge_subjects(tree, own, rule, seen, roster.exhausted())
+        # Anyone may come to a Zooniverse project, so it runs out of workers only if they are listed.
+        is_closed = workers is not None or not any(one.form.get("subject_ids") for one in questions)
+        items = judge_subjects(tree, own, rule, seen, roster.exhausted() & is_closed)
         items = items.assign(**_platform_columns(questions, seen.items))
         asked = _assignments(own, items, roster, unseen(new_items, seen.items))
         plans.append((items, asked if len(results) > 1 else asked.drop(columns="task")))
@@ -113,11 +115,14 @@ def judge_subjects(
     errors = pd.DataFrame({key: table["error"].where(applies[key]) for key, table in tables.items()})
     first = next(iter(tables.values()))
     task = pd.Series(np.array(list(tables), object)[decisive], items).where(np.isin(status, [OPEN, EXPERT]))
+    error = first["error"] if len(tables) == 1 else 1 - (1 - errors).prod(axis=1, min_count=1)
     columns = {
-        "reason": rule.reasons(status, exhausted, " on each task" * (len(tables) > 1)),
+        "reason": rule.reasons(
+            status, exhausted, " on each task" * (len(tables) > 1), error.isna().to_numpy()
+        ),
         "status": pd.Categorical.from_codes(status, STATUSES),
         "label": first["label"] if len(tables) == 1 else _joined(tables, applies),
-        "error": first["error"] if len(tables) == 1 else 1 - (1 - errors).prod(axis=1, min_count=1),
+        "error": error,
         "n_labels": n_labels,
         "task": task,
         "is_empty": np.any(
@@ -179,7 +184,7 @@ def _joined(tables: Mapping[Key, pd.DataFrame], applies: Mapping[Key, np.ndarray
 
 
 def _platform_columns(questions: list[Question], items: pd.Index) -> dict[str, Any]:
-    """Whether the platform has retired each item, whether someone took it down, and its ids there."""
+    """What the platform knows of each item: the last columns of `Plan.items`."""
 
     def among(lists: Iterable[Any]) -> np.ndarray:
         found = [match(items, pd.Index(ids)) >= 0 for ids in lists if ids is not None and len(ids)]
@@ -191,6 +196,7 @@ def _platform_columns(questions: list[Question], items: pd.Index) -> dict[str, A
     return {
         "is_retired": among(question.retired for question in questions),
         "is_withdrawn": among(question.form.get("withdrawn") for question in questions),
+        "is_partial": among(question.form.get("partial") for question in questions),
         "workflow_id": pd.Series(int(workflow) if workflow.isdecimal() else None, items, "Int64"),
         "subject_id": ids.where(are_subjects).astype("Int64"),
     }

@@ -281,9 +281,9 @@ class _Paths:
         if not given:
             return None if given is None else {}
         if absent := [parent for parent in given if parent not in self.questions]:
-            if len(absent) == len(given) and any(given[parent] for parent in absent) and not self.gates(key):
+            if deciding := [parent for parent in absent if given[parent]]:
                 notify(
-                    f"Task {key} is asked only after certain answers to {listing(absent)}. Without that task, "
+                    f"Task {key} is asked only after certain answers to {listing(deciding)}. Without that task, "
                     "its results are given even for subjects to which it does not apply."
                 )
             return None

@@ -101,6 +101,8 @@ def test_declared_links_are_used_without_their_loops_unless_the_data_refute_them
 def test_a_later_task_alone_is_called_out():
     with pytest.warns(UserWarning, match="only after certain answers to 'edge_on'"):
         assert not tree_of(PLANTED.frame[["item", "worker", "bar"]], **LINKS).branches
+    with pytest.warns(UserWarning, match="only after certain answers to 'edge_on'"):
+        tree_of(PLANTED.frame[["item", "worker", "shape", "bar"]], **LINKS)
 
 
 def test_results_follow_the_tree_and_survive_saving(export_of, capsys):

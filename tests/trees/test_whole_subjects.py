@@ -124,6 +124,14 @@ def test_text_blocks_until_people_agree(export_of):
     plan = Project(report=False).fit(export_of(pd.DataFrame(rows, columns=["item", "worker", "text"]))).next()
     assert plan.items["status"].to_list() == ["settled", "open", "expert", "settled"]
     assert plan.assignments["item"].astype(int).to_list() == [1]
+    assert plan.items["reason"].iloc[0] == "settled: the answers agree"
+
+
+def test_zooniverse_runs_out_of_workers_only_if_they_are_listed(export_of):
+    first_day = pd.DataFrame({"item": range(10), "worker": 0, "T0": list("ab" * 5)})
+    project = Project(report=False).fit(export_of(first_day))
+    assert project.next().retire.empty
+    assert project.next(workers=[100]).retire["action"].to_list() == ["expert"] * 10
 
 
 def test_training_subjects_stay_in_circulation(export_of):
