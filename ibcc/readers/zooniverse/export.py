@@ -77,6 +77,9 @@ class _Export:
         if self.all.rows.is_empty():
             raise InputError(f"{tables[0].name} holds no classifications that can be read.")
         self.versions = _versions_table(self.all.rows)
+        retired = self.all.rows.lazy().filter("is_retired").group_by("workflow", "item")
+        self.partial = retired.agg(is_short=pl.len() < pl.col("n_counted").max()).filter("is_short").collect()
+        """The retired subjects on which Zooniverse counted more classifications than the files hold."""
         self._require_fields()
         self._choose_workflow()
         if is_wanted is not None:
@@ -187,8 +190,8 @@ class _Export:
             own = tasks[workflow]
             attach_shortcuts(own, self.patterns.entries)
             asked_after = self._links(workflow, own)
-            retired, withdrawn = (self._items(workflow, mark) for mark in ("is_retired", "is_withdrawn"))
-            about = {} if self.item_field else {"subject_ids": True, "withdrawn": withdrawn.to_list()}
+            retired = _marked(self.all.rows, workflow, "is_retired")
+            about = {} if self.item_field else self._about_subjects(workflow)
             questions += [
                 self._question(workflow, own[key], asked_after.get(key), pd.Index(retired.to_pandas()), about)
                 for key in sorted(own, key=lambda key: list(map(natural, key.split("."))))
@@ -196,10 +199,13 @@ class _Export:
             ]
         return questions
 
-    def _items(self, workflow: str, mark: str) -> pl.Series:
-        """The items of a workflow's rows that have this mark."""
-        marked = self.all.rows.lazy().filter(mark, workflow=workflow).select("item").unique()
-        return marked.collect()["item"].drop_nulls().cast(pl.String).sort()
+    def _about_subjects(self, workflow: str) -> dict[str, Any]:
+        """What retirement needs to know, for `Question.form`."""
+        return {
+            "subject_ids": True,
+            "withdrawn": _marked(self.all.rows, workflow, "is_withdrawn").to_list(),
+            "partial": _marked(self.partial, workflow, "is_short").to_list(),
+        }
 
     def _question(
         self, workflow: str, task: Task, asked_after: Links | None, retired: pd.Index, about: dict[str, Any]
@@ -355,6 +361,12 @@ class _Export:
             notify(f"The field {name!r} holds no positions, and is not used for the drawing.")
             return None
         return pl.DataFrame({"item": fields["item"], "label": labels}).drop_nulls().unique()
+
+
+def _marked(rows: pl.DataFrame, workflow: str, mark: str) -> pl.Series:
+    """The items of a workflow's rows that have this mark."""
+    marked = rows.lazy().filter(mark, workflow=workflow).select("item").unique()
+    return marked.collect()["item"].drop_nulls().cast(pl.String).sort()
 
 
 def _feedback_answer(fields: dict[str, Any], task: Task) -> str | None:

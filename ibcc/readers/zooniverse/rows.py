@@ -216,6 +216,9 @@ def _with_usual_columns(batch: pl.DataFrame, options: Options) -> pl.DataFrame:
     derived |= {
         "is_gold": pl.col("is_gold").is_in(["true", "TRUE", "True", "1", "1.0"]).fill_null(False),
         "is_retired": pl.col("subject_data").str.contains(r'"retired_at"\s*:\s*"').fill_null(False),
+        "n_counted": pl.col("subject_data")
+        .str.extract(r'"classifications_count"\s*:\s*(\d+)')
+        .cast(pl.UInt16, strict=False),
         "is_withdrawn": pl.col("subject_data").str.contains(r'"retirement_reason"\s*:\s*"(flagged|human)"'),
         "is_retyped": pl.col("is_gold").is_in(["NA", "TRUE", "True"]),
         "row_key": pl.col("id").cast(pl.UInt64, strict=False),
