@@ -106,15 +106,12 @@ class Ticks(QuestionModel):
         codes = pd.factorize(said.append(pd.Index(result)))[0]
         agrees = codes[labels.answer] == codes[len(said) :][labels.item]
         n = np.diff(labels.by_item[0])
-        status = np.where(
-            self._by_option(lambda each: each.is_gold, False).any(axis=1),
-            2,
-            self.chance.min(axis=1) < SETTLED,
-        )
+        p = self.chance.prod(axis=1)
+        status = np.where(self._by_option(lambda each: each.is_gold, False).any(axis=1), 2, p < SETTLED)
         columns = {
             "result": result.replace("", NO_ANIMAL),
             "status": pd.Categorical.from_codes(status, dtype=STATUS),
-            "p": self.chance.prod(axis=1),
+            "p": p,
             "n": n,
             "votes": np.bincount(labels.item, agrees) / n,
         }
@@ -169,11 +166,11 @@ class Ticks(QuestionModel):
             lone_sentence(self.labels),
         ]
         if first.method in MODELS:
-            settled = (self.chance >= SETTLED).all(axis=1)
+            settled = self.chance.prod(axis=1) >= SETTLED
             sentences.insert(
                 1,
-                f"{settled.sum():,} of {count(len(settled), 'item')} ({percent(settled.mean())}) are settled on "
-                f"every option, with a probability of {SETTLED:.0%} or more.",
+                f"{settled.sum():,} of {count(len(settled), 'item')} ({percent(settled.mean())}) are settled, with a "
+                f"probability of {SETTLED:.0%} or more that every option is right.",
             )
         if not first.is_gold.any():
             sentences.append(first.voting_sentence())
@@ -217,12 +214,12 @@ def ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.Se
     ]
     names = pd.Series(parts, gold.index).explode()
     code = match(names, options, ignore_case=True)
-    if (code < 0).all():
+    strange = names[(code < 0) & ~names.map(means_empty).to_numpy(bool)]
+    if len(strange) and (code < 0).all():
         raise InputError(
             f"The gold ({listing(names.unique())}) names none of the options ({listing(options)}). "
             "Give the options that apply to each item, or rename them with --map."
         )
-    strange = names[(code < 0) & ~names.map(means_empty).to_numpy(bool)]
     if len(strange):
         notify(
             f"The gold names {listing(strange.unique())}, which no one ticked, so that of "
