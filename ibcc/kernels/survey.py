@@ -107,13 +107,15 @@ def infer(
     is_held: np.ndarray,
     teaches: np.ndarray,
     counts: np.ndarray,
+    power: float,
     posterior: Posterior,
     tally: Tally,
 ) -> None:
     """Fill in the `posterior` of these subjects, and add them to the `tally`.
 
-    `teaches` weighs what a subject says of the workers, and `counts` what it says of the population. The sets
-    tried are those within two changes of the best, starting from the majority's, and the empty set.
+    `teaches` weighs what a subject says of the workers, and `counts` what it says of the population. The odds
+    are raised to `power`. The sets tried are the empty one and those within two changes of the best,
+    starting from the majority's.
     """
     unnamed, n_levels = len(rates.share) - 1, len(rates.log_level)
     scratch = _Scratch(
@@ -151,9 +153,15 @@ def infer(
             centre[changes[best, 1]] ^= True
         total = 0.0
         for at in range(n_sets):
+            odds = 0.0
             for level in range(n_levels):
                 scores[at, level] = math.exp(scores[at, level] - top)
-                total += scores[at, level]
+                odds += scores[at, level]
+            if odds:
+                scale = odds ** (power - 1)
+                for level in range(n_levels):
+                    scores[at, level] *= scale
+                total += odds * scale
 
         probability = posterior.probability[first:last]
         probability[:] = 0

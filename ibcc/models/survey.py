@@ -42,15 +42,21 @@ from ibcc.models.base import Estimator
 from ibcc.readers.offered import Offers
 
 # The prior mean of each outcome's weight: a typical volunteer names nine animals in ten.
-_TYPICAL = np.array([0.9, 0.03, 0.05, 0.02, 0.98, 0.02, 0.997, 0.003])
+_TYPICAL = np.array([0.8, 0.1, 0.07, 0.03, 0.95, 0.05, 0.995, 0.005])
 # The prior odds of every mistake at each level of difficulty, against the typical.
 _LEVELS = np.array([0.25, 1.0, 4.0])
 # Priors are worth so many events: for a worker's factors, and for those that the crowd shares.
 _WORKER_PRIOR, _SHARED_PRIOR = 1.0, 10.0
+# A species' prior is also worth this many times its own events. Without it, one of two look-alikes takes all
+# the subjects that are hard to tell, as that makes it seem harder and so draws in yet more.
+_SPECIES_PULL = 0.5
 # Beyond this many classifications, the shared rates are first learnt on a sample.
 _SAMPLE = 300_000
 _MOST_PASSES, _PASSES_AFTER_SAMPLE = 40, 2
 _FOLDS = 10
+# A mistake that workers share does not show in their disagreement, so the rates learnt from it are too good.
+# The odds of the results are raised to this power, which calibrates simulated crowds of 3 to 10 a subject.
+_POWER = 0.75
 # EM stops when the probabilities change by less than this on average.
 _TOLERANCE = 1e-4
 
@@ -173,11 +179,12 @@ def _by_vote(votes: Votes, is_held: np.ndarray) -> Posterior:
 
 
 class _Weights(NamedTuple):
-    """By item: see `infer`."""
+    """See `infer`."""
 
     is_held: np.ndarray
     teaches: np.ndarray
     counts: np.ndarray
+    power: float = 1.0
 
 
 class SurveyModel(Estimator):
@@ -342,7 +349,7 @@ class _Run:
 
     def judged(self) -> Posterior:
         posterior, idle = self._blank(), np.zeros(len(self.fold))
-        self._infer(np.arange(len(idle)), _Weights(self.votes.is_gold, idle, idle), posterior)
+        self._infer(np.arange(len(idle)), _Weights(self.votes.is_gold, idle, idle, _POWER), posterior)
         return posterior
 
     def _blank(self) -> Posterior:
@@ -401,13 +408,15 @@ def _updated(rates: Rates, tally: Tally) -> Rates:
     level = (rates.situation / typical).mean(axis=0)
     overall = (seen.sum(axis=0) + 1) / (predicted.sum(axis=0) + level)
 
-    def rescaled(factors: np.ndarray, counts: np.ndarray, prior: float, mean: Any = 1.0) -> np.ndarray:
+    def rescaled(factors: np.ndarray, counts: np.ndarray, prior: Any, mean: Any = 1.0) -> np.ndarray:
         return (counts[0].clip(0) + prior) / (counts[1] * overall / factors + prior / mean)
 
     worker = rescaled(rates.worker, tally.worker, _WORKER_PRIOR)
     # An unnamed animal is of some species, so they share what happened to it, and it is like them.
     spread = tally.species + rates.share[:, None] * tally.species[:, -1:]
-    species = rescaled(rates.species, spread, _SHARED_PRIOR)
+    species = rescaled(
+        rates.species, spread, _SHARED_PRIOR + _SPECIES_PULL * spread[1] * overall / rates.species
+    )
     species[-1] = rates.share @ np.vstack([species[:-1], np.ones(N_OUTCOMES)])
     situation = rescaled(rates.situation, tally.situation, _SHARED_PRIOR, typical * level) * overall
 

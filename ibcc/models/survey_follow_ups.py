@@ -22,8 +22,8 @@ from ibcc.models.survey import SurveyModel, Votes, one_hot
 RANGE = 0.9
 """The chance that the true bin lies from `low` to `high`."""
 
-# Priors are worth so many answers: for a worker's factors, and for what the crowd shares, and for a band's M.
-_WORKER_PRIOR, _SHARED_PRIOR, _BAND_PRIOR = 2.0, 3.0, 10.0
+# Priors are worth so many answers. Workers differ far more in counting than in other questions.
+_COUNTER_PRIOR, _WORKER_PRIOR, _SPECIES_PRIOR, _BAND_PRIOR, _CROWD_PRIOR = 1.0, 10.0, 3.0, 40.0, 100.0
 # Workers who see the same picture err alike, so n answers are worth n / (1 + (n - 1) x this) independent ones.
 _CORRELATION = 0.1
 # Workers are banded at these quantiles of their skill at naming species.
@@ -192,6 +192,7 @@ def _infer(
         sort = np.where(gap, 1 + np.arange(n_answers) * (n_answers == 2), 0)
         prior = np.where(gap, 0.15 / max(n_answers - 1, 1), 1)
     prior /= prior.sum(axis=1, keepdims=True)
+    worker_prior = _COUNTER_PRIOR if is_ordered else _WORKER_PRIOR
     is_sort = sort[..., None] == np.arange(sort.max() + 1)
 
     # Only the pairs of a worker and an answer that occur get a column.
@@ -231,18 +232,24 @@ def _infer(
         seen = (by_answer @ counts).reshape(matrices.shape).transpose(0, 2, 1)
         exposure = by_band @ ((by_truth / totals())[:, :, None] * factors[:, None]).reshape(len(workers), -1)
         exposure = np.take_along_axis(exposure.reshape(n_bands, n_answers, -1), sort[None], axis=2)
-        crowd = (seen[:-1].sum(axis=0) + _SHARED_PRIOR * prior) / (exposure[:-1].sum(axis=0) + _SHARED_PRIOR)
+        crowd = _crowd_matrix(seen[:-1].sum(axis=0), exposure[:-1].sum(axis=0), prior, sort)
         matrices = (seen + _BAND_PRIOR * crowd) / (exposure + _BAND_PRIOR)
         matrices /= matrices.sum(axis=2, keepdims=True)
         seen = np.bincount(
             (who[:, None] * factors.shape[1] + pair_sort).ravel(), counts.ravel(), factors.size
         )
         exposure = np.einsum("kc,ksc->ks", by_truth / totals(), weights_by_sort())
-        factors = (seen.reshape(factors.shape) + _WORKER_PRIOR) / (exposure + _WORKER_PRIOR)
-        pooled = proba.sum(axis=0) + _SHARED_PRIOR
+        factors = (seen.reshape(factors.shape) + worker_prior) / (exposure + worker_prior)
+        pooled = proba.sum(axis=0) + _SPECIES_PRIOR
         own, pooled = one_hot(kind, n_species) @ proba, pooled / pooled.sum()
         log_shares = np.log(
-            pooled * (own + _SHARED_PRIOR) / (np.outer(own.sum(axis=1), pooled) + _SHARED_PRIOR)
+            pooled * (own + _SPECIES_PRIOR) / (np.outer(own.sum(axis=1), pooled) + _SPECIES_PRIOR)
         )
     worth = 1 / (1 + (n - 1).clip(0) * _CORRELATION)
     return softmax(worth[:, None] * (said @ log_chances() + log_shares[species]), axis=1)
+
+
+def _crowd_matrix(seen: np.ndarray, exposure: np.ndarray, prior: np.ndarray, sort: np.ndarray) -> np.ndarray:
+    """The whole crowd's M. Most of its cells are rare, so each leans on all the mistakes of its sort."""
+    n_seen, n_expected = (np.bincount(sort.ravel(), one.ravel()) + 1 for one in (seen, exposure * prior))
+    return (seen + _CROWD_PRIOR * prior * (n_seen / n_expected)[sort]) / (exposure + _CROWD_PRIOR)

@@ -11,7 +11,7 @@ import pytest
 from ibcc.data.labels import Labels
 from ibcc.data.sightings import sightings_label
 from ibcc.data.simulate_survey import BINS, COUNT, simulate_survey
-from ibcc.models.survey import SurveyModel, plurality
+from ibcc.models.survey import _POWER, SurveyModel, plurality
 from ibcc.models.survey_follow_ups import follow_up_table
 
 
@@ -49,7 +49,20 @@ def test_it_has_two_thirds_of_the_pluralitys_errors_and_knows_its_own(survey, mo
     wrong, items = is_wrong(model.items_["result"], survey), model.items_
     assert wrong.sum() <= 2 / 3 * is_wrong(plurality(model.votes_), survey).sum()
     assert wrong[items["p"] >= 0.95].mean() < 0.03
-    assert abs(wrong.mean() - (1 - items["p"].mean())) < 0.03
+    assert abs(wrong.mean() - (1 - items["p"].mean())) < 0.01
+
+
+def test_one_label_settles_nothing_where_no_one_was_checked():
+    items = SurveyModel().fit(simulate_survey(300, 20, labels_per_item=1).labels).items_
+    assert (items["votes"] == 1).all() and items["p"].max() < 0.95
+
+
+def test_neither_of_two_look_alikes_takes_all_the_hard_subjects():
+    rng = np.random.default_rng(0)
+    truth, ease = np.arange(600) % 2, rng.beta(1.2, 0.6, 600) * 0.7 + 0.3
+    said = np.where(rng.random((600, 10)) < ease[:, None], truth[:, None], 1 - truth[:, None])
+    rows = [(at, (at + k) % 40, "AB"[one]) for (at, k), one in np.ndenumerate(said)]
+    assert (SurveyModel().fit(labels_of(rows)).items_["result"] == "A").mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_workers_rates_follow_their_planted_kind(survey, model):
@@ -85,6 +98,7 @@ def test_the_posterior_is_that_of_the_story_told_in_full():
         prior = np.exp(rates.log_size[int(true is not None)] + rates.log_level[level])
         prior *= 1 if true is None else rates.share[true]
         joint[true] += prior * np.prod([answers(worker, true, level)[said] for _, worker, said in rows])
+    joint = Counter({true: odds**_POWER for true, odds in joint.items()})
     new = model.predict(labels_of([(item, workers[worker], said) for item, worker, said in rows]))
     found = new.presence_.set_index("option")["probability"]
     assert found[species].tolist() == pytest.approx([joint[at] / joint.total() for at in range(3)], abs=1e-4)
