@@ -33,6 +33,28 @@ def sightings_in(label: str) -> Sightings:
     return _decode(label)
 
 
+def joined_sightings(named: Iterable[tuple[str, dict[str, str | list[str]]]]) -> Sightings:
+    """One classification's sightings, in which a species may come twice, as for two groups of it.
+
+    Their ticks are joined. A question that they answer differently has no answer, as bins cannot be added.
+    """
+    groups: dict[str, list[dict[str, str | list[str]]]] = {}
+    for species, answers in named:
+        groups.setdefault(species, []).append(answers)
+    return {species: own[0] if len(own) == 1 else _joined(own) for species, own in groups.items()}
+
+
+def _joined(groups: list[dict[str, str | list[str]]]) -> dict[str, str | list[str]]:
+    joined: dict[str, str | list[str]] = {}
+    for key in {key for answers in groups for key in answers}:
+        given = [answers[key] for answers in groups if key in answers]
+        if all(isinstance(one, list) for one in given):
+            joined[key] = sorted(set().union(*given))
+        elif given.count(given[0]) == len(given):
+            joined[key] = given[0]
+    return joined
+
+
 def means_empty(choice: str) -> bool:
     """Whether a choice's id or wording says that there is no animal. The ids of older projects have no vowels."""
     letters = re.sub(r"\W|_", "", choice.upper())

@@ -117,6 +117,9 @@ class Survey(QuestionModel):
         """Each species' name by its id, if there was a workflows export."""
         return self.question.form.get("wording", {})
 
+    def _worded(self, result: str) -> str:
+        return "; ".join(self.wording.get(name, name) for name in result.split("; "))
+
     @property
     def is_gold(self) -> np.ndarray:
         return self.model.votes_.is_gold
@@ -141,6 +144,8 @@ class Survey(QuestionModel):
         items = self.model.items_.copy()
         status = np.where(self.is_gold, 2, items["p"] < SETTLED)
         items.insert(1, "status", pd.Categorical.from_codes(status, dtype=STATUS))
+        if self.wording:
+            items["name"] = items["result"].map(self._worded)
         return items
 
     @cached_property
@@ -160,7 +165,7 @@ class Survey(QuestionModel):
         table["n_classifications"] = self.model.votes_.n[table["item"].cat.codes]
         table["item"] = self.labels.items[table["item"].cat.codes]
         if self.wording:
-            table.insert(2, "name", table["option"].map(lambda name: self.wording.get(name, name)))
+            table.insert(2, "name", table["option"].map(self._worded))
         return table.join(self._follow_ups.rename(columns={name: f"{name}_answer" for name in table}))
 
     @cached_property
@@ -219,7 +224,7 @@ class Survey(QuestionModel):
         shares = wrong.reindex(index=named.index, columns=named.index).fillna(0).to_numpy(float) + np.diag(
             named
         )
-        names = [self.wording.get(name, name) for name in named.index]
+        names = named.index.map(self._worded)
         return pd.DataFrame(shares, names, names)
 
     @cached_property
@@ -347,9 +352,7 @@ class Survey(QuestionModel):
     def findings(self) -> list[str]:
         items = self.model.items_[~training_items(self.labels)]
         found = self.species["found"][self.species["found"] > 0]
-        commonest = ", ".join(
-            f"{quoted(self.wording.get(name, name))} on {n:,}" for name, n in found.head(5).items()
-        )
+        commonest = ", ".join(f"{quoted(self._worded(name))} on {n:,}" for name, n in found.head(5).items())
         n_empty = int((items["result"] == NO_ANIMAL).sum())
         sentences = [
             f"From {size_phrase(self.labels)}, the model ({self.model.method}) finds {count(n_empty, 'subject')} "
@@ -358,8 +361,8 @@ class Survey(QuestionModel):
             self._settled_sentence(),
             lone_sentence(self.labels),
             *(
-                f"The species most often confused are {quoted(pair.one)} and {quoted(pair.other)}, on "
-                f"{count(pair.subjects, 'subject')}."
+                f"The species most often confused are {quoted(self._worded(pair.one))} and "
+                f"{quoted(self._worded(pair.other))}, on {count(pair.subjects, 'subject')}."
                 for pair in self.confused_pairs.head(1).query("subjects > 1").itertuples()
             ),
             self._gold_sentence(),

@@ -10,8 +10,12 @@ import pytest
 from ibcc import Project, write_zooniverse_export
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
+from ibcc.data.sightings import joined_sightings
 from ibcc.data.simulate_survey import simulate_survey
 from ibcc.data.ticks import ticked
+from ibcc.kinds.base import Context
+from ibcc.kinds.settings import Settings
+from ibcc.kinds.survey import Survey
 from ibcc.kinds.ticks import Ticks
 
 
@@ -50,6 +54,29 @@ def test_gold_names_species_or_nothing_and_the_crowd_may_dispute_it(survey):
     assert items["result"][20:60].tolist() == survey.truth[20:60].tolist()
     assert items.loc[empty, ["result", "status"]].tolist() == ["GAZELLE; IMPALA", "gold"]
     assert str(empty) in result.review.query("reason == 'disputed gold'")["item"].tolist()
+
+
+def test_gold_may_hold_only_empty_subjects(survey):
+    items = Project().fit("survey.csv", {1: "nothing", 2: "none"}).results_["T0"].items()
+    assert items.loc[items["status"] == "gold", "result"].tolist() == ["(nothing)"] * 2
+
+
+def test_a_species_named_twice_keeps_every_tick_and_the_answers_that_agree():
+    groups = [{"N": "3", "YOUNG": "NO", "DOING": ["EATING"]}, {"N": "4", "YOUNG": "NO", "DOING": ["MOVING"]}]
+    joined = joined_sightings([("GNU", groups[0]), ("FOX", {"N": "1"}), ("GNU", groups[1])])
+    assert joined == {"GNU": {"YOUNG": "NO", "DOING": ["EATING", "MOVING"]}, "FOX": {"N": "1"}}
+
+
+def test_the_published_table_has_the_species_wording(data_dir):
+    workflows = data_dir / "faults/z_survey_workflows.csv"
+    subjects = Project(workflows=workflows).fit(data_dir / "faults/z_survey.csv").subjects_
+    assert subjects[["T0", "T0_name"]][:2].to_numpy().tolist() == [["FOX", "Fox"], ["DEER", "Deer"]]
+
+
+def test_ticks_are_settled_by_the_chance_that_all_are_right(survey):
+    question = Survey.to_ticks(Question(survey.labels, "survey"))
+    items = Ticks(question, Context(Settings(method="vb"))).fit().items()
+    assert (items["status"] == "settled").equals(items["p"] >= 0.95)
 
 
 def test_an_audit_gives_each_species_an_interval_that_holds_its_count(survey):

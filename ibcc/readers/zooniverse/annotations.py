@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import polars as pl
 
-from ibcc.data.sightings import sightings_label
+from ibcc.data.sightings import joined_sightings, sightings_label
 from ibcc.readers.json_text import JSON_ERRORS, as_text, describe
 from ibcc.readers.marks import from_zooniverse
 
@@ -221,7 +221,7 @@ def _is_menu(part: _Part) -> bool:
 
 def _objects(task: str, prompt: str, parts: list[_Part]) -> Iterator[Entry]:
     if all(isinstance(part.choice, str) for part in parts):
-        sightings = {part.choice: _follow_ups(part.answers) for part in parts}
+        sightings = joined_sightings((part.choice, _follow_ups(part.answers)) for part in parts)
         yield Entry(task, prompt, "survey", tuple(sorted(sightings)), sightings_label(sightings))
     elif any(part.choice is not None or part.labelInformation for part in parts):
         yield Entry(task, prompt, "odd")  # A broken survey, or highlighted text.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ibcc.data.sightings import means_empty, sightings_in, sightings_label
+from ibcc.data.sightings import joined_sightings, means_empty, sightings_in, sightings_label
 from ibcc.data.spelling import fold, respell
 from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError, listing, notify
@@ -220,9 +220,8 @@ class Task:
                 return Outcome(reason=outcome.reason or WRONG_SHAPE)
             if is_renamed:
                 given = sightings_in(outcome.whole).items()
-                return Outcome(
-                    sightings_label({new: one for old, one in given if (new := names.get(old, old))})
-                )
+                renamed = joined_sightings((new, one) for old, one in given if (new := names.get(old, old)))
+                return Outcome(sightings_label(renamed))
             return Outcome(outcome.whole)
 
         return list(map(whole, found)), names
@@ -263,7 +262,9 @@ class Task:
         given = {entry[2:] for entry in use.entries if entry.shape != "null"}
         if len(given) > 1 and kind == "survey" and {shape for shape, *_ in given} <= {"survey", "empty"}:
             # Each pass of a loop may name another animal.
-            seen = dict(pair for entry in use.entries for pair in sightings_in(entry.whole or "{}").items())
+            seen = joined_sightings(
+                pair for entry in use.entries for pair in sightings_in(entry.whole or "{}").items()
+            )
             given = {("survey", tuple(seen), sightings_label(seen))}
         if len(given) != 1:
             return Outcome(reason="task answered twice, differently" if given else SKIPPED)
