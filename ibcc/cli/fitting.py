@@ -151,7 +151,7 @@ def compare(
     Parameters
     ----------
     labels
-        Tables or exports of labels, or - for standard input.
+        Tables or exports of labels, - for standard input, or a folder that `ibcc fit` wrote.
     gold
         A table of items whose class is known. Not needed if the labels come with gold.
     methods
@@ -175,10 +175,11 @@ def compare(
     """
     from ibcc.kinds.base import rows_sentence
 
-    project = ibcc.Project(**given(settings, reader), report=not no_report, seed=seed, n_jobs=jobs)
+    running = {"report": not no_report, "seed": seed, "n_jobs": jobs}
+    project = ibcc.Project.open(labels, gold, **given(settings, reader), **running)
     project.check_folder(out, [*labels, gold, scores], ["metrics"])
     options = {"positive": positive, "scores": scores, "join": join, "fuse": fuse, "folds": folds}
-    comparison = project.read(labels, gold).compare(split_list(methods), **options)
+    comparison = project.compare(split_list(methods), **options)
     if not isinstance(comparison, ibcc.Comparison):
         written = project.write(out, "compare", comparison.files())
         show_table(comparison.metrics.filter(regex="(?<!_low)(?<!_high)$"))

@@ -19,7 +19,9 @@ _NO_KEY = np.uint64(2**64 - 1)
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
 
 
-def merge_labels(old: Labels, new: Labels, max_answers: int | None = MAX_ANSWERS) -> Labels:
+def merge_labels(
+    old: Labels, new: Labels, max_answers: int | None = MAX_ANSWERS, note_held: bool = True
+) -> Labels:
     """All of `old` and `new`, under the repeats rule of `old`.
 
     Rows with a `row_key` are replaced by their new versions, so a logged-out volunteer, who is renamed
@@ -63,7 +65,7 @@ def merge_labels(old: Labels, new: Labels, max_answers: int | None = MAX_ANSWERS
     held = n_before + len(new) - len(merged) - corrected
     if corrected:
         notify(f"{corrected:,} of the {len(new):,} labels replace a worker's earlier answer.")
-    if held:
+    if held and note_held:
         notify(f"{held:,} of the {len(new):,} labels were in the model already, or repeat one that was.")
     return replace(
         merged, left_out=dict(Counter(new.left_out) + Counter({ALREADY_HELD: held, CORRECTED: corrected}))

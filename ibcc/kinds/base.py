@@ -3,9 +3,10 @@
 import importlib
 import importlib.util
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -23,7 +24,7 @@ from ibcc.text import count
 
 # An item is settled when its result has at least this probability.
 SETTLED = 0.95
-STATUS = pd.CategoricalDtype(["settled", "open", "gold", "not applicable"])
+STATUS = pd.CategoricalDtype(["settled", "open", "gold", "not applicable", "unanswered"])
 
 Tables = Iterator[tuple[str, Any]]
 
@@ -116,11 +117,12 @@ class QuestionModel(ABC):
     def findings(self) -> list[str]:
         """What was found and how far to trust it, in plain sentences."""
 
-    def summary(self) -> list[str]:
-        """What was read, and then the findings."""
+    def summary(self, is_alone: bool = True) -> list[str]:
+        """What was read, and then the findings. Among other tasks, its heading says where its labels came from."""
+        columns = {role: name for role, name in self.labels.columns.items() if is_alone or role != "label"}
         return [
             rows_sentence(self.labels, self.update),
-            *filter(None, [self.labels.columns_taken]),
+            *filter(None, [replace(self.labels, columns=columns).columns_taken]),
             *self.findings(),
             *([] if self.census is None else count_sentences(self.census, self.counts)),
         ]
@@ -179,6 +181,25 @@ def model_of(kind: str) -> type[QuestionModel]:
     if not importlib.util.find_spec(module):
         raise InputError(f"There is no model for {kind} questions.")
     return getattr(importlib.import_module(module), kind.title())
+
+
+def summaries(results: Sequence[QuestionModel]) -> tuple[list[list[str]], list[str]]:
+    """Each task's summary without the sentences that others have too, and those sentences, each with its tasks."""
+    own = [result.summary(is_alone=len(results) == 1) for result in results]
+    tasks_of: dict[str, list[str]] = {}
+    for result, (rows, *findings) in zip(results, own, strict=True):
+        # Figures that two tasks share by chance stay with each.
+        for sentence in (rows, *(each for each in findings if not re.search(r"\d", each))):
+            tasks_of.setdefault(sentence, []).append(str(result.question.key))
+    shared = {sentence: keys for sentence, keys in tasks_of.items() if len(keys) > 1}
+    apart = [[sentence for sentence in sentences if sentence not in shared] for sentences in own]
+    return apart, [of_tasks(sentence, keys, len(results)) for sentence, keys in shared.items()]
+
+
+def of_tasks(sentence: str, keys: Sequence[str], n_tasks: int) -> str:
+    """A sentence after the tasks of which it is true."""
+    named = f"Task{'s' * (len(keys) > 1)} {', '.join(keys)}"
+    return f"{'Every task' if len(keys) == n_tasks else named}: {sentence}"
 
 
 def rows_sentence(labels: Labels, update: Update | None = None) -> str:

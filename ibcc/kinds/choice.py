@@ -90,7 +90,13 @@ class Choice(QuestionModel):
         return self.model.contents() if isinstance(self.model, IBCC) else {}
 
     def restore(self, state: Mapping[str, Any]) -> Self:
-        return self._adopt(IBCC.from_contents(state)) if state else self.fit()
+        if not state:
+            return self.fit()
+        model = IBCC.from_contents(state)
+        if self.labels.option is not None:
+            # Only an option's own model knows which rows offered it, where the versions were not saved.
+            self.question = replace(self.question, labels=model.problem_.labels)
+        return self._adopt(model)
 
     def _adopt(self, model: Aggregator) -> Self:
         self.model = model
@@ -339,8 +345,10 @@ class Choice(QuestionModel):
     def settled_error(self) -> Estimate | None:
         """The share of the settled labels that are wrong, by the sampled gold."""
         if self.census is not None and self.method in MODELS:
+            row = self.held_out_row
+            held = self.comparison.scores[row] if self.comparison is not None and row else None
             with suppress(InputError), collect_notices(quiet=True):
-                return settled_error(self.model, self.census, SETTLED, self.settings.seed)
+                return settled_error(self.model, self.census, SETTLED, self.settings.seed, held)
         return None
 
     @property

@@ -4,7 +4,7 @@ Each class is a group in `--help`, and each field's docstring is its help. Nothi
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from ibcc.errors import InputError, collect_notices
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Every IBCC method accepts these settings, and all but one would silently pass over them.
 OWN_SETTINGS = {"gibbs": ("draws", "chains", "warmup"), "dynamic": ("dynamics", "memory")}
+NAMING_ANSWERS = ("answer_map", "abstain", "classes", "positive")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +148,29 @@ class Settings(ModelSettings, OutputSettings):
     "An item field, such as a site or season, for each value of which the classes are counted."
     report: bool = True
     "Write report.html, which takes most of the time on small data."
+
+    def for_answers(self, answers: Collection[Any]) -> "Settings":
+        """The settings for one task among several: those that name none of its answers are for the others."""
+        from ibcc.data.problem import as_list
+
+        own = {str(answer).casefold() for answer in answers}
+
+        def met(names: Any) -> list[Any]:
+            names = [] if names is None else as_list(split_list(names, answers))
+            return [name for name in names if str(name).casefold() in own]
+
+        mapped = dict(self.answer_map or {})
+        mapped = {answer: mapped[answer] for answer in met(list(mapped))}
+        own |= {str(name).casefold() for name in mapped.values()}
+        kept = replace(self, answer_map=mapped or None, abstain=met(self.abstain) or None)
+        if (self.classes is not None and not met(self.classes)) or (self.answer_map and not mapped):
+            classes = self.classes if met(self.classes) else None
+            kept = replace(kept, classes=classes, class_prior=None, confusion_prior=None)
+        if kept.classes is not None:
+            own |= {str(name).casefold() for name in as_list(split_list(kept.classes, answers))}
+        if self.positive is not None and not met([self.positive]):
+            kept = replace(kept, positive=None, cut=None)
+        return kept
 
 
 def split_list(words: Any, known: Collection[Any] = ()) -> Any:

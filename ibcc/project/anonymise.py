@@ -54,7 +54,8 @@ def renamed(labels: Labels, names: pd.Series) -> Labels:
         # In a wide table the columns are the workers.
         columns={},
         worker_names=None,
-        sources=tuple(Path(source.name) for source in labels.sources),
+        # A file may be named after its annotator.
+        sources=(),
         notices=tuple(redact(message, names.index, labels.sources) for message in labels.notices),
     )
 
@@ -108,7 +109,7 @@ def _deeds(old: Labels, new: Labels, task: int, hidden: pd.Index, names: pd.Inde
 
 
 def redact(message: str, names: Collection[object], paths: Iterable[Path] = ()) -> str:
-    """A notice without those of the `names` that it quotes, or the folders of its files."""
+    """A notice without those of the `names` that it quotes, or the names of its files."""
 
     def hide(quoted: re.Match[str]) -> str:
         text = quoted[0][1:-1]
@@ -117,20 +118,22 @@ def redact(message: str, names: Collection[object], paths: Iterable[Path] = ()) 
             "(a name)" if text in names or text.endswith("...") or "…" in text or "\\" in text else quoted[0]
         )
 
-    for path in paths:
-        message = message.replace(str(path), path.name)
+    for path in (path for path in paths if path.name != "-"):
+        message = re.sub(
+            rf"(?<!\w)({re.escape(str(path))}|{re.escape(path.name)})(?!\w)", "(a file)", message
+        )
     return _QUOTED.sub(hide, message)
 
 
-def redact_command(words: Sequence[str]) -> list[str]:
-    """A command without workers' accounts, or the folders of its paths, which may name people."""
-    redacted = []
+def redact_command(words: Sequence[str], files: Iterable[Path] = ()) -> list[str]:
+    """A command without workers' accounts, the names of these input files, or any folders. All may name people."""
+    redacted, stand_ins = [], {path.name: f"FILE{path.suffix}" for path in files}
     for before, word in zip(["", *words], words, strict=False):
         flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
         hidden = (
             "NAMES" if (flag or before) in _NAMING_FLAGS and value else PureWindowsPath(value).name or value
         )
-        redacted.append(flag + equals + hidden)
+        redacted.append(flag + equals + stand_ins.get(hidden, hidden))
     return redacted
 
 

@@ -65,6 +65,20 @@ class Folder:
                 "Move that away, or choose another --out."
             )
 
+    def refuse_names_within(self) -> None:
+        """Raise if a subfolder holds results of its own that may name workers. They are not this folder's to remove."""
+        own = self._record()
+        for inner in (path.parent for depth in ("*", "*/*") for path in self.path.glob(f"{depth}/{RECORD}")):
+            prefix = inner.relative_to(self.path).as_posix()
+            record = Folder(inner)._record()
+            if any(
+                not entry["anonymous"] and f"{prefix}/{name}" not in own for name, entry in record.items()
+            ):
+                raise InputError(
+                    f"{inner} holds results that may name workers, and would lie among the anonymous ones. "
+                    "Move it away, or choose another --out."
+                )
+
     @contextmanager
     def writing(
         self, command: str, anonymous: bool, inputs: Iterable[PathLike] = (), seen: Stamps | None = None

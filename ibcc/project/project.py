@@ -1,45 +1,43 @@
 """`Project`: what every command that reads labels or results calls."""
 
-import itertools
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.evaluation.audit import Round, with_round
 from ibcc.files import PathLike
-from ibcc.kinds.base import Context, QuestionModel, model_of
+from ibcc.kinds.base import Context, QuestionModel, of_tasks
 from ibcc.kinds.choice import Choice
-from ibcc.kinds.settings import OWN_SETTINGS, Settings
+from ibcc.kinds.settings import Settings
 from ibcc.kinds.tree import Tree, narrowed
 from ibcc.models.base import NotFittedError
 from ibcc.models.methods import METHODS
-from ibcc.project import updating
 from ibcc.project.anonymise import redact, redact_command
 from ibcc.project.auditing import write_sheets
 from ibcc.project.folder import MODEL, Folder, Stamps, stamps
+from ibcc.project.inputs import paths_in, read, with_gold, workers_of
+from ibcc.project.loading import load_tasks
 from ibcc.project.results import Results, write_files
 from ibcc.project.task import (
     FITTING,
     OUTPUT,
-    READING,
     Key,
     Task,
     among,
     anonymised,
     as_words,
     checked,
-    load_tasks,
     remembered,
+    require_taken,
 )
-from ibcc.readers.options import texts
+from ibcc.project.updating import Change, chosen, named_tasks, require_chosen, to_predict
 
 if TYPE_CHECKING:
     from ibcc.crowd.agreement import Agreement
@@ -82,7 +80,7 @@ class Project:
         self._tasks: dict[Key, Task] = {}
         self._label_files: list[Path] = []
         self._gold_files: list[Path] = []
-        self._other_files = updating.paths_in(options.get("workflows"), options.get("scores"))
+        self._other_files = paths_in(options.get("workflows"), options.get("scores"))
         self._seen: Stamps = {}
         self._seen_named: set[Path] = set()
         self._is_updated = False
@@ -140,18 +138,20 @@ class Project:
 
     def read(self, labels: Any, gold: Any = None) -> Self:
         """Take these labels and gold in place of any earlier ones. Nothing is fitted until a result is asked for."""
-        tasks = {one.key: Task(one, self.options) for one in updating.read(labels, self.options)}
+        questions = read(labels, self.options)
+        tasks = {one.key: Task(one, self.options, is_shared=len(questions) > 1) for one in questions}
         if self.settings.anonymise:
             tasks = anonymised(tasks)
         if gold is not None:
-            for key, task in updating.with_gold(gold, tasks).items():
+            for key, task in with_gold(gold, tasks).items():
                 if tasks[key].labels.gold is not None:
                     notify("The gold file is used in place of the gold that came with the labels.")
                 tasks[key] = replace(task, takes_gold=False)
         if self.settings.scores is not None and len(tasks) > 1:
             raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
+        require_taken(tasks.values(), self.options)
         self._tasks, self._changes, self._seen, self._only = tasks, [], {}, []
-        self._label_files, self._gold_files = updating.paths_in(labels), updating.paths_in(gold)
+        self._label_files, self._gold_files = paths_in(labels), paths_in(gold)
         self._is_updated = False
         self.__dict__.pop("_results", None)
         return self
@@ -179,24 +179,15 @@ class Project:
         one of the same name, and `forget` names options that go back to their defaults. `task` chooses the
         tasks that change. Labels of another workflow or wording are refused, unless they are the `same_question`.
         """
-        forgotten = remembered(dict.fromkeys(name.replace("-", "_") for name in texts(forget)))
-        given = remembered(among(READING | FITTING, forgotten) | options)
-        wanted = updating.named_tasks(given.pop("task", None)) or self._only
-        if "method" in given:
-            given = dict.fromkeys(among(self.options, itertools.chain(*OWN_SETTINGS.values()))) | given
-        if updating.named_tasks(self.options.get("task")) and "task" in {*options, *forgotten}:
-            # Naming a task never drops the others.
-            given["task"] = list(dict.fromkeys([*texts(self.options["task"]), *wanted])) if wanted else None
-        before = self._held()
-        tasks = updating.updated(before, labels, gold, given, wanted, same_question)
+        before, change = self._held(), Change.of(self.options, options, forget, self._only)
+        tasks = change.applied(before, labels, gold, same_question)
         required = [key for key, task in before.items() if task.failure is None]
-        self._fit(tasks, self.options | (among(given, [*OUTPUT, "task"]) if wanted else given), required)
-        first = next(iter((updating.chosen(before, wanted) or before).values()))
-        self._changes = updating.changes(first, given, self.settings.anonymise)
+        self._fit(tasks, self.options | change.for_project, required)
+        self._changes = change.sentences(before, self.settings.anonymise)
         self._is_updated = True
-        self._label_files += updating.paths_in(labels)
-        self._gold_files += updating.paths_in(gold)
-        self._other_files += updating.paths_in(options.get("workflows"), options.get("scores"))
+        self._label_files += paths_in(labels)
+        self._gold_files += paths_in(gold)
+        self._other_files += paths_in(options.get("workflows"), options.get("scores"))
         return self
 
     def predict(self, labels: Any, *, same_question: bool = False, **options: Any) -> Results:
@@ -205,13 +196,11 @@ class Project:
         The labels are read as those of the fit were, but for any reading or output `options` given here.
         """
         given = remembered(options)
-        wanted = updating.named_tasks(given.pop("task", None))
-        if not (tasks := updating.chosen(among(self._held(), self.results_), wanted)):
-            raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(self.results_)}.")
-        new = updating.to_predict(tasks, labels, given, same_question)
+        tasks = require_chosen(among(self._held(), self.results_), named_tasks(given.pop("task", None)))
+        new = to_predict(tasks, labels, given, same_question)
         settings = replace(self.settings, **among(given, OUTPUT))
         tree = self.tree_.with_labels(list(new.values()))
-        predicted = Results({}, {}, settings, tree, [*updating.paths_in(labels), *self._seen])
+        predicted = Results({}, {}, settings, tree, [*paths_in(labels), *self._seen])
         with collect_notices(quiet=settings.anonymise) as notices:
             for key, question in among(new, tree.questions).items():
                 try:
@@ -221,7 +210,7 @@ class Project:
                 except InputError as error:
                     predicted.failures[key] = str(error)
         for message in notices if settings.anonymise else ():
-            notify(redact(message, updating.workers_of(new.values()).astype(str)))
+            notify(redact(message, workers_of(new.values()).astype(str)))
         return predicted.require_some()
 
     def audit(
@@ -251,7 +240,7 @@ class Project:
 
     def _counted(self, task: Any) -> dict[Key, Any]:
         """The results of those of the named tasks, or of all, that have classes to count."""
-        named = among(self.results_, updating.chosen(self._held(), updating.named_tasks(task)))
+        named = among(self.results_, chosen(self._held(), named_tasks(task)))
         if not (counted := {key: result for key, result in named.items() if result.census is not None}):
             kinds = [f"{key} ({each.question.kind})" for key, each in self._tasks.items()]
             raise InputError(
@@ -259,80 +248,37 @@ class Project:
             )
         return counted
 
-    def one_question(self) -> Labels:
-        """The labels of the project's only one-answer question, holding its gold."""
-        found = self._choices()
-        if len(found) != 1:
-            raise InputError(
-                f"This takes one task of choices. Choose from {listing(found or self._tasks)} with --task."
-            )
-        (questions,) = found.values()
-        if len(questions) != 1:
-            raise InputError(
-                "This takes one question, and the task is a yes/no question for each option. Choose one with "
-                "--option, or pass --one-choice to read one choice for each item."
-            )
-        return questions[0]
-
-    def one_model(self) -> Any:
-        """The estimator of the project's only one-answer question."""
-        self.one_question()
-        models = [getattr(result, "options", [result])[0] for result in self.results_.values()]
-        return next(result.model for result in models if isinstance(result, Choice))
-
     def compare(self, methods: Any = None, **options: Any) -> Any:
         """Score methods on the gold, as `ibcc.compare` does. Any result has `metrics` and a `verdict`.
 
         A survey or a tree is scored whole, and marks are scored if theirs is the only task or the only gold.
         """
-        from ibcc.evaluation.compare import compare
-        from ibcc.kinds.scoring import compare_whole
+        from ibcc.project import analysis
 
-        held = self._held()
-        first, *others = [
-            key for key, task in held.items() if task.gold or task.labels.gold is not None
-        ] or held
-        of_marks = not others and held[first].question.kind == "marks"
-        if (tasks := self._whole()) or of_marks:
-            options |= {"methods": methods if of_marks else None}
-            if given := [name for name, value in options.items() if value is not None and value is not False]:
-                raise InputError(
-                    f"--{given[0]} is for one question of choices. Choose one with --task or --option."
-                )
-            if not of_marks:
-                return compare_whole(tasks, methods)
-            from ibcc.marks.comparison import compare_marks
-
-            return compare_marks(self.models_[first])
-        labels, settings = self.one_question(), self.settings
-        shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
-        return compare(labels, None, methods, **(shared | options))
+        return analysis.compare(self._held(), lambda: self.models_, methods, self._own_settings, options)
 
     def agreement(self, order: Any = None) -> "Agreement":
         """How far the workers agree on each question that has choices or numbers. See `ibcc.agreement`."""
-        from ibcc.crowd.agreement import agreement_by_question
+        from ibcc.project import analysis
 
-        questions = [labels for own in self._choices().values() for labels in own]
-        questions += [task.labels for task in self._tasks.values() if task.question.kind == "number"]
-        if not questions:
-            raise InputError("Agreement is measured on choices, ticks and numbers, and there are none.")
-        return agreement_by_question(questions, order=order, seed=self.settings.seed)
+        return analysis.agreement(self._held(), order, self.settings.seed)
 
     def replay(self, **options: Any) -> "Replay":
         """How many of the labels the policy of `next` would have needed. The options are those of `ibcc.replay`."""
-        from ibcc.evaluation.replay import replay
-        from ibcc.kinds.scoring import replay_whole
+        from ibcc.project import analysis
 
-        if tasks := self._whole():
-            return replay_whole(tasks, seed=self.settings.seed, **options)
-        labels = self.one_question()
-        return replay(labels, model=self.settings.estimator(labels), seed=self.settings.seed, **options)
+        return analysis.replay(self._held(), self._own_settings, options)
 
     def next(self, **options: Any) -> "Plan":
         """What to retire, and whom to ask about the rest. The options are those of `ibcc next`."""
         from ibcc.kinds.retirement import plan_project
 
         plan = plan_project(self.tree_, self.results_, **options)
+        if self._only:
+            notify(
+                f"Subjects are judged on task {self._only[0]} alone. Give the folder above it to judge them on "
+                "every task."
+            )
         if self.settings.anonymise:
             notify(
                 "The model was fitted with --anonymise, so the assignments name pseudonyms and no accounts."
@@ -341,37 +287,29 @@ class Project:
 
     def communities(self, periods: int | None = None, **options: Any) -> dict[str, Any]:
         """The files of `ibcc communities`, by name. The options are those of `ibcc.find_communities`."""
-        from ibcc import crowd
+        from ibcc.project import analysis
 
-        model, options = self.one_model(), {"seed": self.settings.seed} | options
-        found = crowd.find_communities(model, **options)
-        files = {
-            "communities": found.table(),
-            "prototypes": found.prototype_table(),
-            "descriptions": found.summary(),
-        }
-        if periods is not None:
-            history = crowd.communities_over_time(model, periods=periods, **options)
-            files |= {
-                "periods": history.communities,
-                "memberships": history.memberships,
-                "moves": history.moves(),
-            }
-        if self.settings.method == "dynamic":
-            files["trajectories"] = crowd.trajectory_table(model)
-        return files | {"prototypes.png": found.plot_prototypes}
+        analysis.one_question(self._held())
+        return analysis.communities(self.results_, periods, {"seed": self.settings.seed} | options)
 
     @classmethod
     def open(cls, source: Any, gold: Any = None, **options: Any) -> Self:
-        """Load `source` if it is saved results, and otherwise read it as labels."""
-        paths = updating.paths_in(source)
+        """Load `source` if it is saved results, of which `task` chooses some, and otherwise read it as labels."""
+        paths = paths_in(source)
         if not any(path.suffix == ".ibcc" or Folder(path).written_by("fit") for path in paths):
             return cls(**options).read(source, gold)
-        if len(paths) > 1 or gold is not None or options.keys() - {"format", "seed"}:
+        if (
+            len(paths) > 1
+            or gold is not None
+            or options.keys() - {"task", "format", "report", "seed", "n_jobs"}
+        ):
             raise InputError(
                 "A saved model is used as it is. Give the labels to refit them, add gold or anonymise."
             )
-        return cls.load(paths[0], **options)
+        wanted = named_tasks(options.pop("task", None))
+        project = cls.load(paths[0], **options)
+        project._tasks = require_chosen(project._tasks, wanted)
+        return project
 
     @classmethod
     def load(cls, source: PathLike, **options: Any) -> Self:
@@ -435,7 +373,7 @@ class Project:
 
         A name such as "retire" comes with a table, and one such as "replay.png" with a function that draws.
         """
-        target, inputs = Folder(folder), [*self._inputs, *self._seen, *updating.paths_in(*inputs)]
+        target, inputs = Folder(folder), [*self._inputs, *self._seen, *paths_in(*inputs)]
         with target.writing(command, self.settings.anonymise, inputs) as scratch:
             write_files(files.items(), scratch, self.settings.format)
         return target.written_by(command)
@@ -444,6 +382,7 @@ class Project:
         self, comparison: "Comparison", folder: PathLike, command: Sequence[str] | None = None
     ) -> list[str]:
         """Write what `ibcc compare` does, and return the files' names."""
+        from ibcc.project.analysis import one_question
         from ibcc.report.page import write_comparison, write_question
 
         target = Folder(folder)
@@ -456,9 +395,9 @@ class Project:
                 first = next(
                     name for row in comparison.scores if (name := row.removesuffix("+gold")) in METHODS
                 )
-                labels = self.one_question()
+                labels = one_question(self._held())
                 with collect_notices(quiet=True):
-                    model = replace(self.settings, method=first).estimator(labels).fit(labels)
+                    model = replace(self._own_settings, method=first).estimator(labels).fit(labels)
                 write_question(Choice.of(model, comparison), scratch, run)
         return target.written_by("compare")
 
@@ -466,29 +405,18 @@ class Project:
         """Fit Parquet files through a Dask scheduler, or a "local" one, write the results, and return the summary."""
         from ibcc.project.cluster import fit_on_cluster
 
-        return "\n".join(fit_on_cluster(updating.paths_in(files), gold, scheduler, Folder(out), self.options))
+        return "\n".join(fit_on_cluster(paths_in(files), gold, scheduler, Folder(out), self.options))
 
     def _held(self) -> dict[Key, Task]:
         if not self._tasks:
             raise NotFittedError("The project has no labels yet. Call fit(labels) first.")
         return self._tasks
 
-    def _whole(self) -> list[tuple[Question, Context]]:
-        """Every task, or none if the project's choices come down to one question with one answer."""
-        tasks = [(task.asked, task.context) for task in self._held().values()]
-        listed = [question for question, _ in tasks if question.kind in ("choice", "ticks", "survey")]
-        is_one = len(listed) == 1 and (
-            listed[0].kind == "choice" or len(listed[0].form.get("chosen", ())) == 1
-        )
-        return [] if is_one else tasks
-
-    def _choices(self) -> dict[Key, list[Labels]]:
-        """The one-answer questions within each task that has any."""
-        found = {
-            key: model_of(task.question.kind)(task.asked, task.context).as_choices()
-            for key, task in self._held().items()
-        }
-        return {key: questions for key, questions in found.items() if questions}
+    @property
+    def _own_settings(self) -> Settings:
+        """The settings, without those that a lone task has only because the rest of its project needs them."""
+        first, *others = self._held().values()
+        return self.settings if others else replace(first, options=self.options).settings
 
     @property
     def _inputs(self) -> list[Path]:
@@ -505,19 +433,27 @@ class Project:
         tasks = {key: task.with_options(among(options, [*OUTPUT, "task"])) for key, task in tasks.items()}
         tree = Tree([task.question for task in tasks.values()])
         results = Results({}, {}, Settings(**among(options, FITTING)), tree)
+        noted: dict[str, list[str]] = {}
         for key in tree.questions:
             try:
-                results.by_task[key] = tasks[key].fitted(tree, dict(results.by_task))
+                with collect_notices(quiet=len(tasks) > 1) as notices:
+                    results.by_task[key] = tasks[key].fitted(tree, dict(results.by_task))
+                for message in notices if len(tasks) > 1 else ():
+                    noted.setdefault(message, []).append(str(key))
             except InputError as error:
                 if key in required:
                     raise InputError(f"Task {key}: " * (len(tasks) > 1) + str(error)) from error
                 results.failures[key] = str(error)
+        for message, keys in noted.items():
+            notify(of_tasks(message, keys, len(tasks)))
         self._results, self.options = results.require_some(), options
         self._tasks = {key: replace(task, failure=results.failures.get(key)) for key, task in tasks.items()}
         return results
 
     def _refuse_losses(self, target: Folder) -> None:
         """Writing over a project's own folder must lose neither its other models nor the workers' names."""
+        if self.settings.anonymise:
+            target.refuse_names_within()
         there = {path.resolve() for path in target.models()}
         if there & self._seen.keys() and there - self._seen.keys():
             raise InputError(
@@ -548,7 +484,7 @@ class Project:
         """What the page says of this run, and builds its commands from."""
         from ibcc.report.blocks import Run
 
-        shown = redact_command if self.settings.anonymise else list
+        shown = partial(redact_command, files=self._inputs) if self.settings.anonymise else list
         kept = [name for name in self.options if name not in ("method", "cut", "positive", "report")]
         # `ibcc fit` on these files gives the same results only if they are all that was read.
         is_whole = self._label_files and not self._is_updated

@@ -12,10 +12,12 @@ import polars as pl
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
+from ibcc.data.sightings import NO_ANIMAL, sightings_in
 from ibcc.data.tables import to_polars, write_table
+from ibcc.data.ticks import options_in
 from ibcc.errors import InputError, notify
 from ibcc.files import PathLike
-from ibcc.kinds.base import QuestionModel, Tables
+from ibcc.kinds.base import STATUS, QuestionModel, Tables, summaries
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tree import Tree
 from ibcc.project.folder import Folder, safe_names
@@ -42,7 +44,7 @@ class Results:
     def subjects(self) -> pd.DataFrame:
         """A row per subject: `n_classifications`, the item fields, and each task's columns."""
         asked = {key: question.labels for key, question in self.tree.questions.items()}
-        parts = {key: result.items() for key, result in self.by_task.items()}
+        parts = {key: _with_unlabelled_gold(result) for key, result in self.by_task.items()}
         first, *others = (
             *(part.index for part in parts.values()),
             *(labels.items for labels in asked.values()),
@@ -52,12 +54,10 @@ class Results:
         columns = {"n_classifications": pd.Series(_classifications(list(asked.values()), items), items)}
         for key, part in parts.items():
             if not part.index.equals(items):
-                whole = {
-                    name: _NULLABLE[kind] for name in part if (kind := part[name].dtype.kind) in _NULLABLE
-                }
                 # A subject may have answers to a question that does not apply to it.
                 answered = pd.Series(_classifications([asked[key]], items), items)
-                part = part.astype(whole).reindex(items).fillna({"n": answered, "status": "open"})
+                status = "open" if self.tree.is_conditional(key) else "unanswered"
+                part = _nullable(part).reindex(items).fillna({"n": answered, "status": status})
             for suffix, own in self.tree.restrict(key, part, self.by_task).items():
                 columns[(key or "label") + f"_{suffix}" * (suffix != "result")] = own
         table = pd.DataFrame(columns, copy=False).rename_axis("item")
@@ -83,15 +83,16 @@ class Results:
 
     def summary(self) -> str:
         """The findings, task by task, with a sentence on each line."""
+        own, shared = summaries(list(self.by_task.values()))
         lines = [*self.tree.lines(), ""]
-        for key, result in self.by_task.items():
+        for (key, result), sentences in zip(self.by_task.items(), own, strict=True):
             if len(self.folders) > 1:
-                lines.append(f"Task {key}: {shorten(result.question.wording, 80)}".rstrip(": "))
-            lines += result.summary()
-            if len(self.folders) == 1 and (chosen := result.choices()):
-                lines += ["", "What the model chose:", *(f"- {sentence}" for sentence in chosen)]
-            lines.append("")
-        return "\n".join([*lines, *self._reasons()]).strip()
+                lines += [f"Task {key}: {shorten(result.question.wording, 80)}".rstrip(": "), *sentences, ""]
+            elif chosen := result.choices():
+                lines += [*sentences, "", "What the model chose:", *(f"- {each}" for each in chosen)]
+            else:
+                lines += sentences
+        return "\n".join([*lines, *shared, *self._reasons()]).strip()
 
     def _reasons(self) -> list[str]:
         return [f"Task {key} has no results. {why}" for key, why in self.failures.items()]
@@ -135,6 +136,44 @@ class Results:
         with Folder(folder).writing("predict", self.settings.anonymise, self.inputs) as scratch:
             self.write_tables(scratch)
         return Folder(folder).written_by("predict")
+
+
+def _with_unlabelled_gold(result: QuestionModel) -> pd.DataFrame:
+    """A task's part of subjects.csv, with the subjects that only an expert classified."""
+    items, gold = result.items(), result.labels.gold
+    if gold is None:
+        return items
+    gold = gold[match(gold.index, items.index) < 0].dropna()
+    for source in result.context.gold:
+        if isinstance(source.known, pd.Series):
+            gold = gold[match(gold.index, source.known.index.unique()) < 0]
+    if gold.empty:
+        return items
+    known = pd.DataFrame(
+        {"result": _as_results(gold, result.question.kind), "status": "gold", "n": 0, "p": 1.0}
+    )
+    return pd.concat([_nullable(items), _nullable(known.astype({"status": STATUS}))])
+
+
+def _as_results(answers: pd.Series, kind: str) -> pd.Series:
+    """Answers as subjects.csv gives results."""
+    if kind == "marks":
+        from ibcc.marks.drawings import Drawings
+
+        drawn = Drawings.from_answers(answers)
+        marked = drawn.item[drawn.marks["look"].to_numpy()]
+        return pd.Series(np.bincount(marked, minlength=len(drawn.items)), drawn.items)
+    if kind in ("ticks", "survey"):
+        named = answers.map(options_in if kind == "ticks" else sightings_in)
+        return named.map(lambda own: "; ".join(sorted(own)) or NO_ANIMAL)
+    return pd.to_numeric(answers, errors="coerce") if kind == "number" else answers
+
+
+def _nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with columns whose whole numbers and truth values stay what they are beside missing ones."""
+    return table.astype(
+        {name: _NULLABLE[kind] for name in table if (kind := table[name].dtype.kind) in _NULLABLE}
+    )
 
 
 def _tables(result: QuestionModel) -> Tables:

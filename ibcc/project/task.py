@@ -1,9 +1,10 @@
 """All that a project remembers of one task: its options, labels and gold, and the file that holds them."""
 
 import os
+import shlex
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from functools import cached_property, reduce
@@ -12,19 +13,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from ibcc.data.gold import ORIGIN, as_gold, fold_gold, origin_codes, with_origins
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
-from ibcc.data.ticks import options_in, ticked
-from ibcc.errors import InputError, collect_notices
+from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
-from ibcc.kinds.settings import ModelSettings, Settings
+from ibcc.kinds.settings import NAMING_ANSWERS, Settings
 from ibcc.kinds.tree import Tree, narrowed
 from ibcc.models import storage
-from ibcc.project.anonymise import NAMING, is_anonymous, pseudonyms, renamed
+from ibcc.project.anonymise import NAMING, pseudonyms, renamed
 from ibcc.readers.options import Options
 
 Key = str | None
@@ -37,6 +36,7 @@ OUTPUT = ("format", "anonymise", "report")
 _ATTACHED = ("workflows", "scores")
 COUNTED = ("choice", "ticks", "survey")
 """The kinds whose gold is classes, and has an origin."""
+SAVED_AS_THEY_ARE = ("question", "takes_gold", "failure", "audits", "is_shared")
 WITHHELD = "(withheld)"
 """What an anonymous project saves of an option that names people."""
 
@@ -136,6 +136,8 @@ class Task:
     is_migrated: bool = False
     """Whether it was saved in format 1, which kept neither the reading options nor the question's wording."""
     audits: tuple[pd.DataFrame, ...] = ()
+    is_shared: bool = False
+    """Whether its options were given for other tasks too."""
 
     @property
     def labels(self) -> Labels:
@@ -151,8 +153,19 @@ class Task:
         )
 
     @property
+    def settings(self) -> Settings:
+        """The settings of fitting that bear on this task."""
+        settings = Settings(**among(self.options, FITTING))
+        if self.question.kind != "choice":
+            return settings.for_answers(())
+        if not self.is_shared:
+            return settings
+        known = [name for source in self.gold for name in source.known.unique()]
+        return settings.for_answers([*self.labels.answers, *known])
+
+    @property
     def context(self) -> Context:
-        settings, own = Settings(**among(self.options, FITTING)), self.asked.labels.gold
+        settings, own = self.settings, self.asked.labels.gold
         samples = [source.sample for source in self.gold]
         if own is not None and settings.gold_sample is not None:
             samples.insert(0, pd.Series(settings.gold_sample, own.index))
@@ -196,7 +209,8 @@ class Task:
         applies = tree.applies(self.asked, context) if self.state is None else self.state.get("applies")
         state = {name: value for name, value in (self.state or {}).items() if name != "applies"}
         model = model_of(self.question.kind)(*narrowed(self.asked, context, applies))
-        with collect_notices() as notices:
+        # What a saved model has to say was said when it was fitted.
+        with collect_notices(quiet=self.state is not None) as notices:
             model = model.fit() if self.state is None else model.restore(state)
             if context.settings.by is not None:
                 # A mistaken field should stop the fit, and not the writing.
@@ -212,14 +226,15 @@ class Task:
             # The labels keep the groups, under pseudonyms, and a path may name someone.
             options = {name: value for name, value in options.items() if name not in ("groups", "images")}
             options |= {name: WITHHELD for name in NAMING if options.get(name)}
+            attached = {
+                name: Attachment(name + "".join(Path(file.name).suffixes[-2:]), file.packed)
+                for name, file in attached.items()
+            }
         own = {
-            "question": self.question,
             "options": options,
             "attached": {name: (file.name, file.packed) for name, file in attached.items()},
             "gold": [vars(source) for source in self.gold],
-            "takes_gold": self.takes_gold,
-            "failure": self.failure,
-            "audits": self.audits,
+            **among(vars(self), SAVED_AS_THEY_ARE),
         }
         storage.write({**state, "task": own}, path)
 
@@ -227,91 +242,26 @@ class Task:
 def anonymised(tasks: Mapping[Key, Task]) -> dict[Key, Task]:
     """The tasks with one pseudonym for each worker in all of them."""
     names = pseudonyms([task.labels for task in tasks.values()])
-    return {key: task.with_labels(renamed(task.labels, names)) for key, task in tasks.items()}
-
-
-def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:
-    """The tasks in these saved models, of any format."""
-    tasks: dict[Key, Task] = {}
-    bare: dict[Key, list[dict[str, Any]]] = {}
-    for path in files:
-        state = storage.read(path)
-        if (own := state.pop("task", None)) is None:
-            bare.setdefault(state["problem"].labels.task, []).append(state)
-            continue
-        options = own["options"] | {name: Attachment(*file) for name, file in own["attached"].items()}
-        gold = tuple(Gold(**source) for source in own["gold"])
-        tasks[own["question"].key] = Task(
-            own["question"], options, gold, own["takes_gold"], state, own["failure"], audits=own["audits"]
+    return {
+        key: replace(
+            task.with_labels(renamed(task.labels, names)),
+            gold=tuple(replace(source, name="gold") for source in task.gold),
         )
-    beside = {"format": "parquet"} if any(path.with_name("items.parquet").exists() for path in files) else {}
-    shared = beside | ({"task": list(bare)} if None not in bare else {})
-    tasks |= {key: _migrated(models, shared) for key, models in bare.items()}
-    if len(tasks) + sum(len(models) - 1 for models in bare.values()) < len(files):
-        raise InputError(f"{files[0].parent} holds several models of one task. Give one of them.")
-    return tasks
-
-
-def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
-    """The task of a bare model, as format 1 and `IBCC.save` have it, or of one for each option of a task."""
-    problems = [model["problem"] for model in models]
-    labels, names = problems[0].labels, {one.name for one in fields(ModelSettings)}
-    defaults = Settings().estimator().get_params()
-    settings = {
-        name: value
-        for name, value in models[0]["settings"].items()
-        if name in names and (np.ndim(value) or value != defaults[name])
+        for key, task in tasks.items()
     }
-    options = (
-        options
-        | settings
-        | {"repeats": labels.repeats}
-        | ({"anonymise": True} if is_anonymous(labels) else {})
-    )
-    known: list[Any] = [
-        merge_by_item(
-            problem.gold_series, None if problem.unused_gold is None else as_gold(problem.unused_gold)
-        )
-        for problem in problems
-    ]
-    if labels.option is None:
-        if len(models) > 1:
-            raise InputError("The folder holds several models of one question. Give one of them.")
-        question, gold, state = Question(replace(labels, gold=None)), known[0], models[0]
-    else:
-        chosen = {"chosen": [labels.option]} if len(models) == 1 else {}
-        options |= {"option": labels.option} if chosen else {}
-        question = Question(_as_ticks([problem.labels for problem in problems]), "ticks", form=chosen)
-        applies = (
-            pd.DataFrame({problem.labels.option: each for problem, each in zip(problems, known, strict=True)})
-            == "yes"
-        )
-        listed = pd.Series(
-            [list(applies.columns[row]) or ["none"] for row in applies.to_numpy()], applies.index, object
-        )
-        gold, state = known[0] if chosen else listed.explode().astype(str), None
-    # Format 1 does not say where its gold came from, so it is kept as the user's own, which no export overrules.
-    sources = (Gold(gold, problems[0].gold_table[ORIGIN].dropna()),) if len(gold) else ()
-    return Task(question, options, sources, state=state, is_migrated=True, audits=problems[0].audits)
 
 
-def _as_ticks(options: Sequence[Labels]) -> Labels:
-    """One row for each answer to a task, from the yes or no that it gave to each option."""
-    tables = []
-    for labels in options:
-        rows = labels.to_frame()
-        rows["turn"] = rows.groupby(["item", "worker"]).cumcount()
-        rows["label"] = np.where(rows["label"] == "yes", ticked([str(labels.option)]), "")
-        tables.append(rows if labels.row_key is None else rows.assign(row_key=labels.row_key))
-    by_answer = pl.from_pandas(pd.concat(tables)).group_by("item", "worker", "turn", maintain_order=True)
-    rows = by_answer.agg(pl.col("label").str.join(), pl.exclude("label").first()).drop("turn")
-    spelt = {text: ticked(options_in(text)) for text in rows["label"].unique()}
-    first = max(options, key=len)
-    columns: dict[str, Any] = rows.with_columns(pl.col("label").replace(spelt)).to_dict()
-    return Labels.from_arrays(
-        **columns,
-        max_answers=None,
-        **among(
-            vars(first), ["repeats", "left_out", "item_fields", "task", "sources", "notices", "simulated"]
-        ),
-    )
+def require_taken(tasks: Collection[Task], given: Mapping[str, Any]) -> None:
+    """Raise if one of the `given` options names answers that none of the tasks has."""
+    for name in NAMING_ANSWERS:
+        if given.get(name) is not None and all(getattr(task.settings, name) is None for task in tasks):
+            words = shlex.join(as_words({name: given[name]}))
+            answers = [
+                answer for task in tasks if task.question.kind == "choice" for answer in task.labels.answers
+            ]
+            raise InputError(
+                f"{words} names none of the answers ({listing(answers, 20)}). "
+                "Check the spelling, or say with --task which task it is for."
+                if answers
+                else f"{words} is for a task with one answer from a list, and there is none."
+            )

@@ -1,28 +1,26 @@
 """How new labels and gold meet the tasks that a project holds, so that nothing is lost, doubled or mixed up."""
 
-import os
+import itertools
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import pandas as pd
-import polars as pl
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.data.merging import ALREADY_HELD, CORRECTED, merge_by_item, merge_labels, without_rows_of
-from ibcc.data.problem import as_list
 from ibcc.data.question import Question
-from ibcc.data.ticks import options_of
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.kinds.base import Update, model_of
-from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact, redact_command, renamed
+from ibcc.kinds.settings import OWN_SETTINGS
+from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact_command, renamed
+from ibcc.project.inputs import grouped, read, with_gold
 from ibcc.project.task import (
-    COUNTED,
     FITTING,
+    OUTPUT,
     READING,
     WITHHELD,
     Key,
@@ -31,10 +29,10 @@ from ibcc.project.task import (
     anonymised,
     as_words,
     checked,
+    remembered,
+    require_taken,
 )
-from ibcc.readers.marks import mark_columns
-from ibcc.readers.options import FOR_GOLD, NoExperts, texts
-from ibcc.readers.reading import read_gold_table, read_project, read_table
+from ibcc.readers.options import FOR_GOLD, texts
 
 # The options that decide which rows count, and as what. The others say where a file keeps them.
 FILTERS = (
@@ -45,12 +43,6 @@ _UNLINKED = (
     "The project was fitted with --anonymise, so its workers can be recognised only in labels that repeat "
     "all the earlier ones, as the next full export does. These do not"
 )
-
-
-def paths_in(*sources: Any) -> list[Path]:
-    """The files among these sources, each of which may be a list."""
-    flat = [one for source in sources for one in (source if isinstance(source, list | tuple) else [source])]
-    return [Path(one).expanduser() for one in flat if isinstance(one, str | os.PathLike)]
 
 
 def named_tasks(option: Any) -> list[str]:
@@ -64,61 +56,110 @@ def chosen(tasks: Mapping[Key, Task], wanted: Sequence[str]) -> dict[Key, Task]:
     return {key: task for key, task in tasks.items() if f"{key}.".casefold().startswith(starts)}
 
 
-def workers_of(questions: Iterable[Question]) -> pd.Index:
-    """All who answered any of these questions."""
-    first, *others = (question.labels.workers for question in questions)
-    return first.append(others).unique()
+def require_chosen(tasks: Mapping[Key, Task], wanted: Sequence[str]) -> dict[Key, Task]:
+    """The tasks that are `chosen`. Each of the names must choose some."""
+    if unknown := [name for name in wanted if not chosen(tasks, [name])]:
+        raise InputError(f"There is no task {listing(unknown)}. The tasks are {listing(tasks)}.")
+    return chosen(tasks, wanted)
 
 
-def updated(
-    tasks: Mapping[Key, Task],
-    labels: Any,
-    gold: Any,
-    given: Mapping[str, Any],
-    wanted: Sequence[str],
-    same_question: bool,
-) -> dict[Key, Task]:
-    """All the tasks, ready to be fitted, of which those `wanted` have taken the labels, gold and `given` options."""
-    first = next(iter(tasks.values()))
-    if labels is None and gold is None and not given:
-        raise InputError("There is nothing to add. Give new labels, --gold, or both.")
-    if labels is None and (
-        idle := [
-            name for name in among(given, READING) if name not in ("task", *FOR_GOLD * (gold is not None))
-        ]
-    ):
-        raise InputError(f"--{idle[0].replace('_', '-')} changes how labels are read. Give the labels too.")
-    if first.options.get("anonymise") and not given.get("anonymise", True):
-        raise InputError(
-            "The project is anonymous, and cannot get its names back. Run `ibcc fit` on the labels."
-        )
-    if first.state and first.state.get("cluster"):
-        raise InputError(
-            "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
-        )
-    if "groups" in given:
-        bare = [
-            replace(task.question, labels=replace(task.labels, worker_groups=None)) for task in tasks.values()
-        ]
-        regrouped = _grouped(bare, given["groups"] if labels is None else None)
-        tasks = {one.key: replace(tasks[one.key], question=one) for one in regrouped}
-    changed = chosen(tasks, wanted)
-    for group in [] if labels is None else _read_alike(changed or tasks):
-        found, own = _with_labels(group, labels, given, same_question), [task.question.key for task in group]
-        changed |= chosen(
-            {key: task for key, task in found.items() if key in own or key not in tasks}, wanted
-        )
-    if not changed:
-        raise InputError(f"There is no task {listing(wanted)}. The tasks are {listing(tasks)}.")
-    changed = {
-        key: replace(task, options=checked({**task.options, **given})) for key, task in changed.items()
-    }
-    if gold is None:
-        changed = {key: task.with_declared(given.get("gold_sample")) for key, task in changed.items()}
-    else:
-        changed |= with_gold(gold, changed)
-    every = {key: replace(task, state=None) for key, task in {**tasks, **changed}.items()}
-    return anonymised(every) if given.get("anonymise") and not first.options.get("anonymise") else every
+@dataclass(frozen=True)
+class Change:
+    """What an update asks for, besides its labels and gold."""
+
+    given: dict[str, Any]
+    """The options that replace the old. One that is forgotten has its default."""
+    wanted: list[str]
+    """The tasks that change. If there are none, all do."""
+
+    @classmethod
+    def of(
+        cls, held: Mapping[str, Any], options: Mapping[str, Any], forget: Iterable[str], only: list[str]
+    ) -> Self:
+        """The change to a project that has the options `held`, and of which `only` some tasks may be open."""
+        forgotten = remembered(dict.fromkeys(name.replace("-", "_") for name in texts(forget)))
+        given = remembered(among(READING | FITTING, forgotten) | dict(options))
+        is_task_given = "task" in given
+        wanted = named_tasks(given.pop("task", None)) or only
+        if is_task_given and (earlier := named_tasks(held.get("task"))):
+            # Naming a task never drops the others.
+            given["task"] = list(dict.fromkeys([*earlier, *wanted])) if wanted else None
+        if "method" in given:
+            # The settings that belong to one method go with it.
+            given = dict.fromkeys(among(held, itertools.chain(*OWN_SETTINGS.values()))) | given
+        return cls(given, wanted)
+
+    @property
+    def for_project(self) -> dict[str, Any]:
+        """The options that hold for the project as a whole from now on."""
+        return among(self.given, [*OUTPUT, "task"]) if self.wanted else self.given
+
+    def applied(
+        self, tasks: Mapping[Key, Task], labels: Any, gold: Any, same_question: bool
+    ) -> dict[Key, Task]:
+        """All the tasks, ready to be fitted, of which those wanted have taken the labels, gold and options."""
+        given, first = self.given, next(iter(tasks.values()))
+        self._refuse_impossible(first, labels is not None, gold is not None)
+        if "groups" in given:
+            tasks = _regrouped(tasks, given["groups"] if labels is None else None)
+        changed = chosen(tasks, self.wanted)
+        for group in [] if labels is None else _read_alike(changed or tasks):
+            found = _with_labels(group, labels, given, same_question)
+            others = tasks.keys() - {task.question.key for task in group}
+            changed |= chosen({key: task for key, task in found.items() if key not in others}, self.wanted)
+        require_chosen({**tasks, **changed}, self.wanted)
+        is_shared = len({*tasks, *changed}) > 1 or first.is_shared
+        changed = {
+            key: replace(task, options=checked({**task.options, **given}), is_shared=is_shared)
+            for key, task in changed.items()
+        }
+        if gold is None:
+            changed = {key: task.with_declared(given.get("gold_sample")) for key, task in changed.items()}
+        else:
+            changed |= with_gold(gold, changed)
+        require_taken(changed.values(), given)
+        every = {key: replace(task, state=None) for key, task in {**tasks, **changed}.items()}
+        return anonymised(every) if given.get("anonymise") and not first.options.get("anonymise") else every
+
+    def _refuse_impossible(self, task: Task, has_labels: bool, has_gold: bool) -> None:
+        if not (has_labels or has_gold or self.given):
+            raise InputError("There is nothing to add. Give new labels, --gold, or both.")
+        idle = [name for name in among(self.given, READING) if name not in ("task", *FOR_GOLD * has_gold)]
+        if idle and not has_labels:
+            flag = idle[0].replace("_", "-")
+            raise InputError(f"--{flag} changes how labels are read. Give the labels too.")
+        if task.options.get("anonymise") and not self.given.get("anonymise", True):
+            raise InputError(
+                "The project is anonymous, and cannot get its names back. Run `ibcc fit` on the labels."
+            )
+        if task.state and task.state.get("cluster"):
+            raise InputError(
+                "This model was fitted on a cluster and does not hold its labels. Fit on all of them."
+            )
+
+    def sentences(self, tasks: Mapping[Key, Task], anonymous: bool) -> list[str]:
+        """Which options of these tasks, as they were, the update keeps, and which it replaces."""
+
+        def spelt(options: Mapping[str, Any]) -> str:
+            words = as_words({name: value for name, value in options.items() if name != "report"})
+            return shlex.join(redact_command(words) if anonymous else words)
+
+        task, given = next(iter((chosen(tasks, self.wanted) or tasks).values())), self.given
+        before = READING | FITTING | dict(task.options)
+        new = [name for name in given if spelt({name: given[name]}) != spelt({name: before[name]})]
+        kept = spelt(among(task.options, [name for name in task.options if name not in new]))
+        sentences = [f"Settings kept: {kept}."] * bool(kept)
+        for name in new:
+            now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
+            sentences.append(f"Setting changed: {now} (it was {spelt({name: before[name]}) or 'not set'}).")
+        unsaved = "This model was saved without its reading options and cut. Those given now are remembered."
+        return sentences + [unsaved] * task.is_migrated
+
+
+def _regrouped(tasks: Mapping[Key, Task], groups: Mapping[Any, Any] | None) -> dict[Key, Task]:
+    """The tasks with these groups of workers in place of their own."""
+    bare = [task.with_labels(replace(task.labels, worker_groups=None)).question for task in tasks.values()]
+    return {one.key: replace(tasks[one.key], question=one) for one in grouped(bare, groups)}
 
 
 def to_predict(
@@ -129,26 +170,10 @@ def to_predict(
     for group in _read_alike(tasks):
         found = _read_for(group, source, {**group[0].options, **given}, same_question)
         new |= among(found, [task.question.key for task in group])
+    # A prediction is by the labels alone, whatever the kind.
+    new = {key: replace(one, labels=replace(one.labels, gold=None)) for key, one in new.items()}
     is_anonymous = next(iter(tasks.values())).options.get("anonymise")
     return _under_pseudonyms(list(tasks.values()), new, new, required=False) if is_anonymous else new
-
-
-def changes(task: Task, given: Mapping[str, Any], anonymous: bool) -> list[str]:
-    """Sentences on the options that an update of this task kept, and on those that it replaced."""
-
-    def spelt(options: Mapping[str, Any]) -> str:
-        words = as_words({name: value for name, value in options.items() if name != "report"})
-        return shlex.join(redact_command(words) if anonymous else words)
-
-    before = READING | FITTING | dict(task.options)
-    new = [name for name in given if spelt({name: given[name]}) != spelt({name: before[name]})]
-    kept = spelt(among(task.options, [name for name in task.options if name not in new]))
-    sentences = [f"Settings kept: {kept}."] * bool(kept)
-    for name in new:
-        now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
-        sentences.append(f"Setting changed: {now} (it was {spelt({name: before[name]}) or 'not set'}).")
-    unsaved = "This model was saved without its reading options and cut. Those given now are remembered."
-    return sentences + [unsaved] * task.is_migrated
 
 
 def _read_alike(tasks: Mapping[Key, Task]) -> list[list[Task]]:
@@ -157,76 +182,6 @@ def _read_alike(tasks: Mapping[Key, Task]) -> list[list[Task]]:
     for task in tasks.values():
         groups.setdefault(shlex.join(as_words(among(task.options, READING))), []).append(task)
     return list(groups.values())
-
-
-def read(source: Any, options: Mapping[str, Any], held: Sequence[Task] = ()) -> list[Question]:
-    """Each task's question. Under `anonymise` no notice names a worker, though the labels still do."""
-    if models := [path for path in paths_in(source) if path.suffix == ".ibcc"]:
-        raise InputError(
-            f"{models[0]} is a saved model, where labels were expected. See --help for the order."
-        )
-    if withheld := [name for name, value in options.items() if isinstance(value, str) and value == WITHHELD]:
-        raise InputError(f"An anonymous project does not keep the names in --{withheld[0]}. Give them again.")
-    if options.get("by") is not None:
-        options = {
-            **options,
-            "item_fields": list(dict.fromkeys([*texts(options.get("item_fields")), options["by"]])),
-        }
-    reading = among(options, READING)
-    with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
-        try:
-            questions = [Question(source)] if isinstance(source, Labels) else read_project(source, **reading)
-        except NoExperts:
-            # The experts of the fit need not take part in every batch.
-            if not any(texts(task.options.get("experts")) == texts(options["experts"]) for task in held):
-                raise
-            questions = read_project(source, **reading | {"experts": None})
-    questions = _grouped(questions, options.get("groups"), [task.question for task in held])
-    if not options.get("anonymise") or not notices:
-        return questions
-    names = {
-        *texts(options.get("experts")),
-        *texts(options.get("raters")),
-        *workers_of(questions).astype(str),
-    }
-    redacted = {message: redact(message, names, questions[0].labels.sources) for message in notices}
-    for message in redacted.values():
-        notify(message)
-    return [
-        replace(
-            one,
-            labels=replace(
-                one.labels, notices=tuple(redacted.get(each, each) for each in one.labels.notices)
-            ),
-        )
-        for one in questions
-    ]
-
-
-def _grouped(
-    questions: list[Question], groups: Mapping[Any, Any] | None, held: Sequence[Question] = ()
-) -> list[Question]:
-    """The questions with these groups of workers. A member need only occur in one of them, or in one that is `held`."""
-    if not groups:
-        return questions
-    workers = workers_of([*questions, *held])
-    members = pd.Series({name: as_list(own) for name, own in groups.items()}).explode().dropna()
-    code = match(members.tolist(), workers)
-    if (code < 0).any():
-        raise InputError(
-            f"The group names {listing(members[code < 0])}, but the workers are {listing(workers)}."
-        )
-    declared = pd.Series(members.index.astype(str), workers[code])
-    if declared.index.has_duplicates:
-        raise InputError(
-            f"{listing(declared.index[declared.index.duplicated()])} is named twice in the groups."
-        )
-    return [
-        replace(
-            one, labels=replace(one.labels, worker_groups=merge_by_item(one.labels.worker_groups, declared))
-        )
-        for one in questions
-    ]
 
 
 def _read_for(
@@ -350,12 +305,11 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
         )
     is_choice = old.kind == "choice"
     known = _respelt(old.labels, options) if is_choice else old.labels
-    merged = merge_labels(
-        replace(known, repeats=new.labels.repeats), new.labels, MAX_ANSWERS if is_choice else None
-    )
+    known, most = replace(known, repeats=new.labels.repeats), MAX_ANSWERS if is_choice else None
+    # The summary says how many labels were held already.
+    merged = merge_labels(known, new.labels, most, note_held=False)
     if is_choice and len(added := merged.answers[match(merged.answers, known.answers) < 0]):
         notify(f"The answer {listing(added)} is new. If it is an old one reworded, use --map.")
-    withdrawn = list(dict.fromkeys([*old.form.get("withdrawn", ()), *new.form.get("withdrawn", ())]))
     retired = old.retired if new.retired is None else new.retired
     if old.retired is not None and new.retired is not None:
         retired = old.retired[~old.retired.isin(new.labels.items)].union(new.retired)
@@ -364,11 +318,22 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
         labels=merged,
         wording=new.wording or old.wording,
         workflow=new.workflow or old.workflow,
-        form={**old.form, **new.form} | ({"withdrawn": withdrawn} if withdrawn else {}),
+        form=_merged_form(old, new),
         retired=retired,
     )
     left_out = {reason: rows for reason, rows in merged.left_out.items() if reason != CORRECTED}
     return question, Update(rows_read - sum(left_out.values()), left_out, n_held)
+
+
+def _merged_form(old: Question, new: Question) -> dict[str, Any]:
+    """What the platform says of the task now. Its lists of subjects keep those that the new labels do not cover."""
+    partial = pd.Index(old.form.get("partial", ()), dtype=object)
+    kept = {
+        "withdrawn": old.form.get("withdrawn", ()),
+        "partial": partial[match(partial, new.labels.items) < 0],
+    }
+    lists = {name: list(dict.fromkeys([*own, *new.form.get(name, ())])) for name, own in kept.items()}
+    return {name: value for name, value in {**old.form, **new.form, **lists}.items() if lists.get(name, True)}
 
 
 def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:
@@ -405,65 +370,3 @@ def _under_pseudonyms(
     )
     names = pseudonyms([question.labels for question in new.values()], known, taken)
     return {key: replace(question, labels=renamed(question.labels, names)) for key, question in new.items()}
-
-
-def with_gold(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Task]:
-    """The tasks that the gold in `source` is for, each with its part.
-
-    With several tasks, it says which in a `task` column or by a column for each, or its answers leave no doubt.
-    """
-    parts: dict[Key, Any] = dict.fromkeys(tasks, source)
-    options = next(iter(tasks.values())).options
-    if len(tasks) > 1:
-        parts = _split(source, tasks) or {_sole_task(source, tasks, options): source}
-    name = next((path.name for path in paths_in(source)), "gold")
-    found = {}
-    for key, part in parts.items():
-        kind, reading = tasks[key].question.kind, among(options, FOR_GOLD)
-        with collect_notices() as notices:
-            if kind not in COUNTED:
-                part = model_of(kind).read_gold(part, **reading)
-            elif paths_in(part):
-                part = read_gold_table(part, **reading)
-        labels, noted = tasks[key].labels, (redact(each, (), paths_in(source)) for each in notices)
-        task = tasks[key].with_labels(replace(labels, notices=(*labels.notices, *noted)))
-        found[key] = task.with_gold(part, name)
-    return found
-
-
-def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:
-    if isinstance(source, pd.Series | Mapping):
-        return {}
-    table = read_table(source)
-    drawn = [key for key, task in tasks.items() if task.question.kind == "marks"]
-    if "task" in table.columns:
-        parts: dict[Key, Any] = {
-            str(key): rows.drop("task") for (key,), rows in table.drop_nulls("task").group_by("task")
-        }
-        if unknown := parts.keys() - tasks.keys():
-            raise InputError(
-                f"The gold is for {listing(sorted(unknown))}, and the tasks are {listing(tasks)}."
-            )
-    elif len(drawn) == 1 and (mark_columns(table.columns) or "count" in table.columns):
-        parts = {drawn[0]: table}
-    else:
-        named = [key for key in table.columns[1:] if key in tasks]
-        parts = {key: table.select(item=pl.first(), truth=key) for key in named}
-    return {key: rows for key, rows in parts.items() if "truth" not in rows.columns or rows["truth"].count()}
-
-
-def _sole_task(source: Any, tasks: Mapping[Key, Task], options: Mapping[str, Any]) -> Key:
-    with collect_notices(quiet=True):
-        said = model_of("ticks").read_gold(source, **among(options, FOR_GOLD))
-    offered = {key: task.labels.answers for key, task in tasks.items() if task.question.kind == "choice"}
-    offered |= {
-        key: pd.Index(options_of(task.labels)) for key, task in tasks.items() if task.question.kind == "ticks"
-    }
-    fitting = [key for key, answers in offered.items() if (match(said, answers, ignore_case=True) >= 0).all()]
-    if len(fitting) != 1:
-        raise InputError(
-            f"The gold does not say which of the tasks {listing(fitting or tasks)} it is for. "
-            "Give it a `task` column, or choose one with --task."
-        )
-    notify(f"The gold is taken to be for task {fitting[0]}, the only one that has its answers.")
-    return fitting[0]

@@ -149,3 +149,22 @@ def test_file_names_are_safe_and_distinct(texts):
     assert all(
         re.fullmatch(r"\w[\w-]*", name) and len(name.encode()) < 240 and name != "NUL" for name in names
     )
+
+
+def test_anonymous_results_name_no_file(export, run, contents):
+    for name in ("annabel", "benedict", "clementine"):
+        pd.DataFrame({"item": range(20), "label": ["a", "b"] * 10}).to_csv(f"{name}.csv", index=False)
+    Path("dorothea.csv").write_text("item,truth\n0,a\n1,b\n")
+    run(
+        "fit annabel.csv benedict.csv clementine.csv --worker file --gold dorothea.csv --no-report --out named"
+    )
+    run("update named --anonymise --no-report --out copy")
+    run("fit annabel.csv benedict.csv clementine.csv --worker file --gold=dorothea.csv --anonymise --out out")
+    for data in (*contents("out").values(), *contents("copy").values()):
+        assert not re.search(b"annabel|benedict|clementine|dorothea", data)
+
+
+def test_named_results_in_a_subfolder_stop_an_anonymous_fit(export, run):
+    run("fit early.csv --task T0 --no-report --out out/first")
+    assert "may name workers" in run("fit early.csv --task T0 --anonymise --no-report --out out", 2)
+    assert Path("out/first/model.ibcc").exists() and not Path("out/model.ibcc").exists()

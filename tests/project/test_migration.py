@@ -43,3 +43,13 @@ def test_a_saved_anonymous_workflow_opens_whole_and_updates(saved, run, contents
     after = pd.read_csv("tasks/T0/workers.csv", index_col="worker")["n_labels"]
     assert after.index.equals(before.index) and (after - before).between(0, 10).all()
     assert not any("models/" in name or b"person-" in data for name, data in contents("tasks").items())
+
+
+def test_a_survey_of_format_1_keeps_its_probabilities(export):
+    folder = Path(__file__).parent / "saved" / "format1" / "tasks"
+    project, written = Project.load(folder, report=False), table(folder / "T2" / "items.csv")
+    project.save("copy")
+    for opened in (project, Project.load("copy")):
+        for option, rows in written.groupby("option"):
+            proba = opened.models_["T2"][option].proba_["yes"]
+            assert proba[rows.index.astype(str)].tolist() == pytest.approx(rows["p_yes"].tolist(), abs=1e-12)

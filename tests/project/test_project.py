@@ -137,11 +137,11 @@ def test_a_mistake_in_the_options_is_refused_at_once(options, message):
 
 
 def test_a_task_that_fails_is_reported_and_keeps_its_labels(export, run):
-    printed = run("fit early.csv --task T0,T1 --cut 0.9 --positive Yes --no-report --out out")
-    assert "Task T1 has no results. The positive class is 'Yes'" in printed
+    printed = run("fit early.csv --task T0,T1 --cut 0.9 --no-report --out out")
+    assert "Task T1 has no results. A cut sets one class" in printed
     assert "T0" in table("out/subjects.csv") and "T1" not in table("out/subjects.csv")
     run("update out late.csv --no-report")
-    run("update out --task T1 --forget cut positive --no-report")
+    run("update out --task T1 --forget cut --no-report")
     project = Project.load("out")
     assert project.subjects_["T1_n"].tolist() == [4] * 40 and project.results_["T0"].cut.value == 0.9
 
@@ -178,3 +178,44 @@ def test_the_experts_need_not_be_in_every_batch(export, run):
     for task in ("T0", "T2"):
         assert pd.read_csv(f"out/{task}/workers.csv", index_col="worker").loc["71", "name"] == "person-1"
     assert "No answer comes from 'persn-3'" in run("update out all.csv --experts persn-3", 2)
+
+
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("T0", {"answer_map": {"No": "empty", "Yes": "animal"}, "class_prior": "2,1"}),
+        ("T0", {"cut": 0.99, "positive": "Yes"}),
+        ("T0", {"classes": "Yes,No"}),
+        ("T1", {"abstain": ["Flooded"]}),
+    ],
+)
+def test_a_setting_that_names_answers_is_for_the_task_that_has_them(export, key, options):
+    plain, alone = Project().fit("early.csv"), Project(task=key, **options).fit("early.csv")
+    project = Project(report=False, **options).fit("early.csv")
+    for task in ("T0", "T1", "T2"):
+        expected = (alone if task == key else plain).subjects_.filter(like=task)
+        pd.testing.assert_frame_equal(project.subjects_.filter(like=task), expected)
+    project.save("out")
+    assert not Project.load("out/T1").update("late.csv").failures_
+
+
+@pytest.mark.parametrize("words", ["--positive Yse", "--answer-map Yse=a", "--task T2 --classes No,Yes"])
+def test_a_setting_that_names_no_answer_is_refused(export, run, words):
+    assert words.split(" --")[-1] in run(f"fit early.csv {words} --out out", 2)
+
+
+def test_the_summary_says_once_what_tasks_share(export):
+    summary = Project(report=False).fit("early.csv").summary()
+    assert "Every task: 120 rows read" in summary
+    assert summary.count("rows read") == summary.count("Read items") == summary.count("no gold") == 1
+
+
+def test_saved_results_open_in_silence_and_give_one_task(export, run):
+    Path("gold.csv").write_text("item,T0\n" + "".join(f"{n},{['No', 'Yes'][n % 2]}\n" for n in range(31)))
+    assert "Task T0: 1 of 31 gold items" in run("fit early.csv --gold gold.csv --no-report --out out")
+    assert "gold items have no labels" not in run("next out")
+    assert "judged on task T1 alone" in run("next out/T1")
+    assert "Community 1" in run("communities out --task T0 --min-labels 5 --out kinds")
+    run("compare out --task T0 --methods vote,vb --no-report --out saved")
+    run("compare early.csv --task T0 --gold gold.csv --methods vote,vb --no-report --out read")
+    assert pd.read_csv("saved/metrics.csv")["auc"].equals(pd.read_csv("read/metrics.csv")["auc"])

@@ -84,3 +84,24 @@ def test_a_subject_with_gold_is_published_as_its_gold_by_any_method(export):
     subjects = Project(task="T0", method="vote").fit("all.csv", {0: "Yes"}).subjects_
     assert subjects.loc["0", ["T0", "T0_status", "T0_p"]].tolist() == ["Yes", "gold", 1]
     assert subjects.loc["0", "T0_votes"] < 0.5
+
+
+def test_a_subject_that_only_an_expert_saw_has_a_row(export):
+    rows = export()
+    rows.loc[[0, 39 * 4], ["user_name", "user_id"]] = ["expert", 99]
+    rows = rows[: 39 * 4 + 1]
+    rows.to_csv("export.csv", index=False)
+    said = [each["value"] for each in json.loads(rows["annotations"].iloc[-1])]
+    row = Project(experts="expert").fit("export.csv").subjects_.loc["39"]
+    assert row[["T0", "T1", "T2"]].tolist() == [*said[:2], said[2][0]["choice"]]
+    assert set(row.filter(like="_status")) == {"gold"} and row["n_classifications"] == row["T0_n"] == 0
+
+
+def test_an_optional_task_that_everyone_skipped_is_unanswered(export):
+    rows = export()
+    skipped = rows["subject_ids"] == 5
+    rows.loc[skipped, "annotations"] = [
+        json.dumps(json.loads(each)[::2]) for each in rows["annotations"][skipped]
+    ]
+    rows.to_csv("export.csv", index=False)
+    assert Project().fit("export.csv").subjects_.loc["5", ["T1_status", "T1_n"]].tolist() == ["unanswered", 0]

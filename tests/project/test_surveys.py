@@ -17,6 +17,7 @@ from ibcc.kinds.base import Context
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.survey import Survey
 from ibcc.kinds.ticks import Ticks
+from ibcc.project.analysis import one_question
 
 
 @pytest.fixture
@@ -91,7 +92,9 @@ def test_an_audit_gives_each_species_an_interval_that_holds_its_count(survey):
 def test_one_species_is_a_yes_or_no_question(survey):
     project = Project(option="GAZELLE").fit("survey.csv", survey.truth[:100])
     assert list(project.models_["T0"]) == ["GAZELLE"]
-    assert project.one_question().gold.eq("yes").sum() == survey.truth[:100].str.contains("GAZELLE").sum()
+    assert (
+        one_question(project._tasks).gold.eq("yes").sum() == survey.truth[:100].str.contains("GAZELLE").sum()
+    )
 
 
 def test_ticks_that_no_one_made_have_no_rows():
