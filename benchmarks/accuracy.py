@@ -1,11 +1,10 @@
 """The default model's accuracy, calibration and speed, beside its peers.
 
-python -m benchmarks.accuracy [sets] [gold] [scarce_gold] [families] [few_labels]
-                              [ordered] [classes] [speed] [updates] [batches] [limits] [plot]
+python -m benchmarks.accuracy [sets] [families] [few_labels] [ordered] [classes] [speed] [updates] [limits] [plot]
 
-Without arguments it runs all but `plot`, which redraws docs/images/calibration.png. `reefdiver` needs IBCC_DATA.
-baselines.csv holds the peers' scores without gold, with default settings: crowd-kit 1.4.2's ds, glad and mace,
-and Li's ibcc, bwa and ebcc (best of 3 starts, 1 on sets over 30,000 labels).
+Without arguments it runs all but `plot`, which redraws docs/images/calibration.png. The eleven further sets are
+read from IBCC_DATA. baselines.csv holds the peers' scores without gold, with default settings: crowd-kit 1.4.2's
+ds, glad and mace, Li's ibcc, bwa and ebcc (best of 3 starts, 1 on sets over 30,000 labels), and CrowdFM.
 """
 
 import copy
@@ -14,7 +13,6 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -33,21 +31,32 @@ from ibcc.models.methods import make_method
 
 SONYC = [name for name in datasets.names() if name.startswith("sonyc")]
 STANDARD = [name for name in datasets.names() if name not in SONYC]
-REEF = ["reefdiver"] if os.environ.get("IBCC_DATA") else []
+FURTHER = Path(os.environ.get("IBCC_DATA", ""), "more_benchmarks")
+MORE = sorted(path.name for path in FURTHER.glob("*/"))
+GROUPS = {"17 standard": STANDARD, "8 SONYC": SONYC} | ({"11 further": MORE} if MORE else {})
+ALL = STANDARD + SONYC + MORE
 FAMILIES = {
-    "entity matching": ["product", "zencrowd_all", "zencrowd_in", "zencrowd_us"],
-    "sentences": ["cf", "cf_amt", "rte", "sp", "sp_amt", "tweet_sentiment"],
-    "web pages": ["adult", "trec", "web"],
-    "images": ["bluebird", "dog", "face"],
-    "sounds": ["ms", *SONYC],
+    "entity matching": ("product", "zencrowd"),
+    "sentences": ("cf", "rte", "sp", "tweet"),
+    "relevance": ("adult", "trec", "web", "abstracts"),
+    "images": ("bluebird", "dog", "face", "objects", "waterbirds"),
+    "sounds": ("ms", "sonyc"),
+    "radiology": ("chexpert", "viper"),
+    "quizzes": ("quiz",),
 }
-load = functools.cache(datasets.load)
+"""How the names of each family's sets begin."""
 
 
-def fitted(name: str, method: str = "auto", gold: pd.Series | None = None, **settings: Any) -> Any:
-    labels, truth = load(name)
-    classes = sorted(truth.unique()) if name == "reefdiver" else None
-    return make_method(method, classes=classes, **settings).fit(labels, gold)
+@functools.cache
+def load(name: str) -> datasets.Dataset:
+    if name not in MORE:
+        return datasets.load(name)
+    truth = pd.read_csv(FURTHER / name / "truth.csv", index_col="item")["truth"]
+    return datasets.Dataset(ibcc.Labels.from_frame(pd.read_csv(FURTHER / name / "label.csv")), truth)
+
+
+def fitted(name: str, method: str = "auto", **settings: Any) -> Any:
+    return make_method(method, **settings).fit(load(name).labels)
 
 
 def aligned(proba: pd.DataFrame, truth: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -65,27 +74,20 @@ def scores(proba: pd.DataFrame, truth: pd.Series) -> dict[str, float]:
 
 @functools.cache
 def scores_by_set(method: str) -> pd.DataFrame:
-    names = STANDARD + SONYC + REEF
-    return pd.DataFrame([scores(fitted(name, method).proba_, load(name).gold) for name in names], names)
+    return pd.DataFrame([scores(fitted(name, method).proba_, load(name).gold) for name in ALL], ALL)
 
 
 def summary(table: pd.DataFrame) -> dict[str, str]:
-    standard, sonyc = table.loc[STANDARD], table.loc[SONYC]
-    row = {
-        "17 sets, %": f"{standard['accuracy'].mean():.2f}",
-        "log-loss": f"{standard['log_loss'].mean():.3f}",
-        "SONYC, %": f"{sonyc['accuracy'].mean():.2f}",
-        "SONYC log-loss": f"{sonyc['log_loss'].mean():.3f}",
-    }
+    """Accuracy and log-loss on each group of sets that the table has in full, and its worst loss to the vote."""
+    table = table.reindex(ALL)
+    means = {group: table.loc[names].mean(skipna=False) for group, names in GROUPS.items()}
+    loss = scores_by_set("vote")["accuracy"] - table["accuracy"]
+    row = {group: "{accuracy:.1f}, {log_loss:.2f}".format(**mean) for group, mean in means.items()}
+    row["worst loss to vote"] = f"{loss.max():.1f} ({loss.idxmax()})" if loss.max() > 0 else ""
     if "sure" in table:
-        wrong, sure = standard[["sure and wrong", "sure"]].sum()
-        row["wrong over 99%"] = f"{wrong / sure:.1%} of {sure:,.0f}"
+        wrong, sure = table[["sure and wrong", "sure"]].sum()
+        row["wrong over 99%"] = f"{wrong:,.0f} of {sure:,.0f}"
     return row
-
-
-def worst_loss(table: pd.DataFrame) -> dict[str, str]:
-    loss = (scores_by_set("vote")["accuracy"] - table["accuracy"])[STANDARD + SONYC]
-    return {"worst loss to vote": f"{loss.max():.1f} ({loss.idxmax()})" if loss.max() > 0 else ""}
 
 
 def sets() -> None:
@@ -94,7 +96,7 @@ def sets() -> None:
     peers = peers.drop("vote").assign(accuracy=lambda table: 100 * table["accuracy"])
     tables = {method: scores_by_set(method) for method in ("auto", "vb", "vote")}
     tables |= {f"peer {method}": peers.loc[method] for method in peers.index.unique("method")}
-    print_table([{"method": method} | summary(table) | worst_loss(table) for method, table in tables.items()])
+    print_table([{"method": method} | summary(table) for method, table in tables.items()])
     best = peers.groupby("set").agg({"accuracy": "max", "log_loss": "min"})
     shown = {"auto": tables["auto"], "vb": tables["vb"], "vote": tables["vote"], "best peer": best}
     print_table(
@@ -109,10 +111,10 @@ def sets() -> None:
     )
 
 
-def crowd_kit(frame: pd.DataFrame, gold: pd.Series | None = None) -> pd.DataFrame:
+def crowd_kit(frame: pd.DataFrame) -> pd.DataFrame:
     from crowdkit.aggregation import DawidSkene
 
-    return DawidSkene().fit_predict_proba(frame.rename(columns={"item": "task"}), gold)
+    return DawidSkene().fit_predict_proba(frame.rename(columns={"item": "task"}))
 
 
 def labelled_gold(name: str) -> pd.Series:
@@ -120,102 +122,20 @@ def labelled_gold(name: str) -> pd.Series:
     return truth[truth.index.isin(labels.items)]
 
 
-def gold(draws: int = 2) -> None:
-    """A tenth of the gold is given to each method, and the rest is scored."""
-    results: dict[str, dict[Any, Any]] = {"auto": {}, "auto, no gold": {}, "crowd-kit DawidSkene": {}}
-    for name in STANDARD + SONYC + REEF:
-        truth, frame, unaided = labelled_gold(name), load(name).labels.to_frame(), fitted(name).proba_
-        for seed in range(draws):
-            given = truth.sample(frac=0.1, random_state=seed)
-            each = fitted(name, gold=given).proba_, unaided, crowd_kit(frame, given)
-            for result, proba in zip(results.values(), each, strict=True):
-                result[name, seed] = scores(proba, truth.drop(given.index))
-    tables = {method: pd.DataFrame(result).T.groupby(level=0).mean() for method, result in results.items()}
-    print_table(
-        [
-            {"method": method}
-            | summary(table.drop(columns="sure"))
-            | {name: "{accuracy:.1f}, {log_loss:.2f}".format(**table.loc[name]) for name in REEF}
-            for method, table in tables.items()
-        ]
-    )
-    lead = tables["auto"]["accuracy"] - tables["crowd-kit DawidSkene"]["accuracy"]
-    print("Behind crowd-kit's accuracy on:", lead[lead < -0.05].round(1).to_dict(), "\n")
-
-
-def favouring(odds: float) -> Callable[[pd.Series, np.random.Generator], pd.Series]:
-    """Draws a tenth of the gold, or half of one random class if that is less, with these odds for that class."""
-
-    def draw(truth: pd.Series, rng: np.random.Generator) -> pd.Series:
-        favoured = (truth == rng.choice(truth.unique())).to_numpy()
-        weights, size = np.where(favoured, odds, 1.0), max(1, min(len(truth) // 10, favoured.sum() // 2))
-        return truth.iloc[rng.choice(len(truth), size, replace=False, p=weights / weights.sum())]
-
-    return draw
-
-
-def scarce_gold(draws: int = 20) -> None:
-    """Points of accuracy gained, on the other items, over a fit without gold."""
-    kinds = {
-        "ten items": lambda truth, rng: truth.sample(10, random_state=rng),
-        "one class, 5 to 1": favouring(5),
-        "one class, 20 to 1": favouring(20),
-        "one class only": favouring(1e12),
-    }
-    gains: dict[str, dict[str, float]] = {kind: {} for kind in kinds}
-    for name in STANDARD + SONYC:
-        truth, unaided = labelled_gold(name), fitted(name).proba_
-        for kind, draw in kinds.items():
-            each = []
-            for seed in range(draws):
-                given = draw(truth, np.random.default_rng(seed))
-                rest, aided = truth.drop(given.index), fitted(name, gold=given).proba_
-                each.append(scores(aided, rest)["accuracy"] - scores(unaided, rest)["accuracy"])
-            gains[kind][name] = float(np.mean(each))
-    print_table(
-        [
-            {
-                "gold": kind,
-                "mean of 25 sets": f"{gain.mean():+.2f}",
-                "sets that lose over 0.2": (gain < -0.2).sum(),
-            }
-            | {"worst set": f"{gain.min():+.1f} ({gain.idxmin()})"}
-            for kind, gain in pd.DataFrame(gains).items()
-        ]
-    )
-
-
 def random_constants(rng: np.random.Generator) -> Constants:
-    """Strengths from a quarter to four times the defaults, and the others over most of their range."""
+    """Each from half to twice its default, and the levels over most of their range."""
     scaled = {
-        name: value * 4 ** rng.uniform(-1, 1)
-        for name, value in asdict(DEFAULTS).items()
-        if "strength" in name
+        name: value * 2 ** rng.uniform(-1, 1) for name, value in asdict(DEFAULTS).items() if name != "clarity"
     }
-    return Constants(
-        **scaled,
-        assumed_clarity=rng.uniform(0.5, 0.95),
-        least_lead=rng.uniform(0, 0.5),
-        clarity=(rng.uniform(0.05, 0.35), rng.uniform(0.4, 0.7), rng.uniform(0.8, 0.97)),
-        vote_anchor=rng.uniform(0, 1),
-        least_weight=rng.uniform(0, 0.5),
-        most_weight=rng.uniform(0.5, 1),
-        full_gain=rng.uniform(0.005, 0.05),
-        visible_correlation=rng.uniform(1, 10),
-        hidden_correlation=rng.uniform(0, 1),
-        level_correlation=rng.uniform(0.1, 1),
-    )
+    clarity = rng.uniform(0.05, 0.3), rng.uniform(0.4, 0.7), rng.uniform(0.8, 0.97)
+    return Constants(**scaled | {"assumed_accuracy": rng.uniform(0.7, 0.95), "clarity": clarity})
 
 
-def families(n_candidates: int = 100) -> None:
-    """Each family is scored with the random constants that did best on the other families, three times over."""
-    print_table([row for seed in range(3) for row in leave_families_out(n_candidates, seed)])
-
-
-def leave_families_out(n_candidates: int, seed: int) -> list[dict[str, str]]:
-    rng = np.random.default_rng(seed)
+def families(n_candidates: int = 60) -> None:
+    """Each family is scored with the random constants that did best on the other families."""
+    rng = np.random.default_rng(0)
     candidates, results = [random_constants(rng) for _ in range(n_candidates)], {}
-    for name in STANDARD + SONYC:
+    for name in ALL:
         model = fitted(name, "vb")
         design = Design(lay_out(model.problem_, None), model.problem_.answer_class, model.state_.prior)
         for at, constants in enumerate(candidates):
@@ -226,10 +146,12 @@ def leave_families_out(n_candidates: int, seed: int) -> list[dict[str, str]]:
     table = pd.DataFrame(results).T
     # A point of accuracy is worth 0.02 of log-loss.
     merit = (table["accuracy"] - 50 * table["log_loss"]).unstack()
-    winners = {family: merit.drop(columns=names).mean(axis=1).idxmax() for family, names in FAMILIES.items()}
-    held_out = pd.concat(table.loc[winners[family]].loc[names] for family, names in FAMILIES.items())
+    members = [[name for name in ALL if name.startswith(starts)] for starts in FAMILIES.values()]
+    held_out = pd.concat(
+        table.loc[merit.drop(columns=names).mean(axis=1).idxmax()].loc[names] for names in members
+    )
     rows = {"chosen without the family": held_out, "median candidate": table.groupby(level=1).median()}
-    return [{"constants": kind} | summary(each) | worst_loss(each) for kind, each in rows.items()]
+    print_table([{"constants": kind} | summary(each) for kind, each in rows.items()])
 
 
 def few_labels() -> None:
@@ -323,26 +245,6 @@ def updates() -> None:
     print_table(rows)
 
 
-def batches() -> None:
-    """Agreement with one fit, when each of the 25 sets is shuffled and added in batches."""
-    rows = []
-    # Batches of a tenth are each fitted afresh; the small ones all continue from the first fit.
-    for kind, cuts in {
-        "ten equal": np.arange(1, 10) / 10,
-        "92%, then 8 of 1%": np.arange(92, 100) / 100,
-    }.items():
-        same = []
-        for name in STANDARD + SONYC:
-            frame, model = load(name).labels.to_frame().sample(frac=1, random_state=0), ibcc.IBCC("auto")
-            for batch in np.split(np.arange(len(frame)), (cuts * len(frame)).astype(int)):
-                model.partial_fit(frame.iloc[batch])
-            same.append((model.labels_ == fitted(name).labels_).mean())
-        rows.append(
-            {"batches": kind, "same class": f"{np.mean(same):.2%}", "in the worst set": f"{min(same):.2%}"}
-        )
-    print_table(rows)
-
-
 def limits() -> None:
     """Simulated crowds on which the default is no better than the published model."""
     crowds = {
@@ -390,20 +292,7 @@ def plot() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     PARTS = {
-        part.__name__: part
-        for part in (
-            sets,
-            gold,
-            scarce_gold,
-            families,
-            few_labels,
-            ordered,
-            classes,
-            speed,
-            updates,
-            batches,
-            limits,
-        )
+        part.__name__: part for part in (sets, families, few_labels, ordered, classes, speed, updates, limits)
     }
     for chosen in sys.argv[1:] or PARTS:
         part = (PARTS | {"plot": plot})[chosen]

@@ -186,7 +186,7 @@ def _weight(evidence: np.ndarray, prior_odds: float) -> np.ndarray:
 
 
 def checked(block: Block, voice: np.ndarray) -> Block:
-    """Weigh each item by the voices that it has beyond the first, up to one. Gold is a check too. `voice` is (pairs,)."""
+    """Weigh each item by its labels' `voice` (pairs,) beyond the first one, up to 1. Gold is a check too."""
     voices = item_votes(block, np.full(len(voice), -1, np.int32), voice, 0)[0]
     weight = np.where(block.gold >= 0, 1.0, (voices - 1).clip(0, 1)) * block.weights
     return block._replace(weight=weight if (weight < 1).any() else UNWEIGHTED)
