@@ -97,7 +97,9 @@ def fit(
         choices = {name: start.choices[name] for name in ("hard items", "calibration")}
     else:
         trainer = Trainer(screening, settings, constants)
-        runs = [trainer.plain()] if reason else [trainer.plain(), trainer.levels()]
+        runs = [trainer.plain()]
+        if not reason:
+            runs.append(trainer.levels(runs[0]))
         blend, choices = choose_blend(screening, [run.member for run in runs], constants)
         choices = {"hard items": f"Levels of difficulty were not fitted: {reason}."} | choices
 
@@ -156,7 +158,8 @@ def _continued(trainer: Trainer, start: AutoPosterior) -> list[Run]:
     tables = (as_table(counts) for counts in (start.plain_counts, start.level_counts)[: len(start.crowds)])
     plain, *levels = map(Counts, tables, (as_table(items[None])[0] for items in start.state_counts))
     strength = float(start.crowds[-1].strength.flat[0])
-    return [trainer.plain(plain), *(trainer.levels((counts, strength)) for counts in levels)]
+    first = trainer.plain(plain)
+    return [first, *(trainer.levels(first, (counts, strength)) for counts in levels)]
 
 
 def _averaged(runs: list[Run], level_weight: float) -> Counts:

@@ -106,42 +106,44 @@ class Trainer:
         if self.design.confusion_prior_given:
             shares = self.design.prior.shares + counts.classes[: self.design.n_classes]
             return Crowd.given(self.design, shares / shares.sum())
-        return self.update.plain(self._pooled(counts, 1), self._shares(counts, 1, 0.0))
+        shares = self._shares(counts, self.vote.classes[: self.design.n_classes], 1, 0.0)
+        return self.update.plain(self._pooled(counts, 1), shares)
 
-    def levels(self, start: tuple[Counts, float] | None = None) -> Run:
+    def levels(self, plain: Run, start: tuple[Counts, float] | None = None) -> Run:
         """Items are hard, middling or easy, and a worker has a matrix for each. `start` has the prior's strength."""
-        counts, strength = start or self._first_levels()
-        return self._settle(lambda counts: self._level_crowd(counts, strength), counts)
+        n_levels = len(self.constants.clarity)
+        # Guessers mislead the vote, and hard items mislead the plain model.
+        anchor = np.sqrt(self.vote.classes[: self.design.n_classes] * plain.state_counts)
 
-    def _first_levels(self) -> tuple[Counts, float]:
+        def learn(counts: Counts, strength: float = _FIRST_STRENGTH) -> Crowd:
+            shares = self._shares(counts, anchor, n_levels, self.constants.level_anchor)
+            return self.update.levels(self._pooled(counts, n_levels), shares, strength)
+
+        counts, strength = start or self._first_levels(learn)
+        return self._settle(lambda counts: learn(counts, strength), counts)
+
+    def _first_levels(self, learn: Callable[[Counts], Crowd]) -> tuple[Counts, float]:
         blocks, n_levels = self.design.blocks, len(self.constants.clarity)
-        even = (np.tile(each[..., : self.design.n_classes], n_levels) / n_levels for each in self.vote)
-        counts = Counts(as_table(next(even)), next(even))
-        member = self._member(self._level_crowd(counts, _FIRST_STRENGTH), counts)
+        pairs, items = (
+            np.tile(each[..., : self.design.n_classes], n_levels) / n_levels for each in self.vote
+        )
+        member = self._member(learn(Counts(pairs, items)), self.vote)
         counts = self._sweep_by_answer(as_table(member.crowd.means[0], padding=1.0), member.opening)
         for _ in range(_FIRST_SWEEPS - 1):
-            member = self._member(self._level_crowd(counts, _FIRST_STRENGTH), counts)
+            member = self._member(learn(counts), counts)
             counts = Counts(*blocks.total(expected_counts, member.table, member.opening)[:2])
-        crowd = self._level_crowd(counts, _FIRST_STRENGTH)
-        return counts, likeliest_strength(blocks.pairs, self.screening.heeded, crowd, counts.pairs)
+        return counts, likeliest_strength(blocks.pairs, self.screening.heeded, learn(counts), counts.pairs)
 
-    def _level_crowd(self, counts: Counts, strength: float) -> Crowd:
-        n_levels = len(self.constants.clarity)
-        shares = self._shares(counts, n_levels, self.constants.vote_anchor)
-        return self.update.levels(self._pooled(counts, n_levels), shares, strength)
+    def _shares(self, counts: Counts, anchor: np.ndarray, n_levels: int, least_pull: float) -> np.ndarray:
+        """(states,): level and class are independent, and the classes' sizes are drawn towards `anchor`.
 
-    def _shares(self, counts: Counts, n_levels: int, least_anchor: float) -> np.ndarray:
-        """(states,): level and class are independent, and the classes are drawn towards the vote's.
-
-        Few labels an item hardly tell a rare class that is often missed from a common one that is often
-        claimed, and a fit left free would wander between the two.
+        A few items hardly tell a rare class that is often claimed from a common one that is often missed,
+        and a fit left free would wander between the two.
         """
-        n_classes, assumed = self.design.n_classes, self.design.prior.shares
-        items = counts.classes[: n_levels * n_classes].reshape(n_levels, n_classes)
-        free = (1 - least_anchor) * (1 - 1 / (1 + (self.screening.n_items / self.constants.vote_items) ** 2))
-        of_class = (assumed + items.sum(axis=0)) ** free * (assumed + self.vote.classes[:n_classes]) ** (
-            1 - free
-        )
+        assumed = self.design.prior.shares
+        items = counts.classes[: n_levels * len(assumed)].reshape(n_levels, -1)
+        free = (1 - least_pull) * (1 - 1 / (1 + (self.screening.n_items / self.constants.anchor_items) ** 2))
+        of_class = (assumed + items.sum(axis=0)) ** free * (assumed + anchor) ** (1 - free)
         shares = np.outer(items.sum(axis=1) + 1, of_class).ravel()
         return shares / shares.sum()
 

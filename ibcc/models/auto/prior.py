@@ -34,16 +34,16 @@ class Constants:
     """In the plain model, pseudo-labels per answer in each row of a worker's prior."""
     least_strength: float = 40.0
     """The least in such a row. With fewer, matrices are so noisy that halving a common class fits better."""
-    skill_strength: float = 15.0
+    skill_strength: float = 20.0
     """Pseudo-labels that hold a worker's overall accuracy at the crowd's."""
     habit_strength: float = 0.25
     """Pseudo-labels, for each answer, that hold a worker's liking for it at the crowd's."""
     clarity: tuple[float, ...] = (0.1, 0.5, 0.9)
     """At each level of difficulty, the chance that a typical worker sees the class and need not guess."""
-    vote_items: float = 300.0
-    """With this many items that teach, the class shares are drawn halfway to the vote's."""
-    vote_anchor: float = 0.35
-    """How far those of the model with levels are drawn to it, however many items there are."""
+    anchor_items: float = 300.0
+    """With this many items that teach, the class shares are drawn halfway to those of simpler methods."""
+    level_anchor: float = 0.3
+    """How far those of the model with levels are drawn to them, however many items there are."""
     weighing_labels: float = 75.0
     """The two models are weighted by their likelihoods for this many held-out labels."""
     least_correlation: float = 0.03
@@ -54,7 +54,7 @@ class Constants:
     """What is added, times the error rate of a guess, where three labels an item can show none."""
     level_correlation: float = 0.5
     """The part of the correlation that the levels leave unexplained."""
-    share_power: float = 0.3
+    share_power: float = 0.4
     """Tempering leads towards the class shares raised to this power."""
     vote_correlation: float = 0.15
     """The visible correlation at which the models give way wholly to the vote."""
