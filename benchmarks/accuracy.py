@@ -82,7 +82,10 @@ def summary(table: pd.DataFrame) -> dict[str, str]:
     table = table.reindex(ALL)
     means = {group: table.loc[names].mean(skipna=False) for group, names in GROUPS.items()}
     loss = scores_by_set("vote")["accuracy"] - table["accuracy"]
-    row = {group: "{accuracy:.1f}, {log_loss:.2f}".format(**mean) for group, mean in means.items()}
+    row = {
+        group: "{accuracy:.1f}, {log_loss:.2f}".format(**mean).replace("nan, nan", "")
+        for group, mean in means.items()
+    }
     row["worst loss to vote"] = f"{loss.max():.1f} ({loss.idxmax()})" if loss.max() > 0 else ""
     if "sure" in table:
         wrong, sure = table[["sure and wrong", "sure"]].sum()

@@ -134,7 +134,6 @@ def test_files_of_every_released_format_open_whole(path):
     assert len(model.partial_fit(more).proba_) == len(expected["proba"]) + 1
 
 
-@pytest.mark.xfail(reason="The fields of format 2 are not final.")
 def test_the_present_format_has_saved_files_of_every_method():
     assert {path.stem for path in SAVED.glob("*.ibcc")} >= {
         f"format-{FORMAT_VERSION}-{name}" for name in ENGINES

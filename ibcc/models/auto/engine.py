@@ -93,7 +93,8 @@ def fit(
         if settings.tol is None and start.converged:
             settings = replace(settings, tol=UPDATE_TOLERANCE)
         trainer = Trainer(screening, settings, constants)
-        runs, blend, size = _continued(trainer, start), start.blend, start.chosen_with
+        runs, size = _continued(trainer, start), start.chosen_with
+        blend = replace(start.blend, stray=np.flatnonzero(screening.stray))
         choices = {name: start.choices[name] for name in ("hard items", "calibration")}
     else:
         trainer = Trainer(screening, settings, constants)

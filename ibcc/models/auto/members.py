@@ -30,7 +30,10 @@ _VOTE_ODDS = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One fitted model. `counts` is (pairs, width), with a lane per state, and the other arrays are (workers,)."""
+    """One fitted model. `counts` is (pairs, width), with a lane per state, and `power` is (workers,).
+
+    The `one_sided` workers get the crowd's matrix in place of their own.
+    """
 
     pairs: Pairs
     matrix_of: np.ndarray

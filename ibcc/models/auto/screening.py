@@ -16,7 +16,7 @@ from ibcc.kernels.blocks import UNWEIGHTED, Block
 from ibcc.kernels.checks import against_others, item_votes
 from ibcc.models.engine import Design
 
-# A worker who looks does at least this part as well as is usual, against one who does not.
+# A worker who looks is taken to lie at least this part of the way from one who does not to a usual or perfect one.
 _FAIR_PART = 0.5
 # The evidence that a worker does not look, as odds, past which their labels lose weight.
 _BENEFIT_OF_DOUBT = 10.0
@@ -38,7 +38,7 @@ class Standing(NamedTuple):
     power: np.ndarray
     """On each label's likelihood during the fit: the attention, times the worth.
 
-    It is 0 for those who pick the items that they answer. The fit would take their silence for a class's rarity.
+    It is 0 for those who pick the items that they answer. The fit would inflate their class to explain that.
     """
     voice: np.ndarray
     """How far a label is an opinion on its item. See `checked`."""
@@ -78,10 +78,8 @@ def screen(design: Design) -> Screening:
     everyone = np.ones(pairs.n_workers)
     worth = everyone if design.worker_weight is None else design.worker_weight
     if design.confusion_prior_given:
-        workers, named = (
-            Standing(everyone, everyone == 0, worth, 2 * everyone, worth),
-            np.zeros(design.n_classes),
-        )
+        workers = Standing(everyone, everyone == 0, power=worth, voice=2 * everyone, worth=worth)
+        named = np.zeros(design.n_classes)
     else:
         first = _Comparison(design, worth)
         workers, named = _weigh_workers(design, worth, first), first.given @ design.right
@@ -93,17 +91,17 @@ def screen(design: Design) -> Screening:
     given = np.bincount(pairs.answer, given * heed[pairs.worker], pairs.n_answers)
     seldom = np.maximum(named, 1) * named.sum() < _SELDOM * named @ named
     stray = seldom & (wins < 0.5) & design.right.any(axis=0)
-    # A lone rival of one common answer is a rare "yes", and no typo.
-    if (
-        (typos := design.right @ (stray & (named > 0)) > 0).any()
-        and len(typos) > 2
-        and design.answers is not None
-    ):
-        notify(
-            f"The answer {listing(design.answers[typos])} was seldom given, and outvoted wherever others saw the "
-            "item. If it is a typo, merge it with --map TYPO=ANSWER (map= in Python)."
-        )
+    _announce_typos(design, design.right @ (stray & (named > 0)) > 0)
     return Screening(design, workers, n_items, squares / max(n_labels, 1e-9), given, stray)
+
+
+def _announce_typos(design: Design, is_typo: np.ndarray) -> None:
+    """`is_typo` is (answers,). The only rival of one common answer is more likely a rare "yes"."""
+    if is_typo.any() and len(is_typo) > 2 and design.answers is not None:
+        notify(
+            f"The answer {listing(design.answers[is_typo])} was seldom given, and never won an item that others "
+            "saw. If it is a typo, merge it with --map TYPO=ANSWER (map= in Python)."
+        )
 
 
 class _Comparison:
@@ -118,7 +116,9 @@ class _Comparison:
         shares, sums = shares[:-1], sums[:-1]
         self._n_given, (self.n_labels, squares) = sums[:, 0], pairs.sum_by_worker(sums).T
         self.given = np.bincount(pairs.answer, self._n_given, pairs.n_answers)
+        """(answers,): how often each was given on an item that others saw."""
         self.one_answer = self._by_worker(self._n_given > 0) == 1
+        """bool (workers,): those who gave the same answer to all such items."""
 
         size, all_shares = np.maximum(self.n_labels, 1e-9), pairs.sum_by_worker(shares)
         self.backing = all_shares[pairs.worker, pair_class] / size[pairs.worker] * names_class
