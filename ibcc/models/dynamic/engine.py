@@ -100,13 +100,16 @@ def fit(design: Design, settings: Settings, start: DynamicPosterior | None = Non
     prior = design.prior if design.confusion_prior_given else _weak_prior(first.posterior)
     discount = Discount(timeline, prior, n_threads)
     if memory != np.inf:
-        discount.learn_memory(as_table(uncalibrated(first.proba, n_labels, first.posterior)))
+        # The plain model's beliefs owe nothing to the calibration, which drift itself distorts.
+        plain = _static(first).members(n_threads)[0]
+        beliefs = design.blocks.collect(probabilities, plain.table, plain.opening, design.n_classes)
+        discount.learn_memory(as_table(beliefs))
     # An update that kept the earlier choices has them from the spells already.
-    if start is None or first.posterior.choices != start.static.choices:
+    if start is None or first.posterior.choices["calibration"] != start.static.choices["calibration"]:
         first = rechosen(first, design, static_settings, timeline, discount.memory)
     if memory is not None:
         discount.memory[:] = memory
-    static, drift = first.posterior, Filter(timeline, design.prior) if by_filter else discount
+    static, drift = _static(first), Filter(timeline, design.prior) if by_filter else discount
     beliefs = as_table(uncalibrated(first.proba, n_labels, static))
     ratios, n_iter, converged = _iterate(drift, beliefs, settings, n_threads)
     proba = _calibrated(first.proba, ratios, n_labels, static)
@@ -128,6 +131,11 @@ def fit(design: Design, settings: Settings, start: DynamicPosterior | None = Non
         shift=shift,
     )
     return Fit(posterior, proba, first.difficulty)
+
+
+def _static(fit: Fit) -> auto.AutoPosterior:
+    assert isinstance(fit.posterior, auto.AutoPosterior)
+    return fit.posterior
 
 
 def _checked_memory(settings: Settings) -> float | None:
