@@ -209,5 +209,6 @@ def rechosen(first: Fit, design: Design, settings: Settings, timeline: Timeline,
     with collect_notices(quiet=True):
         steady = auto.fit(in_spells, settings).posterior
     assert isinstance(steady, auto.AutoPosterior)
-    blend = replace(steady.blend, level_weight=min(steady.blend.level_weight, static.blend.level_weight))
+    # Drift can pass for hard items, and so can the noise of short spells. Both fits must speak for them.
+    blend = replace(steady.blend, level_weight=steady.blend.level_weight * static.blend.level_weight)
     return auto.fit(design, settings, replace(static, blend=blend, choices=steady.choices))
