@@ -200,7 +200,7 @@ def _weiszfeld(
 class Numbers(Kind):
     """Answers as numbers. The "robust" average is a weighted mean without the wild answers.
 
-    "majority" is the number that most gave, and the robust average where there is none.
+    "majority" is the number that most gave, provided that most items have one, and otherwise "robust".
     """
 
     def __init__(self, values: np.ndarray, rows: Rows, average: str = "robust") -> None:
@@ -235,8 +235,11 @@ class Numbers(Kind):
         rows = self.rows
         is_middle = self.values == self.middle[rows.item]
         share = rows.mean(is_middle)
-        # The number is then given as it was typed, without the rounding of a mean.
-        taken = is_middle & (share > 0.5 if self.average == "majority" else share == 1)[rows.item]
+        # Where a majority is the rule, people are reading off one number. Where it is rare, they are estimating.
+        are_exact = 2 * np.count_nonzero((share > 0.5) & (rows.count > 1)) > np.count_nonzero(rows.count > 1)
+        taken = (
+            is_middle & (share > 0.5 if self.average == "majority" and are_exact else share == 1)[rows.item]
+        )
         centre, label = self.centre.copy(), SCALES[self.scale][1](self.centre)
         centre[rows.item[taken]], label[rows.item[taken]] = self.values[taken], self.given[taken]
         near = _near(np.abs(self.values - centre[rows.item]), self.typical)

@@ -169,11 +169,13 @@ def test_tally_matches_a_sort():
 
 
 def test_the_majority_average_gives_the_number_that_most_gave():
-    answers = table([0, 0, 0, 0, 1.5], [20, 20, 21], [3, 4, 5, 6], [7, 9, 8])
+    answers = table([0, 0, 0, 0, 1.5], [20, 20, 21], [3, 4, 5, 6])
     robust, majority = (
         Consensus("number", average=name).fit_predict(answers) for name in ("robust", "majority")
     )
-    assert majority.to_list() == [0, 20, *robust[2:]]
+    assert majority.to_list() == [0, 20, robust[2]]
+    estimates = table([0, 0, 3], [3, 4, 6], [7, 9, 8])
+    assert Consensus("number", average="majority").fit_predict(estimates)[0] > 0
 
 
 def test_every_one_of_many_answers_votes():
