@@ -92,7 +92,12 @@ def next(
         The format of the tables. Parquet keeps exact values.
     """
     project = ibcc.Project.load(model, **({"format": format} if format else {}))
-    routing = {"cap": cap, "per_item": per_item, "gold_for": gold_for, "gold_count": gold_count}
+    routing: dict[str, Any] = {
+        "cap": cap,
+        "per_item": per_item,
+        "gold_for": gold_for,
+        "gold_count": gold_count,
+    }
     routing |= {"workers": workers, "new_items": new_items}
     given = {name: value for name, value in routing.items() if value is not None}
     plan = project.next(**(rule or RetirementOptions()).keywords(), **given)

@@ -174,8 +174,8 @@ def test_the_majority_average_gives_the_number_that_most_gave():
         Consensus("number", average=name).fit_predict(answers) for name in ("robust", "majority")
     )
     assert majority.to_list() == [0, 20, robust[2]]
-    estimates = table([0, 0, 3], [3, 4, 6], [7, 9, 8])
-    assert Consensus("number", average="majority").fit_predict(estimates)[0] > 0
+    estimates = table([5, 5, 6], [3, 4, 6], [7, 9, 8])
+    assert Consensus("number", average="majority").fit_predict(estimates)[0] > 5
 
 
 def test_every_one_of_many_answers_votes():

@@ -134,6 +134,22 @@ def test_zooniverse_runs_out_of_workers_only_if_they_are_listed(export_of):
     assert project.next(workers=[100]).retire["action"].to_list() == ["expert"] * 10
 
 
+def test_a_subject_is_not_reopened_for_classifications_that_the_export_lacks(export_of):
+    rows = [(item, worker, "ab"[item % 2]) for item in range(1, 40) for worker in range(4)]
+    rows += [(0, worker, "ab"[worker % 2]) for worker in range(2)]
+    export = pd.read_csv(export_of(pd.DataFrame(rows, columns=["item", "worker", "T0"]), {0: "consensus"}))
+    export["subject_data"] = export["subject_data"].str.replace(
+        '"retired_at"', '"classifications_count": 2, "retired_at"'
+    )
+    export.to_csv("full.csv", index=False)
+    export[:-1].to_csv("part.csv", index=False)
+    project = Project(report=False).fit("part.csv")
+    assert "reopen" not in set(project.next().retire["action"])
+    assert "lacks some of the classifications of 1 retired subject" in project.next().summary()
+    project.update("full.csv")
+    assert project.next().retire.query("action == 'reopen'")["subject_id"].to_list() == [0]
+
+
 def test_training_subjects_stay_in_circulation(export_of):
     rows = pd.read_csv(export_of(simulate_tree(40, 8, 4, types=[1.0]).frame))
     planted = rows["subject_data"].str.replace('"file"', '"#training_subject": "true", "file"')

@@ -236,7 +236,7 @@ def winners(group: np.ndarray, score: np.ndarray) -> np.ndarray:
 
 def tally(group: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct (group, choice) pairs, by group and then as first seen, as two arrays; and each row's pair."""
-    group, choice = (np.require(codes, np.int64, "CW") for codes in (group, choice))
+    group, choice = (np.require(codes, np.int64, ["C", "W"]) for codes in (group, choice))
     pair, first = np.empty((2, len(group)), np.int64)
     latest = np.full(choice.max(initial=0) + 1, -1)
     first = first[: _number_pairs(group, choice, starts(np.bincount(group)), latest, pair, first)]

@@ -91,7 +91,7 @@ class Texts(Kind):
         form = code[form]
         form[at] = heads
         self.form, self.forms = np.insert(form, at + 1, tails), forms
-        self.mark = np.insert(self.mark, at + 1, self.marks.index_of(_FUSED))
+        self.mark = np.insert(self.mark, at + 1, (self.marks == _FUSED).arg_true()[0])
         return answer[at]
 
     def solve(self, reliability: np.ndarray) -> np.ndarray:

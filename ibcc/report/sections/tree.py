@@ -58,18 +58,12 @@ def plot_tree(tree: Tree, results: Results) -> Axes:
             }
             ax.annotate("", (x, y), (from_x, from_y), arrowprops=arrow, zorder=4)
             if answers is not None:
-                along = 0.52 / (y - from_y)
+                # A long arrow is named further down, where it has parted from the short ones.
+                drop = 0.52 + (y - from_y > 1)
+                spot = (from_x + (x - from_x) * drop / (y - from_y), from_y + drop)
                 words = _lines(", ".join(map(str, answers)), 18)
                 paper = {"fc": "white", "ec": "none", "pad": 1}
-                ax.text(
-                    from_x + along * (x - from_x),
-                    from_y + 0.52,
-                    words,
-                    color=INK,
-                    bbox=paper,
-                    zorder=5,
-                    **style,
-                )
+                ax.text(*spot, words, color=INK, bbox=paper, zorder=5, **style)
     return ax
 
 
