@@ -20,7 +20,7 @@ from ibcc.data.labels import Labels
 from ibcc.data.tables import write_table
 from ibcc.errors import InputError, collect_notices
 from ibcc.files import PathLike, replacing
-from ibcc.kinds.base import QuestionModel, rows_sentence
+from ibcc.kinds.base import QuestionModel, summaries, rows_sentence
 from ibcc.kinds.choice import Choice
 from ibcc.kinds.choice import items_to_review as items_to_review
 from ibcc.kinds.tree import Tree
@@ -111,9 +111,11 @@ def write_index(
     shared = [each for each in first.notices if all(each in result.notices for result in others)]
     unfitted = [f"Task {key} was not fitted. {reason}" for key, reason in failures.items()]
     by_task: list[Any] = []
-    for name, result in results.items():
+    sentences, common = summaries(list(results.values()))
+    for (name, result), findings in zip(results.items(), sentences, strict=True):
         own = [each for each in result.notices if each not in shared]
-        by_task += [Link(_title(result), name), Findings(result.summary()), Warnings(own)]
+        by_task += [Link(_title(result), name), Findings(findings), Warnings(own)]
+    by_task = [Findings(common)] * bool(common) + by_task
     note = Note(
         f"These are counts of subjects. {run.file('subjects')} has a row for each, with every task's result."
     )
