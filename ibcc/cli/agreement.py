@@ -36,7 +36,7 @@ def agreement(
     Parameters
     ----------
     labels
-        Tables or exports of labels, or - for standard input.
+        Tables or exports of labels, or a folder of results.
     out
         A folder for the measures and the table of pairs.
     order
@@ -44,7 +44,7 @@ def agreement(
     seed
         Seed of the resampling.
     """
-    project = ibcc.Project(seed=seed, **given(workers, output, reader)).read(labels)
+    project = ibcc.Project.open(labels, seed=seed, **given(workers, output, reader))
     result = project.agreement(order=split_list(order))
     tell(result.summary)
     if out is not None:

@@ -47,7 +47,7 @@ class Agreement:
                 + (
                     "undefined"
                     if np.isnan(row.value)
-                    else f"{row.value:.2f} ({row.low:.2f} to {row.high:.2f})"
+                    else f"{row.value:z.2f} ({row.low:z.2f} to {row.high:z.2f})"
                 )
                 for row in rows.itertuples()
             )

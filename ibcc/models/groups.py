@@ -37,7 +37,10 @@ _MOST_WORKERS, _MOST_LABELS, _MOST_CELLS = 300, 60_000, 400_000
 
 class Groups(NamedTuple):
     table: pd.DataFrame
-    """A row for each worker in a group: the `group`, whether it was `declared`, and a label's `weight`."""
+    """A row for each worker in a group: the `group`, its `basis`, and a label's `weight`.
+
+    The basis is "found", "declared", or "assumed" for a declared group whose worth could not be measured.
+    """
     weight: np.ndarray | None
     """(workers,), or None if all are independent."""
 
@@ -47,11 +50,14 @@ def describe(table: pd.DataFrame | None) -> list[str]:
     sentences = []
     for name, members in () if table is None else table.groupby("group", sort=False):
         worth = f"{members['weight'].sum():.1f} independent workers, not {len(members):,}"
-        sentences.append(
-            f"The group {quoted(name)} ({listing(members.index, 4)}) counts as {worth}."
-            if members["declared"].iloc[0]
-            else f"The workers {listing(members.index)} nearly copy each other, errors included. They count as {worth}."
-        )
+        named = f"The group {quoted(name)} ({listing(members.index, 4)})"
+        by_basis = {
+            "declared": f"{named} counts as {worth}.",
+            "assumed": f"{named} is assumed to count as {worth}, since too few other workers can show its worth.",
+            "found": f"The workers {listing(members.index)} nearly copy each other, errors included. "
+            f"They count as {worth}.",
+        }
+        sentences.append(by_basis[members["basis"].iloc[0]])
     return sentences
 
 
@@ -59,13 +65,19 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
     """Weigh the `declared` groups, each a name and its workers, and with `search` any others that show."""
     named = declared_groups(labels, declared)
     if not named and not search:
-        return Groups(_table(labels, {}, named, np.empty(0)), None)
+        return Groups(_table(labels, {}, {}, np.empty(0)), None)
     panel, shared = _Panel(labels), np.zeros(len(labels.workers))
-    for members in named.values():
-        panel.unite(members)
-    for members in named.values():
-        correlation = panel.correlation(members[::2], members[1::2], _DECLARED_CORRELATION)[0]
-        shared[members] = max(correlation, 0) * (_company(labels, members, members) - 1)
+    basis = {}
+    # Two groups that witness each other cannot both be measured. What they do not share is laid to the tighter.
+    at_first = {name: panel.within(members, _DECLARED_CORRELATION) for name, members in named.items()}
+    for name in sorted(named, key=lambda name: -at_first[name][0]):
+        members, is_measured = named[name], at_first[name][1] < np.inf
+        correlation, error = panel.within(members, _DECLARED_CORRELATION)
+        if correlation := 0.0 if is_measured and error == np.inf else max(correlation, 0.0):
+            shared[members] = correlation * (_company(labels, members, members) - 1)
+        if correlation > _JOINING_CORRELATION:
+            panel.unite(members)
+        basis[name] = "declared" if is_measured else "assumed"
     found = []
     for joins in _found(labels, list(_joins(panel, list(named.values())))) if search else ():
         found.append(np.sort(joins[-1].members))
@@ -77,7 +89,7 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
             shared[second] += correlation * _company(labels, second, first)
     groups = named | {f"found {number}": members for number, members in enumerate(found, 1)}
     weight = 1 / (1 + shared)
-    return Groups(_table(labels, groups, named, weight), weight if groups else None)
+    return Groups(_table(labels, groups, basis, weight), weight if groups else None)
 
 
 def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[str, np.ndarray]:
@@ -102,11 +114,11 @@ def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[
 
 
 def _table(
-    labels: Labels, groups: Mapping[str, np.ndarray], named: Mapping[str, Any], weight: np.ndarray
+    labels: Labels, groups: Mapping[str, np.ndarray], basis: Mapping[str, str], weight: np.ndarray
 ) -> pd.DataFrame:
     codes = np.concatenate([np.empty(0, np.intp), *groups.values()])
     names = [name for name, members in groups.items() for _ in members]
-    columns = {"group": names, "declared": [name in named for name in names], "weight": weight[codes]}
+    columns = {"group": names, "basis": [basis.get(name, "found") for name in names], "weight": weight[codes]}
     return pd.DataFrame(columns, labels.workers[codes].rename("worker"))
 
 
@@ -138,6 +150,10 @@ class _Panel:
     def unite(self, members: np.ndarray) -> None:
         """Let only the busiest of these workers bear witness on others, as their agreement shows nothing."""
         self.is_witness[members] = members == members[self.n_labels[members].argmax()]
+
+    def within(self, members: np.ndarray, assumed: float) -> tuple[float, float]:
+        """The `correlation` between two halves of a group."""
+        return self.correlation(members[::2], members[1::2], assumed)
 
     def correlation(self, first: np.ndarray, second: np.ndarray, assumed: float) -> tuple[float, float]:
         """ρ between the errors of two sets of workers, and its standard error, by the Bayesian bootstrap."""

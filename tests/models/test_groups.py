@@ -6,7 +6,7 @@ import pytest
 
 import ibcc
 from ibcc.metrics import log_loss
-from ibcc.models.groups import weigh_groups
+from ibcc.models.groups import describe, weigh_groups
 
 MACHINES = [f"m{number}" for number in range(6)]
 
@@ -93,3 +93,16 @@ def test_a_few_experts_in_a_crowd_with_one_misconception_are_no_group(seed):
 
 def test_exact_copies_are_found_even_as_a_minority():
     assert weigh(team(0, [0.85] * 12, own_mind=0, n_machines=3)[0]).table.index.tolist() == MACHINES[:3]
+
+
+@pytest.mark.parametrize("n_items", [60, 1000])
+def test_a_column_that_names_everyones_kind_costs_independent_people_nothing(n_items):
+    declared = {"people": ["p0", "p1", "p2"], "machines": MACHINES}
+    worth = weigh(team(3, n_items=n_items)[0], declared).table.groupby("group")["weight"].sum()
+    assert worth["people"] == 3
+    assert worth["machines"] < 2
+
+
+def test_a_worth_that_cannot_be_measured_is_called_assumed():
+    table = weigh(team(0, skills=[0.85])[0], {"machines": MACHINES}).table
+    assert "is assumed to count as 1.2 independent workers" in describe(table)[0]
