@@ -1,6 +1,8 @@
 """Variational IBCC beside crowd-kit's DawidSkene and a SciPy-sparse version, on simulated labels.
 
 python -m benchmarks.fitting [whole] [iteration] [threads]
+
+Each side's time is the best of the same number of runs. ibcc uses all cores, and each peer uses one.
 """
 
 import sys
@@ -18,18 +20,22 @@ def shuffled(n_labels: int, n_classes: int, n_workers: int = 2000) -> pd.DataFra
     return simulation.frame[["item", "worker", "label"]].sample(frac=1, random_state=0, ignore_index=True)
 
 
-def ours(frame: pd.DataFrame, iterations: int, n_jobs: int | None = None, repeats: int = 7) -> float:
+def with_text_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    """File names for items, and account names for workers."""
+    text = frame.astype(str)
+    return text.assign(item="IMG_" + text["item"].str.zfill(8) + ".jpg", worker="volunteer_" + text["worker"])
+
+
+def ours(frame: pd.DataFrame, iterations: int, n_jobs: int | None = None) -> float:
     model = ibcc.IBCC("vb", max_iter=iterations, tol=0, n_jobs=n_jobs)
-    return best_time(lambda: model.fit(frame).proba_, repeats)
+    return best_time(lambda: model.fit(frame).proba_)
 
 
-def crowd_kit(frame: pd.DataFrame, iterations: int, repeats: int = 1) -> float:
+def crowd_kit(frame: pd.DataFrame, iterations: int) -> float:
     from crowdkit.aggregation import DawidSkene
 
     renamed = frame.rename(columns={"item": "task"})
-    return best_time(
-        lambda: DawidSkene(n_iter=iterations, tol=-float("inf")).fit_predict_proba(renamed), repeats
-    )
+    return best_time(lambda: DawidSkene(n_iter=iterations, tol=-float("inf")).fit_predict_proba(renamed))
 
 
 def whole() -> None:
@@ -37,7 +43,7 @@ def whole() -> None:
     rows = []
     for n_classes in (2, 10):
         numbered = shuffled(1_000_000, n_classes)
-        for ids, frame in (("integer", numbered), ("text", numbered.astype(str).radd("id"))):
+        for ids, frame in (("integer", numbered), ("text", with_text_ids(numbered))):
             own, sparse = ours(frame, 10), best_time(lambda frame=frame: SparseVB(frame).fit(10))
             peer = crowd_kit(frame, 10)
             rows.append(
@@ -52,14 +58,14 @@ def iteration() -> None:
     rows = []
     for n_classes, extra in ((2, 100), (10, 50), (50, 20)):
         frame = shuffled(1_000_000, n_classes)
-        own = (ours(frame, 1 + extra, repeats=7) - ours(frame, 1, repeats=7)) / extra
+        own = (ours(frame, 1 + extra) - ours(frame, 1)) / extra
         row = {
             "classes": n_classes,
             "ibcc, ms": 1e3 * own,
             "x SciPy sparse": best_time(SparseVB(frame).iterate) / own,
         }
         if n_classes <= 10:
-            row["x crowd-kit"] = (crowd_kit(frame, 11, 3) - crowd_kit(frame, 1, 3)) / 10 / own
+            row["x crowd-kit"] = (crowd_kit(frame, 11) - crowd_kit(frame, 1)) / 10 / own
         rows.append(row)
     print_table(rows)
 
@@ -71,7 +77,7 @@ def threads() -> None:
     rows = []
     for n_classes, n_workers in ((3, 100_000), (10, 2000)):
         labels = ibcc.Labels.from_frame(shuffled(10_000_000, n_classes, n_workers))
-        one, every = (ours(labels, 20, n_jobs, repeats=7) for n_jobs in (1, -1))
+        one, every = (ours(labels, 20, n_jobs) for n_jobs in (1, -1))
         rows.append(
             {"classes": n_classes, "workers": n_workers, "1 thread, s": one}
             | {f"{available_cores()} threads, s": every, "speed-up": one / every}
