@@ -16,6 +16,7 @@ from ibcc.data.gold import TRAINING, place_gold, with_origins
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
+from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, collect_notices, notify
@@ -64,13 +65,26 @@ class Choice(QuestionModel):
         return choice
 
     def as_choices(self) -> list[Labels]:
-        sources = [source.known for source in self.context.gold]
+        sources = [self._as_classes(source.known) for source in self.context.gold]
         if sources:
             with collect_notices(quiet=True):
                 # Among the others, a file of gold that matches no item would go unnoticed.
                 place_gold(sources[-1], self.labels.items)
-        gold = reduce(merge_by_item, sources, self.labels.gold)
+        own = None if self.labels.gold is None else self._as_classes(self.labels.gold)
+        gold = reduce(merge_by_item, sources, own if own is None or len(own) else None)
         return [replace(self.labels, gold=with_origins(gold, self.context.origins))]
+
+    def _as_classes(self, gold: pd.Series) -> pd.Series:
+        """An expert gives the same answers as the crowd, which may abstain or only point to a class."""
+        meaning = self.settings.meaning(self.labels)
+        if meaning["abstain"] is not None:
+            gold = gold[match(gold, pd.Index(as_list(meaning["abstain"])), ignore_case=True) < 0]
+        if not (mapped := meaning["answer_map"]):
+            return gold
+        classes = pd.Series(mapped)
+        answer = match(gold, classes.index, ignore_case=True)
+        is_class = match(gold, pd.Index(classes.unique()), ignore_case=True) >= 0
+        return gold.astype(object).where(is_class | (answer < 0), classes.to_numpy()[answer]).infer_objects()
 
     def fit(self) -> Self:
         (labels,) = self.as_choices()

@@ -105,3 +105,11 @@ def test_an_optional_task_that_everyone_skipped_is_unanswered(export):
     ]
     rows.to_csv("export.csv", index=False)
     assert Project().fit("export.csv").subjects_.loc["5", ["T1_status", "T1_n"]].tolist() == ["unanswered", 0]
+
+
+def test_an_experts_answers_mean_what_the_crowds_do(export):
+    known = Project(experts="person-1").fit("early.csv").subjects_.query("T0_status == 'gold'")
+    meaning = {"answer_map": {"No": "empty", "Yes": "animal"}, "abstain": ["Flooded"]}
+    subjects = Project(experts="person-1", **meaning).fit("early.csv").subjects_.loc[known.index]
+    assert subjects["T0"].tolist() == known["T0"].map(meaning["answer_map"]).tolist()
+    assert subjects["T1_status"].eq("gold").equals(known["T1"] != "Flooded") and "Flooded" in set(known["T1"])
