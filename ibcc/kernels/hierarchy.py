@@ -147,19 +147,40 @@ def _personalise(
             store(accuracy, worker, (agreed + prior_right) / (total + strength))
 
 
-@kernel
-def extrapolate(new: np.ndarray, last: np.ndarray, guess: np.ndarray, momentum: float) -> tuple[float, float]:
-    """Replace `guess`, which led to the flat counts `new`, by the next guess. No count falls by more than half.
+def extrapolate(
+    new: np.ndarray, last: np.ndarray, guess: np.ndarray, momentum: float, n_classes: int
+) -> tuple[float, float]:
+    """Replace `guess`, which led to the table of counts `new`, by the next guess. No count falls by over half.
 
-    Returns Σ |new − last|, and a number that is negative if the sweep pulled against that move.
+    Returns Σ |new − last| with each class's levels added up, and a number that is negative if the sweep
+    pulled against the move.
     """
-    moved, pull = 0.0, 0.0
-    for at in range(len(new)):
-        move = new[at] - last[at]
-        moved += abs(move)
-        pull += move * (new[at] - guess[at])
-        guess[at] = max(new[at] + momentum * move, new[at] / 2)
-    return moved, pull
+    return _extrapolate(new, last, guess, momentum, n_classes, np.empty((1, new.shape[1])), width_of(new))
+
+
+@tight_kernel
+def _extrapolate(
+    new: np.ndarray,
+    last: np.ndarray,
+    guess: np.ndarray,
+    momentum: float,
+    n_classes: int,
+    scratch: np.ndarray,
+    width: Any,
+) -> tuple[float, float]:
+    moved, pull = 0.0, filled(0.0, width)
+    for row in range(len(new)):
+        counts = load(new, row, width)
+        move = counts - load(last, row, width)
+        pull += move * (counts - load(guess, row, width))
+        store(guess, row, maximum(counts + move * momentum, counts * 0.5))
+        store(scratch, 0, move)
+        for first in range(n_classes):
+            net, lane = 0.0, first
+            while lane < scratch.shape[1]:
+                net, lane = net + scratch[0, np.uint32(lane)], lane + n_classes
+            moved += abs(net)
+    return moved, lane_sum(pull)
 
 
 @kernel

@@ -21,7 +21,7 @@ from ibcc.models.auto.screening import Screening
 from ibcc.models.engine import Progress, Settings, iterate, weighted
 from ibcc.models.vb import Counts, first_counts
 
-TOLERANCE = 2e-3
+TOLERANCE = 5e-4
 # The first sweeps of the model with levels, and its strength until they have shown a better one.
 _FIRST_SWEEPS, _FIRST_STRENGTH = 3, 8.0
 # In the vote, each label makes its class this many times likelier: a majority, but with ties shared.
@@ -168,7 +168,7 @@ class Trainer:
         return Counts(*blocks.total(expected_counts, table, opening)[:2])
 
     def _settle(self, learn: Callable[[Counts], Crowd], start: Counts) -> Run:
-        """Sweep, with Nesterov's momentum, until going on as long again would move under `tol` of the labels.
+        """Sweep, with Nesterov's momentum, until going on as long again would reclass under `tol` of the labels.
 
         Plain sweeps creep along the directions that the labels hardly determine, and a small step there is no
         sign of arrival. Momentum restarts whenever a sweep pulls against it.
@@ -182,12 +182,13 @@ class Trainer:
             member = self._member(learn(guess), guess)
             new = Counts(*self.design.blocks.total(expected_counts, member.fill(table), member.opening)[:2])
             momentum = since_restart / (since_restart + 3)
-            moved, pull = extrapolate(new.pairs.ravel(), last.pairs.ravel(), guess.pairs.ravel(), momentum)
-            extrapolate(new.classes, last.classes, guess.classes, momentum)
-            # A rare class can double while hardly any labels move.
-            shifted = np.abs(new.classes - last.classes) / np.sqrt(
-                (new.classes + 1) * (new.classes.sum() + 1)
+            moved, pull = extrapolate(new.pairs, last.pairs, guess.pairs, momentum, member.n_classes)
+            extrapolate(
+                new.classes[None], last.classes[None], guess.classes[None], momentum, member.n_classes
             )
+            # A rare class can double while hardly any labels move.
+            sizes, before = member.by_class(np.stack([new.classes, last.classes])) + 1
+            shifted = np.abs(sizes - before) / np.sqrt(sizes * sizes.sum())
             last, n_sweeps, since_restart = new, n_sweeps + 1, since_restart + 1
             if pull < 0:
                 guess.pairs[:], guess.classes[:], since_restart = *new, 1
