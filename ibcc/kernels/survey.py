@@ -88,6 +88,8 @@ class Posterior(NamedTuple):
     chance: np.ndarray
     """That the result is the whole truth."""
     empty: np.ndarray
+    unnamed: np.ndarray
+    """That it holds a species which no one ticked."""
 
 
 class _Scratch(NamedTuple):
@@ -166,6 +168,7 @@ def infer(
         probability = posterior.probability[first:last]
         probability[:] = 0
         empty, named, best, chance = 0.0, 0.0, 0, 0.0
+        posterior.unnamed[subject] = 0
         for at in range(n_sets):
             if not scores[at, -1] and at:
                 continue
@@ -183,6 +186,7 @@ def infer(
                     probability[place] += weight
                     tally.share[candidates[place]] += weight * counts[subject]
             has_unnamed = size > 0 and scratch.members[size - 1] == unnamed
+            posterior.unnamed[subject] += weight * has_unnamed
             empty += weight * (size == 0)
             named += weight * (size > has_unnamed)
             if size and not has_unnamed and weight > chance:

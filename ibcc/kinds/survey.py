@@ -117,7 +117,8 @@ class Survey(QuestionModel):
         """Each species' name by its id, if there was a workflows export."""
         return self.question.form.get("wording", {})
 
-    def _worded(self, result: str) -> str:
+    def worded(self, result: str) -> str:
+        """A species or a result, in the workflow's words."""
         return "; ".join(self.wording.get(name, name) for name in result.split("; "))
 
     @property
@@ -132,9 +133,9 @@ class Survey(QuestionModel):
     @cached_property
     def census(self) -> Census | None:
         model, context = self.model, self.context
-        if model.unaided_ is None or not len(model.votes_.species):
+        if (proba := model.unaided_proba()) is None or not proba.size:
             return None
-        proba, known = model.unaided_.minimum(1).toarray(), model.found_[self.is_gold].toarray()
+        known = model.found_[self.is_gold].toarray()
         details = {"origins": context.origins, "audits": context.audits, "weight": self._applies}
         return Census.of_presence(
             self.labels, model.votes_.species, proba, known, is_gold=self.is_gold, **details
@@ -145,7 +146,7 @@ class Survey(QuestionModel):
         status = np.where(self.is_gold, 2, items["p"] < SETTLED)
         items.insert(1, "status", pd.Categorical.from_codes(status, dtype=STATUS))
         if self.wording:
-            items["name"] = items["result"].map(self._worded)
+            items["name"] = items["result"].map(self.worded)
         return items
 
     @cached_property
@@ -165,7 +166,7 @@ class Survey(QuestionModel):
         table["n_classifications"] = self.model.votes_.n[table["item"].cat.codes]
         table["item"] = self.labels.items[table["item"].cat.codes]
         if self.wording:
-            table.insert(2, "name", table["option"].map(self._worded))
+            table.insert(2, "name", table["option"].map(self.worded))
         return table.join(self._follow_ups.rename(columns={name: f"{name}_answer" for name in table}))
 
     @cached_property
@@ -224,7 +225,7 @@ class Survey(QuestionModel):
         shares = wrong.reindex(index=named.index, columns=named.index).fillna(0).to_numpy(float) + np.diag(
             named
         )
-        names = named.index.map(self._worded)
+        names = named.index.map(self.worded)
         return pd.DataFrame(shares, names, names)
 
     @cached_property
@@ -352,7 +353,7 @@ class Survey(QuestionModel):
     def findings(self) -> list[str]:
         items = self.model.items_[~training_items(self.labels)]
         found = self.species["found"][self.species["found"] > 0]
-        commonest = ", ".join(f"{quoted(self._worded(name))} on {n:,}" for name, n in found.head(5).items())
+        commonest = ", ".join(f"{quoted(self.worded(name))} on {n:,}" for name, n in found.head(5).items())
         n_empty = int((items["result"] == NO_ANIMAL).sum())
         sentences = [
             f"From {size_phrase(self.labels)}, the model ({self.model.method}) finds {count(n_empty, 'subject')} "
@@ -361,8 +362,8 @@ class Survey(QuestionModel):
             self._settled_sentence(),
             lone_sentence(self.labels),
             *(
-                f"The species most often confused are {quoted(self._worded(pair.one))} and "
-                f"{quoted(self._worded(pair.other))}, on {count(pair.subjects, 'subject')}."
+                f"The species most often confused are {quoted(self.worded(pair.one))} and "
+                f"{quoted(self.worded(pair.other))}, on {count(pair.subjects, 'subject')}."
                 for pair in self.confused_pairs.head(1).query("subjects > 1").itertuples()
             ),
             self._gold_sentence(),

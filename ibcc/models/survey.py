@@ -175,7 +175,8 @@ def _by_vote(votes: Votes, is_held: np.ndarray) -> Posterior:
     found = np.where(
         is_held[item], is_gold, np.arange(len(item)) - np.searchsorted(item, item) < median[item]
     )
-    return Posterior(np.where(is_held[item], is_gold, n_ticks / votes.n[item]), found, empty, empty)
+    shares = np.where(is_held[item], is_gold, n_ticks / votes.n[item])
+    return Posterior(shares, found, empty, empty, np.zeros_like(empty))
 
 
 class _Weights(NamedTuple):
@@ -185,6 +186,16 @@ class _Weights(NamedTuple):
     teaches: np.ndarray
     counts: np.ndarray
     power: float = 1.0
+
+
+class _Unaided(NamedTuple):
+    """The probabilities from before the model had seen any gold."""
+
+    item: np.ndarray
+    species: np.ndarray
+    probability: np.ndarray
+    unnamed: np.ndarray
+    """(items,)"""
 
 
 class SurveyModel(Estimator):
@@ -197,11 +208,10 @@ class SurveyModel(Estimator):
     - `presence_`: `item, option, probability, found, votes`, for each species that was ticked on a subject.
     - `workers_`: by worker, the numbers of `animals` and `empties` on which they were checked, and the shares
       `named`, `missed`, `misnamed` and `false_alarms`.
-    - `unaided_`: the sparse (items, species) probabilities from before the model had seen any gold, and
-      `held_out_`, the `items_` of the gold items from then. Predictions have neither.
+    - `held_out_`: the `items_` of the gold items from before the model had seen any gold, or None.
     """
 
-    unaided_: sparse.csr_array | None
+    _unaided: _Unaided | None
     held_out_: pd.DataFrame | None
 
     def __init__(self, method: str = "auto", n_jobs: int | None = None) -> None:
@@ -220,7 +230,8 @@ class SurveyModel(Estimator):
         crowd = Votes(replace(labels, gold=None), votes.species) if votes.is_gold.any() else votes
         run = _Run(crowd, self.n_jobs)
         posterior = self._learn(run, weight, counts)
-        self.unaided_ = crowd.by_candidate(posterior.probability) if self.method == "auto" else None
+        unaided = _Unaided(*crowd.candidates[:2], posterior.probability, posterior.unnamed)
+        self._unaided = unaided if self.method == "auto" else None
         if crowd is not votes:
             self.held_out_ = self._adopt(crowd, posterior).items_[votes.is_gold].astype({"result": str})
             posterior = self._learn(_Run(votes, self.n_jobs, self.rates_), weight, counts)
@@ -244,16 +255,12 @@ class SurveyModel(Estimator):
         worker = match(labels.workers, self.votes_.labels.workers)
         model.rates_ = _widened(self.rates_, worker, len(votes.species))
         model._seen = np.vstack([self._seen, np.zeros(N_OUTCOMES)])[worker]
-        model.held_out_ = model.unaided_ = None
+        model.held_out_ = model._unaided = None
         return model._adopt(votes, _Run(votes, self.n_jobs, model.rates_).judged())
 
     def contents(self) -> dict[str, Any]:
         """What was learnt, for `restore`."""
-        unaided = (
-            None
-            if self.unaided_ is None
-            else [self.unaided_.data, self.unaided_.indices, self.unaided_.indptr]
-        )
+        unaided = self._unaided and self._unaided._asdict()
         parts = {"rates": self.rates_._asdict(), "posterior": self._posterior._asdict()}
         return parts | {"seen": self._seen, "held_out": self.held_out_, "unaided": unaided}
 
@@ -261,9 +268,21 @@ class SurveyModel(Estimator):
         """Become the model that was fitted on these labels and gave these `contents`."""
         self.rates_ = Rates(**{name: np.array(values) for name, values in contents["rates"].items()})
         self._seen, self.held_out_, unaided = contents["seen"], contents["held_out"], contents["unaided"]
-        self._adopt(Votes(labels), Posterior(**contents["posterior"]))
-        self.unaided_ = unaided and sparse.csr_array(tuple(unaided), self.found_.shape)
-        return self
+        self._unaided = unaided and _Unaided(**unaided)
+        return self._adopt(Votes(labels), Posterior(**contents["posterior"]))
+
+    def unaided_proba(self) -> np.ndarray | None:
+        """(items, species): each one's chance before the model had seen any gold. Votes and predictions have none.
+
+        An animal that no one named is shared among the unticked species, or they would all be counted short.
+        """
+        if self._unaided is None:
+            return None
+        (item, species, probability, unnamed), share = self._unaided, self.rates_.share
+        unticked = 1 - np.bincount(item, share[species], len(unnamed))
+        proba = np.outer(unnamed / unticked, share[:-1])
+        proba[item, species] = probability
+        return proba.clip(0, 1, out=proba)
 
     def _adopt(self, votes: Votes, posterior: Posterior) -> Self:
         labels, candidates = votes.labels, votes.candidates
@@ -354,7 +373,7 @@ class _Run:
 
     def _blank(self) -> Posterior:
         n_items, is_gold = len(self.fold), self.votes.candidates.is_gold
-        return Posterior(np.zeros(len(is_gold)), is_gold.copy(), np.zeros(n_items), np.zeros(n_items))
+        return Posterior(np.zeros(len(is_gold)), is_gold.copy(), *np.zeros((3, n_items)))
 
     def _infer(self, subjects: np.ndarray, weights: _Weights, posterior: Posterior) -> list[Tally]:
         def run(fold: int) -> Tally:

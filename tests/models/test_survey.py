@@ -52,6 +52,13 @@ def test_it_has_two_thirds_of_the_pluralitys_errors_and_knows_its_own(survey, mo
     assert abs(wrong.mean() - (1 - items["p"].mean())) < 0.01
 
 
+def test_animals_that_no_one_named_are_counted_too():
+    survey = simulate_survey(3000, 60, labels_per_item=3, seed=1)
+    model, n_true = SurveyModel().fit(survey.labels), len(survey.sightings)
+    assert model.presence_["probability"].sum() < 0.95 * n_true
+    assert model.unaided_proba().sum() == pytest.approx(n_true, rel=0.03)
+
+
 def test_one_label_settles_nothing_where_no_one_was_checked():
     items = SurveyModel().fit(simulate_survey(300, 20, labels_per_item=1).labels).items_
     assert (items["votes"] == 1).all() and items["p"].max() < 0.95

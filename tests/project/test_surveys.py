@@ -13,6 +13,7 @@ from ibcc.data.question import Question
 from ibcc.data.sightings import joined_sightings
 from ibcc.data.simulate_survey import simulate_survey
 from ibcc.data.ticks import ticked
+from ibcc.errors import collect_notices
 from ibcc.kinds.base import Context
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.survey import Survey
@@ -60,6 +61,13 @@ def test_gold_names_species_or_nothing_and_the_crowd_may_dispute_it(survey):
 def test_gold_may_hold_only_empty_subjects(survey):
     items = Project().fit("survey.csv", {1: "nothing", 2: "none"}).results_["T0"].items()
     assert items.loc[items["status"] == "gold", "result"].tolist() == ["(nothing)"] * 2
+
+
+def test_species_can_be_merged_and_a_misspelt_one_is_named(survey):
+    with collect_notices(quiet=True) as notices:
+        result = Project(map={"IMPALA": "GAZELLE", "DIKDIC": "GAZELLE"}).fit("survey.csv").results_["T0"]
+    assert "IMPALA" not in result.species.index
+    assert any(notice.startswith("--map names 'DIKDIC', but") for notice in notices)
 
 
 def test_a_species_named_twice_keeps_every_tick_and_the_answers_that_agree():

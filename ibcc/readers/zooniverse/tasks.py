@@ -14,6 +14,7 @@ from ibcc.data.sightings import joined_sightings, means_empty, sightings_in, sig
 from ibcc.data.spelling import fold, respell
 from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError, listing, notify
+from ibcc.readers.assemble import MAP_UNUSED
 from ibcc.readers.marks import NOTHING, says_nothing_here, with_tools
 from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed
@@ -212,6 +213,8 @@ class Task:
         found, names = self.outcomes(replace(options, free_text=False))
         if self.kind == "survey":
             spelt = _mapped(names.values(), options)
+            if unused := [old for old in texts(options.map) if old not in spelt]:
+                notify(f"{MAP_UNUSED} {listing(unused)}, but the species are {listing(sorted(spelt))}.")
             names = {choice: spelt[name] or "" for choice, name in names.items()}
         is_renamed = any(choice != name for choice, name in names.items())
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ibcc.data.sightings import NO_ANIMAL, sightings_in
+from ibcc.data.sightings import set_name, sightings_in
 from ibcc.kinds.survey import Survey
 from ibcc.kinds.tables import rows_of
 from ibcc.report.blocks import (
@@ -107,7 +107,7 @@ def _case(result: Survey, row: Any) -> Case:
     said = {
         "worker": labels.workers[labels.worker[rows[:MOST_LABELS]]],
         "said": [
-            "; ".join(sightings_in(one)) or NO_ANIMAL
+            result.worded(set_name(sightings_in(one)))
             for one in labels.answers[labels.answer[rows[:MOST_LABELS]]]
         ],
     }
@@ -115,5 +115,6 @@ def _case(result: Survey, row: Any) -> Case:
         Table.of("Labels", pd.DataFrame(said), {"worker": Column("Worker"), "said": Column("Said")})
     )
     blocks += [Note(f"These are the first {MOST_LABELS} of {len(rows):,}.")] * (len(rows) > MOST_LABELS)
-    rival = "" if pd.isna(row.rival) else f", against {quoted(row.rival)}"
-    return Case(name_of(row.item), f"{quoted(row.label)} at {percent(row.probability, 0)}{rival}", blocks)
+    rival = "" if pd.isna(row.rival) else f", against {quoted(result.worded(row.rival))}"
+    summary = f"{quoted(result.worded(row.label))} at {percent(row.probability, 0)}{rival}"
+    return Case(name_of(row.item), summary, blocks)
