@@ -391,12 +391,9 @@ class Survey(QuestionModel):
         if not len(items):
             return "Every subject has gold, and is held at its known species."
         is_open = items["p"] < SETTLED
-        n_animals = int((is_open & (items["empty"] <= 1 - SETTLED)).sum())
-        animals = f" Of the others, {n_animals:,} surely hold an animal, and the doubt is over the species."
         return (
             f"{(~is_open).sum():,} of {count(len(items), 'subject')}{' without gold' * bool(self.is_gold.any())} "
             f"({percent(1 - is_open.mean())}) are settled, with a probability of {SETTLED:.0%} or more."
-            f"{animals if n_animals else ''}"
         )
 
     def _gold_sentence(self) -> str | None:
