@@ -20,7 +20,7 @@ from ibcc.data.labels import Labels
 from ibcc.data.tables import write_table
 from ibcc.errors import InputError, collect_notices
 from ibcc.files import PathLike, replacing
-from ibcc.kinds.base import QuestionModel, summaries, rows_sentence
+from ibcc.kinds.base import QuestionModel, rows_sentence, summaries
 from ibcc.kinds.choice import Choice
 from ibcc.kinds.choice import items_to_review as items_to_review
 from ibcc.kinds.tree import Tree
