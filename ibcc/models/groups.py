@@ -3,7 +3,8 @@
 Two workers agree partly because both see the class. How much of their agreement that explains can be read
 from outsiders: if all are independent given the class, cov(a, b) = cov(a, x) cov(b, y) / cov(x, y) for any
 others x and y (Spearman's tetrads). What is left over is the correlation ρ of their errors, and a label that
-shares errors with others counts as 1 / (1 + Σρ) of one.
+shares errors with others counts as 1 / (1 + Σρ) of one. Shared errors mislead twice, since they also pass for
+the members' being right and so flatter their matrices. So ρ enters that sum as 1 − (1 − ρ)².
 """
 
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,7 @@ _OUTVOTING_SHARE, _COPYING_CORRELATION = 0.4, 2 / 3
 # The standard errors that make a finding sure.
 _SURENESS = 3.0
 # The ρ of a declared group until the labels show otherwise, and the disagreements that any assumption is worth.
-_DECLARED_CORRELATION, _ASSUMED_DISAGREEMENTS = 0.8, 3.0
+_DECLARED_CORRELATION, _ASSUMED_DISAGREEMENTS = 0.6, 3.0
 _LEAST_SHARED = 20
 # The search covers the busiest workers, on evenly spaced items, so that its cost does not grow with the data.
 _MOST_WORKERS, _MOST_LABELS, _MOST_CELLS = 300, 60_000, 400_000
@@ -74,7 +75,7 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
         members, is_measured = named[name], at_first[name][1] < np.inf
         correlation, error = panel.within(members, _DECLARED_CORRELATION)
         if correlation := 0.0 if is_measured and error == np.inf else max(correlation, 0.0):
-            shared[members] = correlation * (_company(labels, members, members) - 1)
+            shared[members] = _twice(correlation) * (_company(labels, members, members) - 1)
         if correlation > _JOINING_CORRELATION:
             panel.unite(members)
         basis[name] = "declared" if is_measured else "assumed"
@@ -85,11 +86,15 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
         inherited = np.zeros(len(shared))
         for first, second, correlation, _ in reversed(joins):
             inherited[first] = inherited[second] = correlation = max(correlation, inherited[first[0]])
-            shared[first] += correlation * _company(labels, first, second)
-            shared[second] += correlation * _company(labels, second, first)
+            shared[first] += _twice(correlation) * _company(labels, first, second)
+            shared[second] += _twice(correlation) * _company(labels, second, first)
     groups = named | {f"found {number}": members for number, members in enumerate(found, 1)}
     weight = 1 / (1 + shared)
     return Groups(_table(labels, groups, basis, weight), weight if groups else None)
+
+
+def _twice(correlation: float) -> float:
+    return 1 - (1 - correlation) ** 2
 
 
 def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[str, np.ndarray]:

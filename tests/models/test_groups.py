@@ -40,7 +40,8 @@ def test_a_group_counts_for_the_planted_correlation(n_classes, own_mind, declare
     table = weigh(team(0, own_mind=own_mind, n_classes=n_classes, n_items=3000)[0], declared).table
     assert table.index.tolist() == MACHINES
     assert table["group"].nunique() == 1
-    assert table["weight"].sum() == pytest.approx(6 / (1 + 5 * (1 - own_mind) ** 2), rel=0.15)
+    correlation = (1 - own_mind) ** 2
+    assert table["weight"].sum() == pytest.approx(6 / (1 + 5 * (1 - (1 - correlation) ** 2)), rel=0.05)
 
 
 @pytest.mark.parametrize("seed", range(5))
