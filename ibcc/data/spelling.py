@@ -136,6 +136,11 @@ def fold(text: str) -> str:
     return " ".join(text.split()).translate(_NARROW).casefold()
 
 
+def _bare(text: str) -> str:
+    """As `fold`, and without the full stop that people and language models put after a word."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", fold(text))
+
+
 def respell(
     counts: Mapping[str, int],
     *,
@@ -166,7 +171,7 @@ def answer_spellings(codes: np.ndarray, answers: pd.Index, keep_case: bool) -> d
     text, twins = (list(answers), {}) if answers.inferred_type == "string" else _text_and_twins(answers)
     # Counting takes a pass over the rows, and matters only between spellings of one answer.
     counts = dict.fromkeys(text, 1)
-    if len({fold(_trimmed(answer)) for answer in text}) < len(text):
+    if len({_bare(_trimmed(answer)) for answer in text}) < len(text):
         uses = np.bincount(codes + 1)[1:]
         counts = {answer: n for answer, n in zip(answers, uses, strict=True) if isinstance(answer, str)}
     spelt = respell(counts, keep_case=keep_case)
@@ -224,14 +229,14 @@ def _merge_case(spelt: dict[str, str], counts: Mapping[str, int]) -> dict[str, s
     """The commonest spelling stands for the others. A tie goes to the last in code order: lower case."""
     groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for text, spelling in spelt.items():
-        groups[fold(spelling)][" ".join(spelling.split())] += counts[text]
+        groups[_bare(spelling)][" ".join(spelling.split())] += counts[text]
     chosen = {key: max(group, key=lambda one: (group[one], one)) for key, group in groups.items()}
     if merged := [" = ".join(sorted(group)) for _, group in sorted(groups.items()) if len(group) > 1]:
         notify(
-            f"Labels that differ only in case were merged: {listing(merged)}. "
+            f"Labels that differ only in case or a full stop were merged: {listing(merged)}. "
             "Pass --keep-case (keep_case=True in Python) to keep them apart."
         )
-    return {text: chosen[fold(spelling)] for text, spelling in spelt.items()}
+    return {text: chosen[_bare(spelling)] for text, spelling in spelt.items()}
 
 
 def _apply_map(spelt: dict[str, str], renames: Mapping[object, object]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import polars as pl
@@ -16,6 +16,7 @@ from ibcc.data.sightings import NO_ANIMAL, sightings_in, sightings_label
 from ibcc.data.spelling import fold, note_blank_looking, respell
 from ibcc.data.ticks import TICK, options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
+from ibcc.readers.cells import are_measurements, is_unshared, varies_within
 from ibcc.readers.dates import bound
 from ibcc.readers.frames import with_repeats_rule
 from ibcc.readers.offered import Offers
@@ -29,6 +30,7 @@ from ibcc.readers.questions import (
     looks_typed,
     stable_keys,
 )
+from ibcc.readers.table import text_of
 
 MAP_UNUSED = "--map names"
 """How the notice begins that no answer was renamed."""
@@ -124,6 +126,8 @@ def assemble_whole(question: LazyQuestion, options: Options) -> Question:
     elif options.free_text and kind == "choice":
         kind = "text"
     answers = (question.load_whole or question.load)()
+    if kind == "choice" and question.workflow is None and not (options.one_choice or options.map):
+        kind = _as_typed(answers) or kind
     if question.load_whole:
         options = replace(options, map=None, missing=None)
     options = replace(options, free_text=kind in ("text", "number", "marks"))
@@ -154,6 +158,28 @@ def assemble_whole(question: LazyQuestion, options: Options) -> Question:
     return Question(
         labels, kind, question.prompt, question.workflow, question.asked_after, form, question.retired
     )
+
+
+def _as_typed(answers: Answers) -> Literal["number", "text"] | None:
+    """The kind of a table's answers, if they were clearly typed. Its header cannot say, as an export's task does."""
+    labels, items = answers.rows["label"], answers.rows["item"]
+    if labels.n_unique() < 20:
+        return None
+    labels = text_of(labels)
+    is_words = 2 * labels.cast(pl.Float64, strict=False).count() < labels.count()
+    if not (
+        is_unshared(labels, items) and varies_within(labels, items)
+        if is_words
+        else are_measurements(labels, items)
+    ):
+        return None
+    answers.rows = answers.rows.with_columns(labels)
+    answers.id_types.pop("answers", None)
+    notify(
+        f"The labels were read as {'typed text' if is_words else 'measurements'}. "
+        f"If they are classes, pass --one-choice (one_choice=True in Python)."
+    )
+    return "text" if is_words else "number"
 
 
 def _coded(

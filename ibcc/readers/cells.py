@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -21,7 +22,9 @@ from ibcc.readers.table import FIRST_ROWS
 Columns = dict[str, pl.Series]
 
 NOT_ASKED = "-"
+MOST_GRADES = 30
 _BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none"]
+_BOX_WORDS = {"false": "0"} | dict.fromkeys(["true", "x", "✓", "✔"], "1")
 _STRUCTURED = r"""^(\[\s*["'\d\]\[{]|\{\s*["'}])"""
 # The keys under which platforms wrap an answer.
 _WRAPPERS = {"choices", "labels", "label", "taxonomy", "rating", "number", "selected", "value"}
@@ -144,6 +147,36 @@ def split_on(cells: pl.Series, mark: str) -> pl.Series:
     return cells.replace_strict(labels, default=None, return_dtype=pl.String)
 
 
+def list_mark(labels: pl.Series) -> str | None:
+    """The mark between options, if many cells join answers that others give alone, as forms write their ticks."""
+    distinct = set(labels.drop_nulls().unique())
+    for mark in ";|," if len(distinct) < 100_000 else "":
+        sets = [{part.strip() for part in cell.split(mark)} - {""} for cell in distinct if mark in cell]
+        uses = Counter(part for parts in sets for part in parts)
+        alone = {cell.rstrip(mark) for cell in distinct} & uses.keys()
+        n_recurring = sum(count > 1 or part in alone for part, count in uses.items())
+        if len(alone) < 2 or n_recurring < 0.75 * len(uses) or (mark == "," and any(map(read_numeral, uses))):
+            continue
+        if labels.str.contains(mark, literal=True).sum() >= max(2, 0.02 * labels.count()):
+            return mark
+    return None
+
+
+def are_measurements(labels: pl.Series, items: pl.Series) -> bool:
+    """Whether labels are many numbers that miss each other narrowly, where classes' codes would match or not."""
+    rows = pl.DataFrame({"item": items, "value": labels.cast(pl.Float64, strict=False)}).drop_nulls()
+    values = rows["value"]
+    if 2 * len(values) <= labels.count() or values.n_unique() <= MOST_GRADES:
+        return False
+    gaps = rows.select(pl.col("value").diff().over("item").abs()).to_series().drop_nulls().to_numpy()
+    by_chance = np.abs(np.diff(values.shuffle(seed=0).to_numpy())).mean()
+    misses = gaps[gaps > 0]
+    return bool(
+        ((values % 1 != 0) | (values < -1)).any()
+        or (2 * len(misses) > len(gaps) and misses.mean() < 0.85 * by_chance)
+    )
+
+
 def as_one_choice(labels: pl.Series) -> pl.Series:
     """Ticked labels as plain ones if each has exactly one option, since some tools put any answer in a list."""
     if labels.dtype != pl.String or not labels.str.ends_with(TICK).any():
@@ -153,11 +186,11 @@ def as_one_choice(labels: pl.Series) -> pl.Series:
 
 
 def box_numbers(cells: pl.Series) -> pl.Series:
-    """Cells as numbers, with true as 1 and false as 0. A blank is null, and any other text NaN."""
+    """Cells as numbers, with true or a cross as 1 and false as 0. A blank is null, and any other text NaN."""
     spelt: dict[str, float | None] = {}
     for text in cells.drop_nulls().unique():
         word = fold(text)
-        numeral = read_numeral({"true": "1", "false": "0"}.get(word, word))
+        numeral = read_numeral(_BOX_WORDS.get(word, word))
         spelt[text] = None if word in _BLANKS else float(numeral.plain if numeral else "nan")
     return cells.replace_strict(spelt, default=None, return_dtype=pl.Float64)
 
@@ -177,15 +210,39 @@ def ticked_boxes(boxes: Mapping[str, pl.Series]) -> pl.Series:
     return pl.select(pl.concat_str(marks, separator=TICK, ignore_nulls=True) + TICK).to_series()
 
 
-def refuse_counts(source: str, columns: Columns, by_header: bool = False) -> None:
-    """Raise if the columns count votes: they are numbers, and their headers or their sums say so.
+def is_transposed(items: pl.Series, workers: pl.Series, labels: pl.Series) -> bool:
+    """Whether the supposed workers are the items: they are many, and labels agree by them and not by the items."""
+    rows = pl.DataFrame({"item": items, "worker": workers, "label": labels}).drop_nulls()
+    if rows["worker"].n_unique() < max(10, 2 * rows["item"].n_unique()) or rows["item"].n_unique() < 2:
+        return False
+
+    def agreement(*keys: str) -> float:
+        alike = rows.group_by(*keys, "label").len()["len"].cast(pl.Float64)
+        sizes = (rows.group_by(keys).len()["len"] if keys else pl.Series([len(rows)])).cast(pl.Float64)
+        return float((alike * (alike - 1)).sum() / max(1, (sizes * (sizes - 1)).sum()))
+
+    chance = agreement()
+    return agreement("worker") - chance > max(0.3 * (1 - chance), 5 * (agreement("item") - chance))
+
+
+def are_uneven_counts(columns: Columns) -> bool:
+    """Whether these are counts whose total varies: mostly small, with long tails that do not go together."""
+    numbers = pl.DataFrame(columns).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    if len(numbers) < 10 or numbers.min() != 0 or numbers.max() <= 10 or not numbers.std(axis=0).all():
+        return False
+    pairs = np.corrcoef(numbers.T)[np.triu_indices(len(columns), 1)]
+    return bool(4 * np.median(numbers) < numbers.max() and pairs.mean() < 0.15)
+
+
+def refuse_counts(source: str, columns: Columns, is_known: bool = False) -> None:
+    """Raise if the columns count votes: they are numbers, and that `is_known` or their sums say so.
 
     Raters rise and fall together, while one class's count takes from the others'.
     """
     numbers = [cells.cast(pl.Float64, strict=False) for cells in columns.values()]
     if len(numbers) < 2 or sum(map(pl.Series.count, numbers)) < sum(map(pl.Series.count, columns.values())):
         return
-    if not by_header:
+    if not is_known:
         if any(
             len(cells) != len(numbers[0]) or cells.count() < max(4, 0.9 * len(cells)) for cells in numbers
         ):

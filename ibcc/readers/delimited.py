@@ -129,7 +129,7 @@ class DelimitedTable(Table):
             if row is None:
                 fault = "a quotation mark opens a cell and nothing in its row closes it"
             elif len(row) != width:
-                if not any(map(str.strip, row)):
+                if not any(map(str.strip, row)) or row == ["```"]:  # A pasted table keeps its code fence.
                     continue
                 if len(row) < needed or any(map(str.strip, row[width:])):
                     fault = f"the row has {len(row)} cells where the table has {width} columns"

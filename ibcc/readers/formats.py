@@ -50,6 +50,8 @@ def read_dump(tables: Sequence[Table], options: Options) -> Dump:
     names = ["export"] * bool(exports) + file_names([*studios, *others])
     if others and not dumps and _are_one_workers_each(others, settings, by_file):
         return read_long(stacked(others, settings), settings)
+    for table in others:
+        table.header_order = others[0].columns
     dumps += [_read_other(table, settings) for table in others]
     if len(dumps) == 1 and not by_file:
         return dumps[0]

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,22 +10,24 @@ from typing import Any
 import polars as pl
 
 from ibcc.data.columns import candidates, is_weak, plain_header
-from ibcc.errors import InputError
+from ibcc.errors import InputError, notify
 from ibcc.readers.cells import (
     Columns,
     decoded,
     in_words,
     is_bookkeeping,
+    is_transposed,
     joined,
     refuse_counts,
     varies_within,
+    words_of,
 )
 from ibcc.readers.json_text import RecordTable, as_text
-from ibcc.readers.options import Options, texts
+from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.table import LINE, FrameTable, Table
 
 _UNFINISHED = {"draft", "discarded", "rejected", "ignore", "reject"}
-_NUMBERED = re.compile(r"(\D*?)[_ .]?(\d{1,3})(\D*)")
+_NUMBERED = re.compile(r"(\D*?)[_ .]?(\d{1,3}|(?<=[_ .])[A-Za-z]$)(\D*)")
 _Given = tuple[str, Any, Any, Any]
 """A question, a worker, their answer and its status."""
 
@@ -35,7 +38,11 @@ def unnest(table: Table, options: Options) -> Table | None:
         return None
     if table.find("answer") and table.find("_input_hash") and not options.label:
         return _from_prodigy(table, options)
-    return _from_numbered_pairs(table, options) or _from_lists(table, options)
+    return (
+        _from_numbered_pairs(table, options)
+        or _from_lists(table, options)
+        or _from_bare_lists(table, options)
+    )
 
 
 def file_names(tables: Sequence[Table]) -> list[str]:
@@ -110,13 +117,19 @@ def _from_given(
             table.name,
             {str(worker): pl.Series(labels, dtype=pl.String) for worker, labels in by_worker.rows()},
         )
+    origins = origins | {"item": in_words(items) if items else "the rows, numbered from 0"}
+    is_bare = table.columns == ["item", "answers"] and not options.item
+    if is_bare and is_transposed(cells["item"], cells["worker"], cells["label"]):
+        notify(f"The outer keys were read as workers. If they are items, pass {flag('item', 'item')}.")
+        cells["item"], cells["worker"] = cells["worker"], cells["item"]
+        origins |= {"item": "the inner keys", "worker": "the outer keys"}
     if cells["task"].n_unique() == 1 and not options.task:
         del cells["task"]
     built = _built(
         table, {name: column for name, column in cells.items() if name != LINE}, cells[LINE], options
     )
     built.is_settled = True
-    built.origins = origins | {"item": in_words(items) if items else "the rows, numbered from 0"}
+    built.origins = origins
     return built
 
 
@@ -172,17 +185,30 @@ def _from_prodigy(table: Table, options: Options) -> Table:
 
 def _from_numbered_pairs(table: Table, options: Options) -> Table | None:
     """Columns such as annotator_1, label_1, annotator_2, label_2."""
-    slots: dict[str, dict[str, str]] = {"worker": {}, "label": {}}
+    families: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for name in table.columns:
         if found := _NUMBERED.fullmatch(name):
-            # In annotator_1_label, the last word tells.
-            role = next(
-                (role for word in (found[3], found[1]) for role in slots if candidates([word], role)), None
-            )
-            if role is not None:
-                slots[role][found[2]] = name
-    if len(slots["worker"]) < 2 or slots["worker"].keys() != slots["label"].keys() or options.worker:
+            families[found[3], found[1]][found[2]] = name
+    # In annotator_1_label, the last word tells.
+    roles = {
+        words: next(
+            (role for word in words for role in ("worker", "label") if candidates([word], role)), None
+        )
+        for words in families
+    }
+    who = next((families[words] for words, role in roles.items() if role == "worker" and not words[0]), None)
+    who = who or next((families[words] for words, role in roles.items() if role == "worker"), {})
+    if len(who) < 2 or options.worker:
         return None
+    beside = [words for words, own in families.items() if own is not who and own.keys() == who.keys()]
+    labels = [words for words in beside if roles[words] == "label"]
+    if not labels:
+        labels = [words for words in beside if not is_bookkeeping("".join(words[::-1]))]
+        # Otherwise the numbered raters' columns hold their answers.
+        first, second, *_ = table.peek(list(who.values()), first_rows=True).values()
+        if len(labels) != 1 or (first == second).any():
+            return None
+    slots = {"worker": who, "label": families[labels[-1]]}
     cells = _read(table, (name for columns in slots.values() for name in columns.values()), options)
     pairs = [
         zip(cells[name], cells[slots["label"][number]], strict=True)
@@ -228,6 +254,48 @@ def _from_lists(table: Table, options: Options) -> Table | None:
     return _from_given(
         table, given, cells, options, {"worker": in_words(workers or used), "label": in_words(used)}
     )
+
+
+def _from_bare_lists(table: Table, options: Options) -> Table | None:
+    """A list of an item's answers with no workers, as SNLI has. Unlike a list of ticks, it repeats an answer."""
+    names = table.named(options.label) or [
+        name
+        for name in table.columns
+        if name.endswith("s") and _plural_of(words_of(name).split("_")[-1], "label")
+    ]
+    if not names or options.worker or candidates(table.columns, "worker"):
+        return None
+    lists = {
+        name: [decoded(cell) for cell in cells[:200].drop_nulls()]
+        for name, cells in table.peek(names, first_rows=True).items()
+    }
+    names = [
+        name
+        for name, values in lists.items()
+        if all(
+            isinstance(one, list) and not any(isinstance(part, list | dict) for part in one) for one in values
+        )
+        and 4 * sum(len(set(one)) < len(one) for one in values) > len(values)
+    ]
+    if len(names) != 1:
+        return None
+    ids = [name for name in table.columns if words_of(name).endswith("_id")]
+    cells = _read(table, [*names, *ids], options)
+    own = [name for name in ids if cells[name].is_unique().all() and not candidates(table.columns, "item")]
+    answers = [_as_list(decoded(cell)) if cell else [] for cell in cells[names[0]]]
+    refuse_counts(
+        table.name,
+        {
+            f"{names[0]}[{at}]": pl.Series(list(map(as_text, column)), dtype=pl.String)
+            for at, column in enumerate(zip(*answers, strict=False))
+        },
+    )
+    given = [
+        (at, ("", place, one, None)) for at, row in enumerate(answers) for place, one in enumerate(row, 1)
+    ]
+    notify(f"{table.short_name} names no workers, so each place in the lists of {names[0]!r} counts as one.")
+    origins = {"worker": "the places in the lists", "label": in_words(names)}
+    return _from_given(table, given, cells, options, origins, item="".join(own[:1]))
 
 
 def _is_parallel(name: str, workers: str, records: list[dict[str, Any]]) -> bool:
@@ -292,4 +360,8 @@ def _as_objects(value: Any) -> list[tuple[Any, Any, Any]]:
 
 @functools.lru_cache(maxsize=256)
 def _key_for(keys: tuple[str, ...], role: str) -> Any:
-    return next(iter(candidates(keys, role)), None)
+    """The key that fits a role. The label's may have any name, if no other is left."""
+    others = [key for key in keys if not (is_bookkeeping(str(key)) or candidates([key], "worker"))]
+    return next(
+        iter(candidates(keys, role) or (others if role == "label" and len(others) == 1 else [])), None
+    )

@@ -41,7 +41,7 @@ class TaskOptions:
     missing: Any = None
     "A label that means blank, such as NA. May be repeated."
     keep_case: bool = False
-    "Keep apart labels that differ only in case."
+    "Keep apart labels that differ only in case or a final full stop."
 
 
 @dataclass(frozen=True, kw_only=True)

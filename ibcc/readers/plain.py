@@ -17,6 +17,7 @@ from ibcc.data.spelling import note_blank_looking, respell, tidy_ids
 from ibcc.data.ticks import TICK
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import (
+    MOST_GRADES,
     NOT_ASKED,
     Columns,
     as_one_choice,
@@ -25,6 +26,8 @@ from ibcc.readers.cells import (
     is_typed_text,
     is_unshared,
     joined,
+    list_mark,
+    split_on,
     ticked_boxes,
     with_ticks,
 )
@@ -37,7 +40,6 @@ from ibcc.readers.table import LINE, Table, text_of
 
 _INDEX_OF = {"item": "items", "worker": "workers", "label": "answers"}
 _MOST_TASKS = 1000
-_MOST_GRADES = 30
 _TYPED = re.compile(r"column '(text|transcription)'", re.IGNORECASE)
 _SAMPLING = ("gold_sample", "audit_key")
 
@@ -151,6 +153,15 @@ def _with_lists_read(rows: pl.DataFrame, table: Table, options: Options) -> tupl
     """The rows with labels that list marks or options in their usual form, and the kind of their question."""
     distinct = rows["label"].unique()
     if not distinct.str.contains(r"^[\[{(]|[\n\x1f]").any():
+        may_join = not options.one_choice and distinct.str.contains("[;|,]").any()
+        if may_join and (mark := list_mark(rows["label"])):
+            labels = split_on(rows["label"], mark)
+            if labels.str.ends_with(TICK).any():
+                notify(
+                    f"Labels with {mark!r} in them were read as several ticks. "
+                    "If each is one answer, pass --one-choice (one_choice=True in Python)."
+                )
+                return rows.with_columns(label=labels), "multiple"
         return rows, "single"
     if holds_marks(rows["label"]):
         return from_table(rows), "drawing"
@@ -166,7 +177,7 @@ def _kind_of(rows: pl.DataFrame) -> Kind:
     """Whether answers were chosen from a list, or typed as numbers or text."""
     labels = rows["label"]
     numbers = labels.cast(pl.Float64, strict=False).drop_nulls()
-    if 2 * len(numbers) > len(labels) and numbers.n_unique() > _MOST_GRADES:
+    if 2 * len(numbers) > len(labels) and numbers.n_unique() > MOST_GRADES:
         return "number"
     return (
         "text"

@@ -64,6 +64,8 @@ def find_roles(table: Table, options: Options) -> Roles:
     if all(has_both) and not (geometry or _is_label_studio(table, options)):
         is_plain = len(roles.labels) == 1 and not spare and not is_weak(roles.labels[0], "label")
         if is_plain or _is_borne_out(table, roles, options):
+            if not options.label and is_weak(roles.labels[0], "label"):
+                _note_rivals(table, roles, spare, options)
             return roles
     cells = table.peek([*roles.items, *roles.labels, *roles.others.values(), *spare])
     has_worker = _workers(cells, roles).is_not_null()  # A row of totals has none.
@@ -74,6 +76,11 @@ def find_roles(table: Table, options: Options) -> Roles:
         spare = [name for name in spare if name not in roles.items]
     items = _asked(cells, roles.items, roles)
     if geometry and _holds_positions(cells, geometry, items, roles):
+        if roles.labels and joined([items, _workers(cells, roles)]).is_unique().all():
+            notify(
+                f"The columns {listing(geometry.values())} were read as drawn marks. "
+                f"To fit {roles.labels[0]!r} alone, name it with {flag('label')}."
+            )
         roles.geometry, roles.labels = geometry, []
     elif options.label:
         roles.are_boxes = _are_boxes([cells[name] for name in roles.labels])
@@ -128,6 +135,22 @@ def _is_borne_out(table: Table, roles: Roles, options: Options) -> bool:
     return any(
         _differs(label, cells[label], joined(cells[name] for name in roles.items), options) for cells in looks
     )
+
+
+def _note_rivals(table: Table, roles: Roles, spare: list[str], options: Options) -> None:
+    """Name the columns that behave like answers, where the label was chosen for a header such as "score"."""
+    if pool := [name for name in spare if not is_bookkeeping(name)]:
+        cells = table.peek([*roles.items, *roles.others.values(), *pool], first_rows=True)
+        items, workers = _asked(cells, roles.items, roles), _workers(cells, roles)
+        _note_passed(roles, [name for name in pool if _is_answered(cells[name], items, workers, options)])
+
+
+def _note_passed(roles: Roles, passed: list[str]) -> None:
+    if passed:
+        notify(
+            f"The labels were taken from {listing(roles.labels)}, and not from {listing(passed)}. "
+            f"To choose otherwise, pass {flag('label')}."
+        )
 
 
 def _differs(name: str, cells: pl.Series, items: pl.Series, options: Options) -> bool:
@@ -202,7 +225,15 @@ def _settle_labels(
         return
     pool = [name for name in table.columns if name in (*named, *spare) and not is_bookkeeping(name)]
     answered = [name for name in pool if _is_answered(cells[name], items, workers, options)]
-    if boxes := _boxes(cells, pool, answered):
+    # A box that follows the worker, such as is_expert, is no option.
+    asked = [
+        name
+        for name in pool
+        if varies_within(cells[name], workers)
+        or cells[name].n_unique() == 1
+        or workers.n_unique() > len(workers) / 5
+    ]
+    if boxes := _boxes(cells, asked, answered):
         roles.labels, roles.are_boxes = boxes, True
     elif answered and len(varying) < 2:
         roles.labels = answered
@@ -227,15 +258,8 @@ def _settle_labels(
             f"answer or question. The columns are {listing(table.columns, 20)}."
         )
     typed = [name for name in pool if is_typed_text(cells[name]) and varies_within(cells[name], items)]
-    if passed := [
-        name
-        for name in dict.fromkeys([*named, *answered, *typed])
-        if name not in roles.labels and not (roles.are_boxes and name in named)
-    ]:
-        notify(
-            f"The labels were taken from {listing(roles.labels)}, and not from {listing(passed)}. "
-            f"To choose otherwise, pass {flag('label')}."
-        )
+    passed = [name for name in dict.fromkeys([*named, *answered, *typed]) if name not in roles.labels]
+    _note_passed(roles, [name for name in passed if not (roles.are_boxes and name in named)])
 
 
 def _is_item_text(name: str, cells: pl.Series, items: pl.Series) -> bool:

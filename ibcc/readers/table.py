@@ -66,6 +66,8 @@ class Table:
     n_title_lines = 0
     """The lines of text above the table."""
     header_line = 1
+    header_order: Sequence[str] = ()
+    """The first file's headers, so that an id joined from several columns is alike in every file."""
 
     def __init__(self, name: str, columns: Sequence[str], options: Options) -> None:
         self.name = name
@@ -127,7 +129,8 @@ class Table:
 
     def prefixed(self, prefix: str) -> dict[str, str]:
         """The headers that start with `prefix`, in any case, by the rest of their name."""
-        return {name[len(prefix) :]: name for name in self.columns if name.lower().startswith(prefix.lower())}
+        names = [*(name for name in self.header_order if name in self.columns), *self.columns]
+        return {name[len(prefix) :]: name for name in names if name.lower().startswith(prefix.lower())}
 
     def read_all(self) -> dict[str, pl.Series]:
         """Every column by its header."""

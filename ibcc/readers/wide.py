@@ -1,5 +1,6 @@
 """Tables with a column per worker or per item, as spreadsheets, forms, MACE and pyIBCC have them."""
 
+import itertools
 import re
 from collections import Counter
 
@@ -10,8 +11,10 @@ from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import (
     Columns,
+    are_uneven_counts,
     in_words,
     is_bookkeeping,
+    is_transposed,
     joined,
     refuse_counts,
     words_of,
@@ -20,17 +23,25 @@ from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.plain import extra_columns, question_from, read_long
 from ibcc.readers.questions import Dump, looks_typed
 from ibcc.readers.roles import Roles
-from ibcc.readers.table import LINE, Table, text_of
+from ibcc.readers.table import FIRST_ROWS, LINE, Table, text_of
 
 Tallies = dict[str, Counter[str]]
 """By column, how often each answer occurs, without its case."""
 
+_MOST_SUMMED = 30
 _PYIBCC_LIST = ("worker", "item", "label")
 _DERIVED = re.compile(
     r"(^|_)(gold|golden|truth|true|majority|consensus|final|agreed|adjudicated|aggregated?|resolved|mv|mean|avg"
-    r"|average|median|mode|total|sum|counts?|votes(?!_\d)|std|entropy)(_|$)|^(n|num|is|has)_[a-z]"
+    r"|average|median|mode|total|sum|counts?|votes(?!_\d)|std|sd|stdev|variance|entropy|unanimous|(dis)?agree)(_|$)"
+    r"|^(n|num|is|has)_[a-z]|^n$|^(label|class|target|hard_?label|true_?label|ground_?truth|result|verdict"
+    r"|decision|outcome|overall|same|match)$"
 )
 _COUNTS = re.compile(r"^data_|(^|_)(n|num|counts?|votes)_[a-z]|_(counts?|votes)$|^(yes|no)$")
+_WHO = re.compile(
+    r"rater|annotator|coder|judge|worker|reader|reviewer|observer|labell?er|expert|novice|student|crowd"
+    r"|human|model|llm|gpt|^[a-z]_?$"
+)
+_TOTALS = r"(?i)^((grand )?totals?|sum|average|mean):?$"
 _PEOPLE = {
     "name",
     "yourname",
@@ -69,6 +80,13 @@ def read_other_layout(table: Table, options: Options) -> Dump:
     is_pyibcc = options.layout == "pyibcc-table" or (is_numeric and not keys and not table.has_header)
     raters = table.named(options.raters) or _raters(table, text, keys, by_worker, options)
     rows = _melted(table, columns, keys, raters, options)
+    if (
+        keys
+        and options.layout == "auto"
+        and not (by_worker or options.item or options.raters)
+        and is_transposed(rows["key"], rows["header"], rows["label"])
+    ):
+        by_worker = True
     across, down = ("item", "worker") if by_worker else ("worker", "item")
     rows = rows.rename({"key": down, "header": across})
     named = in_words(keys) if keys else "the rows, numbered from 0"
@@ -92,6 +110,11 @@ def _grid(table: Table) -> Columns:
     if not table.has_header:  # NumPy writes its blanks out.
         frame = frame.with_columns(pl.col(pl.String).replace(["nan", "NaN"], None))
     frame = frame.fill_nan(None)
+    if table.has_header and len(frame) > 3:
+        is_total = text_of(frame["0"]).str.contains(_TOTALS).fill_null(False)
+        is_total = is_total.reverse().cum_min().reverse()  # Only at the foot.
+        table.faults.left_out += Counter({"row of totals": int(is_total.sum())})
+        frame = frame.filter(~is_total)
     if _is_qualtrics(table):
         frame = _without_qualtrics_headers(frame, wanted)
     return {wanted.get(cells.name, LINE): cells for cells in frame}
@@ -189,7 +212,7 @@ def _share(cells: pl.Series, others: list[pl.Series]) -> float:
 def _tally(cells: pl.Series) -> Counter[str]:
     tally: Counter[str] = Counter()
     for text, count in cells.drop_nulls().alias("cell").value_counts().iter_rows():
-        tally[text.strip().lower().removesuffix(".0")] += count
+        tally[text.strip().lower().removesuffix(".0").removesuffix(".")] += count
     return tally
 
 
@@ -224,7 +247,7 @@ def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, optio
             counts
             and len(_sharing_answers({name: plain[name] for name in plain if name not in counts}, text)) < 2
         ):
-            refuse_counts(table.name, counts, by_header=True)
+            refuse_counts(table.name, counts, is_known=True)
         is_numbered = len(set(map(_stem, pool))) == 1
         pool = pool if is_numbered else plain
     # A full array of three columns, one far more varied than another, is a list of labels.
@@ -247,8 +270,19 @@ def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, optio
             "if each worker has a column. Without a header pass --layout: long (item, worker, label), "
             "pyibcc-list (worker, item, score) or wide. If each worker has a file, give the files together."
         )
-    if len({_stem(name) for name in raters}) > 1 or not table.has_header or table.is_matrix:
-        refuse_counts(table.name, {name: text[name] for name in raters})
+    stems = {_stem(name) for name in raters}
+    is_named = table.has_header and not table.is_matrix
+    # A few answers of numbered raters may well have a steady sum.
+    if (
+        len(stems) > 1
+        or not is_named
+        or any(not _WHO.search(one) and len(text[raters[0]]) >= 10 for one in stems)
+    ):
+        counts = {name: text[name] for name in raters}
+        refuse_counts(table.name, counts, is_named and len(stems) > 1 and are_uneven_counts(counts))
+    if is_named and not by_worker:
+        raters = _without_summaries(raters, text)
+        _refuse_several_questions(raters)
     if others := [
         name for name in text if name not in (*apart, *raters) and plain_header(name) not in _FORM_TIMES
     ]:
@@ -261,8 +295,7 @@ def _raters(table: Table, text: Columns, keys: list[str], by_worker: bool, optio
 def _is_no_rater(header: str) -> bool:
     if header.isupper() and len(header) <= 3:
         return header == "ID"  # Any others are initials.
-    is_verdict = plain_header(header) in ("label", "class", "target", "hardlabel", "truelabel", "groundtruth")
-    return is_verdict or is_bookkeeping(header) or bool(_DERIVED.search(words_of(header)))
+    return is_bookkeeping(header) or bool(_DERIVED.search(words_of(header)))
 
 
 def _stem(header: str) -> str:
@@ -294,7 +327,8 @@ def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> l
             f"Name one question's with {flag('raters')}."
         )
     core, paired = set(names), {name for _, names in groups if len(names) > 1 for name in names}
-    ((stem, n_numbered),) = Counter(_stem(name) for name in pool if name in core).most_common(1)
+    stems = Counter(_stem(name) for name in pool if name in core)
+    ((stem, n_numbered),) = stems.most_common(1)
     places = [at for at, name in enumerate(pool) if name in core]
     family = [text[name] for name in pool if _stem(name) == stem]
     usual = {answer for name, tally in pool.items() if _stem(name) == stem for answer in tally}
@@ -305,7 +339,7 @@ def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> l
             return _stem(name) == stem or (
                 name in core
                 and sum(pool[name][one] for one in usual) >= 0.9 * n_cells
-                and _is_one_more(text[name], family)
+                and (stems[_stem(name)] > 1 or _follows(text[name], family))
             )
         if name in core:
             return True
@@ -322,16 +356,65 @@ def _sharing_answers(pool: Tallies, text: Columns, has_header: bool = True) -> l
     ]
 
 
-def _is_one_more(cells: pl.Series, family: list[pl.Series]) -> bool:
-    """Whether a column beside numbered raters is another rater, and not their majority."""
-    n_alike = pl.select(
-        pl.sum_horizontal((pl.lit(one) == cells).fill_null(False) for one in family)
-    ).to_series()
-    n_given = pl.select(pl.sum_horizontal(pl.lit(one).is_not_null() for one in family)).to_series()
-    is_outvoted = (2 * n_alike < n_given) & (n_alike <= 1)
-    n_split = int(((n_alike < n_given) & (2 * n_alike > n_given)).sum())
-    # A rater who sides with the majority on 20 split items, and never stands alone, is the majority.
-    return n_split < 20 or bool(is_outvoted.any())
+def _follows(cells: pl.Series, family: list[pl.Series]) -> bool:
+    """Whether a column beside numbered raters has to do with their answers, as a flag or a difficulty has not."""
+
+    def kappa(pairs: list[tuple[pl.Series, pl.Series]]) -> float:
+        left, right = pl.concat(pl.DataFrame({"a": a, "b": b}) for a, b in pairs).drop_nulls()
+        ours, theirs = _tally(left), _tally(right)
+        chance = sum(count * theirs[answer] for answer, count in ours.items()) / max(1, len(left)) ** 2
+        is_alike = left.str.to_lowercase().str.strip_suffix(
+            ".0"
+        ) == right.str.to_lowercase().str.strip_suffix(".0")
+        return (is_alike.sum() / max(1, len(left)) - chance) / (1 - chance) if chance < 1 else 0.0
+
+    among = kappa(list(itertools.pairwise(family)))
+    return cells.count() < 30 or abs(kappa([(cells, one) for one in family])) >= among / 3
+
+
+def _without_summaries(raters: list[str], text: Columns) -> list[str]:
+    """Without columns that were worked out from the raters beside them, as a majority or a flag of agreement is."""
+    stems, kept = Counter(map(_stem, raters)), raters[:2]
+
+    def is_summary(name: str, others: list[str]) -> bool:
+        may_be = stems[_stem(name)] == 1 and 2 <= len(others) <= _MOST_SUMMED
+        return may_be and _is_fixed_by(text[name], [text[one] for one in others])
+
+    for name in raters[2:]:
+        kept += [] if is_summary(name, kept) else [name]
+    return kept[1:] if kept and is_summary(kept[0], kept[1:]) else kept
+
+
+def _is_fixed_by(cells: pl.Series, raters: list[pl.Series]) -> bool:
+    """Whether the raters' votes fix these cells, even on many items where they are split. Ties may go either way."""
+    seen: dict[frozenset[tuple[str, int]], str] = {}
+    n_confirmed = 0
+    for cell, *answers in zip(*(one[:FIRST_ROWS] for one in (cells, *raters)), strict=True):
+        votes = Counter(filter(None, answers))
+        counts = sorted(votes.values())
+        if cell is None or not votes or counts[-2:-1] == counts[-1:] == [votes[cell]]:
+            continue
+        key = frozenset(votes.items())
+        n_confirmed += len(votes) > 1 and (key in seen or votes[cell] == counts[-1])
+        if seen.setdefault(key, cell) != cell:
+            return False
+    # The chance that one more rater makes no slip while the others make so many is under 3%.
+    return n_confirmed >= 4 * len(raters) and len(set(seen.values())) > 1
+
+
+def _refuse_several_questions(raters: list[str]) -> None:
+    """Raise if the headers cross questions with workers, as in fluency_1, adequacy_1, fluency_2, adequacy_2."""
+    for pattern in (r"(.*\D)(\d+)", r"([^_]+)_(.+)", r"(.+)_([^_]+)"):
+        parts = [found.groups() for name in raters if (found := re.fullmatch(pattern, words_of(name)))]
+        firsts, lasts = ({part[side] for part in parts} for side in (0, 1))
+        if min(len(firsts), len(lasts)) < 2 or len(set(parts)) < len(firsts) * len(lasts):
+            continue
+        # With expert_1 and student_1, neither side is a question.
+        if not all(_WHO.search(word) or word.isdigit() for word in firsts | lasts):
+            raise InputError(
+                f"The columns {listing(raters)} seem to hold each worker's answers to several questions. "
+                f"Name one question's columns with {flag('raters')}, or all if each is a worker of its own."
+            )
 
 
 def _is_plausible(text: Columns, keys: list[str], raters: Tallies, table: Table) -> bool:

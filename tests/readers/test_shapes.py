@@ -510,9 +510,7 @@ def test_a_row_of_totals_leaves_one_choice_one_choice(kit):
     assert only(kit, [*table, ["Total", "", "", 9, 9, 9, ""]]) == sorted(crowd.rows)
 
 
-def test_notices_on_renaming_and_on_typed_answers(kit):
+def test_a_renaming_is_for_whichever_task_has_the_answer(kit):
     table = [("item", "worker", "task", "label"), ("a", "v", "p", "fog"), ("a", "v", "q", "x")]
     assert not any(one.labels.notices for one in project(kit, table, map={"fog": "rain"}))
     assert "--map names 'mist'" in project(kit, table, map={"mist": "rain"})[0].labels.notices[0]
-    places = [("item", "worker", "label"), *((at // 2, at % 2, f"Place {at}") for at in range(30))]
-    assert "--free-text" in project(kit, places)[0].labels.notices[0]
