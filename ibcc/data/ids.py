@@ -168,4 +168,4 @@ def _spelling(index: pd.Index, other_kind: str, fold_case: bool) -> pd.Index:
         text = text.str.replace(r"^\+?0*(\d)", r"\1", regex=True)
     if "b" in (index.dtype.kind, other_kind):
         return text.str.lower().map(lambda word: {"true": "1", "false": "0"}.get(word, word))
-    return text.str.lower() if fold_case else text
+    return text.str.normalize("NFKC").str.lower().str.removesuffix(".") if fold_case else text

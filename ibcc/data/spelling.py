@@ -226,11 +226,13 @@ def _decimal_mark(numerals: Mapping[str, Numeral]) -> str:
 
 
 def _merge_case(spelt: dict[str, str], counts: Mapping[str, int]) -> dict[str, str]:
-    """The commonest spelling stands for the others. A tie goes to the last in code order: lower case."""
+    """The commonest spelling with no full stop stands for the others. A tie goes to lower case."""
     groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for text, spelling in spelt.items():
         groups[_bare(spelling)][" ".join(spelling.split())] += counts[text]
-    chosen = {key: max(group, key=lambda one: (group[one], one)) for key, group in groups.items()}
+    chosen = {
+        key: max(group, key=lambda one: (one[-1] != ".", group[one], one)) for key, group in groups.items()
+    }
     if merged := [" = ".join(sorted(group)) for _, group in sorted(groups.items()) if len(group) > 1]:
         notify(
             f"Labels that differ only in case or a full stop were merged: {listing(merged)}. "

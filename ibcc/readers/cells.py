@@ -219,7 +219,7 @@ def is_transposed(items: pl.Series, workers: pl.Series, labels: pl.Series) -> bo
     def agreement(*keys: str) -> float:
         alike = rows.group_by(*keys, "label").len()["len"].cast(pl.Float64)
         sizes = (rows.group_by(keys).len()["len"] if keys else pl.Series([len(rows)])).cast(pl.Float64)
-        return float((alike * (alike - 1)).sum() / max(1, (sizes * (sizes - 1)).sum()))
+        return float((alike * (alike - 1)).sum()) / max(1, float((sizes * (sizes - 1)).sum()))
 
     chance = agreement()
     return agreement("worker") - chance > max(0.3 * (1 - chance), 5 * (agreement("item") - chance))

@@ -79,6 +79,7 @@ def read_other_layout(table: Table, options: Options) -> Dump:
     keys, by_worker = _keys(table, text, options)
     is_pyibcc = options.layout == "pyibcc-table" or (is_numeric and not keys and not table.has_header)
     raters = table.named(options.raters) or _raters(table, text, keys, by_worker, options)
+    columns |= _crosses_as_answers(text, raters)
     rows = _melted(table, columns, keys, raters, options)
     if (
         keys
@@ -366,7 +367,7 @@ def _follows(cells: pl.Series, family: list[pl.Series]) -> bool:
         is_alike = left.str.to_lowercase().str.strip_suffix(
             ".0"
         ) == right.str.to_lowercase().str.strip_suffix(".0")
-        return (is_alike.sum() / max(1, len(left)) - chance) / (1 - chance) if chance < 1 else 0.0
+        return (int(is_alike.sum()) / max(1, len(left)) - chance) / (1 - chance) if chance < 1 else 0.0
 
     among = kappa(list(itertools.pairwise(family)))
     return cells.count() < 30 or abs(kappa([(cells, one) for one in family])) >= among / 3
@@ -433,6 +434,24 @@ def _is_plausible(text: Columns, keys: list[str], raters: Tallies, table: Table)
         or (is_whole and len(raters) > 4)
         or (_share_one_scale(raters) and (is_whole or table.has_header))
     )
+
+
+def _crosses_as_answers(text: Columns, raters: list[str]) -> Columns:
+    """The raters' columns as yes and no, if they hold only crosses and blanks."""
+    filled = [name for name in raters if name in text]
+    if not filled or not all(text[name].str.contains("^[xX✓✔]$").all() for name in filled):
+        return {}
+    notify("The cells hold only crosses, so a cross was read as yes, and a blank as no.")
+    is_row = pl.any_horizontal(pl.lit(cells).is_not_null() for cells in text.values())
+    answers = (
+        pl.when(pl.lit(text[name]).is_not_null())
+        .then(pl.lit("yes"))
+        .when(is_row)
+        .then(pl.lit("no"))
+        .alias(name)
+        for name in filled
+    )
+    return pl.select(answers).to_dict()
 
 
 def _melted(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ibcc.data.ids import match
 from ibcc.data.ticks import options_in
 from ibcc.errors import InputError, collect_notices
 from ibcc.readers.reading import read_project
@@ -119,6 +120,14 @@ def test_crosses_are_ticks_and_a_workers_own_box_is_no_option(read, codes):
     boxes = pd.DataFrame({name: long(codes).eq(at).map({True: "x"}) for at, name in enumerate(CLASSES)})
     boxes["senior"] = (boxes.index.get_level_values("worker") == "ann").astype(int)
     assert read(boxes) == written(codes.map(CLASSES.__getitem__))
+
+
+def test_beside_crosses_a_blank_is_no(read, codes):
+    assert read(codes.map(["x", "", ""].__getitem__)) == written(codes.map(["yes", "no", "no"].__getitem__))
+
+
+def test_gold_finds_its_class_with_or_without_a_full_stop():
+    assert list(match(["Oak.", "ｅｌｍ", "fir"], pd.Index(CLASSES), ignore_case=True)) == [2, 1, -1]
 
 
 def test_typed_answers_and_measurements_are_no_classes(read, codes, rng):
