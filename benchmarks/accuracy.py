@@ -215,7 +215,7 @@ def speed() -> None:
     for per_item, n_workers in ((5, 2000), (10, 50_000)):
         frame = million(per_item, n_workers)
         own = best_time(lambda frame=frame: ibcc.IBCC("auto").fit(frame).proba_)
-        peer = best_time(lambda frame=frame: crowd_kit(frame), 1)
+        peer = best_time(lambda frame=frame: crowd_kit(frame))
         rows.append(
             {
                 "labels an item": per_item,

@@ -39,6 +39,11 @@ def run_process(*arguments: Any, env: Mapping[str, str] | None = None) -> tuple[
     return seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
+def best_process(*arguments: Any) -> tuple[float, float]:
+    """The quickest of three runs of `run_process`."""
+    return min(run_process(*arguments) for _ in range(3))
+
+
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     """Print rows as a Markdown table, with three significant digits."""
 

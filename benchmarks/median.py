@@ -5,7 +5,6 @@ The real data sets are read from $IBCC_DATA/structured.
 
 import os
 import sys
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -67,9 +66,7 @@ def against_rover():
     labels, truth = load("crowdspeech")
     labels["label"] = normalised(labels["label"])
     ours, seconds = Consensus().fit_predict(labels), best_time(lambda: Consensus().fit(labels))
-    start = time.perf_counter()
-    theirs = rover(labels)
-    slow = time.perf_counter() - start
+    theirs, slow = rover(labels), best_time(lambda: rover(labels))
     print_table(
         [
             {

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import print_table, run_process
+from benchmarks.harness import best_process, print_table
 
 BYTES_PER_ROW = 990
 LABELS_PER_ITEM = 15
@@ -99,13 +99,13 @@ def main() -> None:
             n_rows = sum(1 for _ in file) - 1
         print(f"{export.stat().st_size / 1e9:.2f} GB, {n_rows:,} simulated classifications\n")
         timings = Path(scratch) / "timings.txt"
-        whole, peak = min(run_process("-c", OURS, export, n_rows, timings) for _ in range(5))
+        whole, peak = best_process("-c", OURS, export, n_rows, timings)
         ours = min(map(float, timings.read_text().split()))
         results = {
             "ibcc.read_labels": (ours, peak),
             "ibcc.read_labels, with start-up": (whole, peak),
-            "csv + json loop, same table": run_process("-c", SAME_RESULT, export, n_rows),
-            "csv + json loop, bare": run_process("-c", PLAIN, export, n_rows),
+            "csv + json loop, same table": best_process("-c", SAME_RESULT, export, n_rows),
+            "csv + json loop, bare": best_process("-c", PLAIN, export, n_rows),
         }
         if arguments.panoptes:
             rate = panoptes_seconds_per_row(arguments.panoptes, export, Path(scratch))
