@@ -217,8 +217,12 @@ def test_the_check_finds_a_wrong_number(crowd, folder):
     run("fit labels.csv --format parquet --out out")
     page = folder / "report.html"
     right = f"{pd.read_parquet(folder / 'workers.parquet')['information'].max():.3f}"
-    page.write_text(page.read_text("utf-8").replace(right, f"{float(right) + 0.001:.3f}"), "utf-8")
-    assert f"{float(right) + 0.001:.3f}" in [number for numbers, _ in faults_of(page) for number in numbers]
+    text, found = page.read_text("utf-8"), []
+    # One of the two may happen to be another number of the same files.
+    for wrong in (f"{float(right) + slip:.3f}" for slip in (0.001, -0.001)):
+        page.write_text(text.replace(right, wrong), "utf-8")
+        found.append(any(wrong in numbers for numbers, _ in faults_of(page)))
+    assert any(found)
 
 
 @pytest.mark.parametrize("options", ["--gold gold.csv", "--method dynamic", "--method vote"])
