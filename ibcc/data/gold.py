@@ -96,6 +96,11 @@ def audit_keys(items: pd.Index) -> pd.Index:
     return pd.Index([f"k{value:016x}" for value in _hashes(items).tolist()], dtype=object)
 
 
+def drawn_items(audit: pd.DataFrame) -> pd.Index:
+    """The items of a round's sheet, from the top."""
+    return audit["row"][audit["row"] >= 0].sort_values().index
+
+
 def _hashes(items: pd.Index) -> np.ndarray:
     return pd.util.hash_array(items.astype(str).to_numpy(object), categorize=False)
 
@@ -114,7 +119,7 @@ def fold_gold(
     A later class replaces an earlier one, and so does a later origin if one is declared. The rows of an audit
     sheet are known by their keys or, failing that, by the items that were drawn in `audits`.
     """
-    drawn = pd.Index([item for audit in audits for item in audit.index[audit["drawn"]]]).unique()
+    drawn = pd.Index([item for audit in audits for item in drawn_items(audit)]).unique()
     held = None
     for gold, declared in sources:
         if gold is None:

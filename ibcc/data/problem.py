@@ -207,9 +207,9 @@ def _class_names(
         given = match(truths, answers, ignore_case=True) >= 0
         if given.any() and not given.all():
             raise InputError(
-                f"The gold has {listing(truths[~given])}, which no one gave, beside {listing(truths[given])}, "
-                f"which is among the answers ({listing(answers)}). Name the classes with --classes "
-                "(classes= in Python)."
+                f"The gold has {listing(truths[~given])}, which no one gave: the answers are {listing(answers)}. "
+                "If that is a slip, correct it, or leave the cell blank. If it is a class, name all the classes "
+                "with --classes (classes= in Python)."
             )
         names = answers if given.all() else truths
         if len(names) == 1 < len(answers):

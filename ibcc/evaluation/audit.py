@@ -10,7 +10,6 @@ import pandas as pd
 from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
 from ibcc.errors import listing
 from ibcc.evaluation.holdout import Holdout
-from ibcc.metrics.audits import audited_count
 from ibcc.metrics.intervals import Estimate
 from ibcc.models.base import Aggregator
 from ibcc.models.counts import Census
@@ -24,7 +23,7 @@ _PICKED = {
     MISTAKES: "picked because the crowd got them wrong",
     AUDIT: "audited",
 }
-_MOST_NAMED, _FAR_FROM_LABELS = 4, 0.1
+_MOST_NAMED, _MOST_OFFERED, _FAR_FROM_LABELS = 4, 60, 0.1
 
 
 class Round(NamedTuple):
@@ -41,19 +40,20 @@ class Round(NamedTuple):
         record = census.draw(n, seed)
         sizes = census.counts()["estimate"].to_numpy()
         rarest = int(np.where(sizes >= 1, sizes, np.inf).argmin())
-        names = listing(census.classes, 12)
+        names = listing(census.classes, _MOST_OFFERED)
         answer = (
             f"one of {names}"
             if census.exclusive
             else f"all that apply of {names}, with ; between, or `nothing`"
         )
+        sheet, width = census.sheet(record), round(census.forecast(record, rarest))
+        gain = f"a 95% interval about {count(width, 'item')} wide" if width else "exactly"
         summary = (
-            f"Checking {count(int(record['drawn'].sum()), 'item')} should give the number of "
-            f"{quoted(census.classes[rarest])}, now put at {sizes[rarest]:,.0f}, a 95% interval about "
-            f"{count(round(census.forecast(record, rarest)), 'item')} wide. Fill in `truth` from the top, "
-            f"with {answer}."
+            f"Checking {count(len(sheet), 'item')} should give the number of {quoted(census.classes[rarest])}, "
+            f"now put at {sizes[rarest]:,.0f}, {gain}. Fill in `truth` from the top, with {answer}. "
+            "Give a best guess rather than skip a row."
         )
-        return cls(census.sheet(record, seed), record, summary)
+        return cls(sheet, record, summary)
 
 
 def audit(model: Aggregator, n: int = 100, seed: int | None = 0) -> pd.DataFrame:
@@ -118,10 +118,9 @@ def settled_error(
         np.arange(len(census.checked)), proba[census.checked].argmax(axis=1)
     ]
     rows = np.flatnonzero((top >= settled) & (census.mass > 0))
-    chances = (census.chances * census.is_sampled)[rows]
-    if not chances.any():
+    if not census.is_sampled[rows].any():
         return None
-    wrong = audited_count(1 - top[rows], truth[rows], chances, weight=census.mass[rows])
+    wrong = census.count(rows, 1 - top[rows], truth[rows], 1 - top[rows])
     return Estimate(*(float(each / census.mass[rows].sum()) for each in wrong))
 
 
@@ -135,7 +134,8 @@ def _origin_sentences(census: Census) -> list[str]:
         )
     elif UNDECLARED in census.origins[census.checked] and not census.is_checked.all():
         sentences.append(
-            "Gold of unknown origin gives no interval here. If it is random, say --gold-sample random."
+            "Gold of unknown origin is not taken to stand for the other items, so no interval rests on it. "
+            "If it was picked at random, say --gold-sample random."
         )
     sizes = {origin: np.count_nonzero(census.origins[census.checked] == origin) for origin in _PICKED}
     if np.count_nonzero([*sizes.values()]) > 1:
@@ -146,6 +146,42 @@ def _origin_sentences(census: Census) -> list[str]:
             f"Every count, share and list leaves out {count(int(n_training), 'training subject')}."
         )
     return sentences
+
+
+def _assumptions(census: Census) -> list[str]:
+    """What the intervals make of the items that the audits did not reach."""
+    sentences, (chances, is_blank, is_skipped) = [], census.sample
+    if is_skipped.any():
+        sentences.append(
+            f"The audit has {count(int(is_skipped.sum()), 'blank row')}, unlike those that were answered, so the "
+            "intervals allow any answer there and the estimates may lean. Fill them in, by a best guess if need be."
+        )
+    elif is_blank.any():
+        sentences.append(
+            f"The audit has {count(int(is_blank.sum()), 'blank row')} among those that were answered. "
+            "The intervals assume that none was skipped for being hard."
+        )
+    if n_late := np.count_nonzero((chances == 0) & (census.mass > 0) & ~census.is_checked):
+        sentences.append(
+            f"The intervals assume that the {count(int(n_late), 'item')} added since the last audit are like the "
+            "others. Another audit would check that."
+        )
+    return sentences
+
+
+def _moved_by_gold(census: Census, table: pd.DataFrame) -> list[str]:
+    """What the labels alone would count, if gold that gives no interval has moved the estimates far."""
+    unaided = census.mass @ census.proba
+    moves = np.abs(unaided - table["estimate"].to_numpy())
+    if not census.exclusive or moves.sum() <= _FAR_FROM_LABELS * unaided.sum():
+        return []
+    code, n_gold = moves.argmax(), len(census.checked)
+    n_wrong = n_gold - census.answers[np.arange(n_gold), census.proba[census.checked].argmax(axis=1)].sum()
+    return [
+        f"The labels alone would put {quoted(census.classes[code])} at {unaided[code]:,.0f}. The gold moved it, "
+        f"as they are wrong on {n_wrong:,} of {count(n_gold, 'gold item')}. If those were picked for being "
+        "wrong, say --gold-sample mistakes."
+    ]
 
 
 def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
@@ -168,9 +204,5 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
         )
     if not is_checked:
         sentences[0] += " That is unchecked: `ibcc audit` gives an interval."
-    elif n_late := np.count_nonzero((census.chances == 0) & (census.mass > 0) & ~census.is_checked):
-        sentences.append(
-            f"The intervals assume that the {count(int(n_late), 'item')} added since the last audit are like the "
-            "others. Another audit would check that."
-        )
+    sentences += _assumptions(census) if is_checked else _moved_by_gold(census, table)
     return [*_origin_sentences(census), *sentences]

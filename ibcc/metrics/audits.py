@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ibcc.metrics.intervals import Estimate, upper_tail
 
@@ -19,6 +20,8 @@ _CHECKS_PER_STRATUM, _MOST_STRATA = 14, 16
 # The draw is spread evenly along the probabilities, give or take this many picks.
 _JITTER = 2.0
 _TRIALS = 25
+# How often a sheet that was sorted, and then filled in from the top, is taken for one whose rows were chosen.
+_FALSE_ALARMS = 0.02
 
 
 def audit_priority(proba: np.ndarray) -> np.ndarray:
@@ -58,6 +61,20 @@ def draw_audit(proba: np.ndarray, chances: np.ndarray, seed: Any = 0) -> np.ndar
     reach = chances[order].cumsum()
     picks = np.searchsorted(reach, np.arange(round(chances.sum())) + rng.random())
     return order[np.unique(picks.clip(max=len(order) - 1))]
+
+
+def looks_picked(proba: np.ndarray, is_answered: np.ndarray) -> bool:
+    """Whether the answered items are less doubtful than the others, or lean to a column, beyond chance."""
+    from scipy.special import ndtr
+
+    n, n_answered = len(proba), np.count_nonzero(is_answered)
+    if n_answered in (0, n):
+        return False
+    ranks = pd.DataFrame(np.column_stack([(proba * (1 - proba)).sum(axis=1), proba])).rank().to_numpy()
+    # Wilcoxon's rank-sum test, with half of the false alarms for the doubt and half for the columns.
+    spread = np.sqrt(ranks.var(axis=0) * n_answered * (n - n_answered) / (n - 1)).clip(1e-9)
+    leads = (ranks[is_answered] - ranks.mean(axis=0)).sum(axis=0) / spread
+    return bool(min(ndtr(leads[0]), proba.shape[1] * ndtr(-leads[1:].max())) < _FALSE_ALARMS / 2)
 
 
 def audited_count(

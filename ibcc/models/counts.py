@@ -4,18 +4,35 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ibcc.data.gold import AUDIT, KEY, RANDOM, TRAINING, UNDECLARED, audit_keys, origin_codes, training_items
+from ibcc.data.gold import (
+    AUDIT,
+    KEY,
+    RANDOM,
+    TRAINING,
+    UNDECLARED,
+    audit_keys,
+    drawn_items,
+    origin_codes,
+    training_items,
+)
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing
-from ibcc.metrics.audits import audit_chances, audit_priority, audited_count, draw_audit, expected_width
+from ibcc.metrics.audits import (
+    audit_chances,
+    audit_priority,
+    audited_count,
+    draw_audit,
+    expected_width,
+    looks_picked,
+)
 from ibcc.metrics.intervals import Estimate
 from ibcc.models.base import Aggregator
 from ibcc.models.engine import Design, lay_out
@@ -24,6 +41,18 @@ from ibcc.models.priors import make_prior
 
 # Fewer gold items than this look random however they were picked.
 _LEAST_TO_SEEM_RANDOM = 30
+_RAKINGS = 30
+
+
+class Sample(NamedTuple):
+    """How the random gold and all audits together sampled the items. The arrays are (items,)."""
+
+    chances: np.ndarray
+    """Each one's chance of being sampled and reached by the expert."""
+    is_blank: np.ndarray
+    """Left blank on a sheet, above a row that was answered."""
+    is_skipped: np.ndarray
+    """Those of the blank that are unlike the answered, which therefore cannot stand for them."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -146,22 +175,31 @@ class Census:
         return self.is_checked & np.isin(self.origins, (RANDOM, AUDIT))
 
     @cached_property
-    def chances(self) -> np.ndarray:
-        """(items,): each one's chance of being sampled and answered, over the random gold and all audits."""
+    def sample(self) -> Sample:
         n_random = np.count_nonzero(self.is_sampled & (self.origins == RANDOM))
         chances = (self.mass > 0) * n_random / max(int(np.count_nonzero(self.mass)), 1)
-        answered = self.items[self.is_sampled & (self.origins == AUDIT)]
-        for audit in reversed(self.audits):
-            on_sheet = match(answered, audit.index[audit["drawn"]]) >= 0
-            if on_sheet.any():
-                # A sheet is in random order, so the part that was filled in is a smaller audit.
-                theirs = np.append(audit["chance"], 0)[match(self.items, audit.index)]
-                chances += theirs * on_sheet.sum() / audit["drawn"].sum()
-            answered = answered[~on_sheet]
-        if len(answered):
+        is_blank, is_skipped = np.zeros((2, len(self.items)), np.bool_)
+        unplaced = self.is_sampled & (self.origins == AUDIT)
+        sheets = [match(drawn_items(audit), self.items) for audit in self.audits]
+        rounds = [(rows[rows >= 0], audit) for rows, audit in zip(sheets, self.audits, strict=True)]
+        # Rounds share items, and some were never answered, so the fullest claims its answers first.
+        rounds.sort(key=lambda each: unplaced[each[0]].sum() ** 2 / max(len(each[0]), 1))
+        for rows, audit in reversed(rounds):
+            if not unplaced[rows].any():
+                continue
+            reached = rows[: np.flatnonzero(unplaced[rows])[-1] + 1]
+            blank = reached[~self.is_checked[reached] & (self.mass[reached] > 0)]
+            is_blank[blank] = True
+            # A sheet is in random order, so a part of it is a smaller audit, unless the expert chose that part.
+            n_taken = unplaced[rows].sum()
+            if looks_picked(self.proba[reached], unplaced[reached]):
+                is_skipped[blank], n_taken = True, len(reached)
+            chances += np.append(audit["chance"], 0)[match(self.items, audit.index)] * n_taken / len(rows)
+            unplaced[rows] = False
+        if unplaced.any():
             # These were drawn for another model. The same labels give the same chances.
-            chances += audit_chances(self._priority, len(answered))
-        return chances
+            chances += audit_chances(self._priority, unplaced.sum())
+        return Sample(chances, is_blank, is_skipped)
 
     def set_apart(self, problem: Problem) -> Problem:
         """The problem with any gold that was taken for training declared so, which keeps it out of scores."""
@@ -187,6 +225,21 @@ class Census:
         rows, truth = np.flatnonzero(among & (self.mass > 0)), self.truth(code)
         return Estimate(*np.subtract(self._count(code, rows, truth), np.nansum(truth[rows])).tolist())
 
+    def count(self, rows: np.ndarray, proba: np.ndarray, truth: np.ndarray, expected: np.ndarray) -> Estimate:
+        """`audited_count` for the items at `rows`, of which the other arrays speak.
+
+        The interval allows any answer on the rows that the expert skipped.
+        """
+        is_skipped = self.sample.is_skipped[rows]
+        chances = self.sample.chances[rows] * (self.is_sampled[rows] | is_skipped)
+
+        def supposing(answers: Any) -> Estimate:
+            answers = np.where(is_skipped, answers, truth)
+            return audited_count(proba, answers, chances, expected=expected, weight=self.mass[rows])
+
+        likely = supposing(expected)
+        return Estimate(likely.value, supposing(0).low, supposing(1).high) if is_skipped.any() else likely
+
     def counts(self, by: str | None = None) -> pd.DataFrame:
         """By class, and first by the values of an item field if one is named.
 
@@ -198,7 +251,8 @@ class Census:
         present, place = np.unique(codes[rows], return_inverse=True) if by else ([0], codes[rows])
         member = sparse.csr_array((np.ones(len(rows)), (place, rows)), (len(present), len(self.items)))
         totals, of_checked = (member @ self.mass)[:, None], member[:, self.checked]
-        estimate = member.multiply(self.mass * ~self.is_checked) @ self.expected + of_checked @ self.answers
+        known, open_mass = of_checked @ self.answers, member.multiply(self.mass * ~self.is_checked)
+        estimate = known + open_mass @ self.expected
         n_checked = of_checked @ (self.answers & self.is_sampled[self.checked, None])
         low, high = np.full((2, *estimate.shape), np.nan)
         has_interval = (member @ self.is_sampled > 0) | (member @ ~self.is_checked == 0)
@@ -207,9 +261,10 @@ class Census:
             for at in np.flatnonzero(has_interval):
                 group = member.indices[member.indptr[at] : member.indptr[at + 1]]
                 estimate[at, code], low[at, code], high[at, code] = self._count(code, group, truth)
+        overall = None if by is None else self.counts()["estimate"].to_numpy() - known.sum(axis=0)
+        room = open_mass.sum(axis=1)[:, None]
+        estimate = known + self._raked((estimate - known).clip(0), room, overall)
         totals[totals == 0] = np.nan
-        if self.exclusive and len(rows):
-            estimate = estimate * totals / estimate.sum(axis=1, keepdims=True)
         in_items = {
             "estimate": estimate,
             "low": np.minimum(low, estimate),
@@ -225,24 +280,24 @@ class Census:
         return pd.DataFrame({name: column.ravel() for name, column in columns.items()}, index)
 
     def draw(self, n: int, seed: int | None = 0) -> pd.DataFrame:
-        """A round of `n` items without gold, for `audits`: by item, its `chance` and whether it is `drawn`."""
+        """A round of `n` items without gold, for `audits`: by item, its `chance` and its `row`, or -1."""
         if not isinstance(n, numbers.Integral) or n < 1:
             raise InputError(f"n is {n!r}. Give the number of items to check, 1 or more.")
         priority = self._priority
         chances = audit_chances(priority * ~self.is_checked, n)
         if not chances.any():
             raise InputError("Every item has gold or is a training subject, so none is left to check.")
-        drawn = np.zeros(len(chances), np.bool_)
-        drawn[draw_audit(self.proba, chances, seed)] = True
+        drawn, row = draw_audit(self.proba, chances, seed), np.full(len(chances), -1, np.int32)
+        row[np.random.default_rng(seed).permutation(np.sort(drawn))] = np.arange(len(drawn))
         # An item of an earlier round has the chance that it would have had, so that rounds weigh alike.
         scale = (chances[chances > 0] / priority[chances > 0]).max()
         return pd.DataFrame(
-            {"chance": np.minimum(priority * scale, 1), "drawn": drawn}, self.items.rename("item")
+            {"chance": np.minimum(priority * scale, 1), "row": row}, self.items.rename("item")
         )
 
-    def sheet(self, audit: pd.DataFrame, seed: int | None = 0) -> pd.DataFrame:
+    def sheet(self, audit: pd.DataFrame) -> pd.DataFrame:
         """A round's items in random order: `item`, a blank `truth`, the item fields and `audit_key`."""
-        items = audit.index[np.random.default_rng(seed).permutation(np.flatnonzero(audit["drawn"]))]
+        items = drawn_items(audit)
         sheet = pd.DataFrame({"item": items, "truth": pd.Series([None] * len(items), dtype=object)})
         for name, column in self._fields_of(items).items():
             if name not in ("item", "truth", KEY, "gold_sample", "is_training"):
@@ -252,7 +307,7 @@ class Census:
     def forecast(self, audit: pd.DataFrame, code: int) -> float:
         """The width, in items, to expect of a class's interval once this round has been answered."""
         rows, chances = np.flatnonzero(self.mass), audit["chance"].to_numpy()
-        together = (self.chances + chances) * (self.is_sampled | ~self.is_checked)
+        together = (self.sample.chances + chances) * (self.is_sampled | ~self.is_checked)
         arrays = self.proba[:, code], self.truth(code), together, chances * ~self.is_checked
         return expected_width(
             *(each[rows] for each in arrays), expected=self.expected[rows, code], weight=self.mass[rows]
@@ -266,9 +321,25 @@ class Census:
         return priority
 
     def _count(self, code: int, rows: np.ndarray, truth: np.ndarray) -> Estimate:
-        chances = self.chances[rows] * self.is_sampled[rows]
-        expected, weight = self.expected[rows, code], self.mass[rows]
-        return audited_count(self.proba[rows, code], truth[rows], chances, expected=expected, weight=weight)
+        if self.exclusive and len(self.classes) == 2 and code != self._rarer:
+            # Two classes have one count between them.
+            other, total = self._count(self._rarer, rows, 1 - truth), float(self.mass[rows].sum())
+            return Estimate(total - other.value, total - other.high, total - other.low)
+        return self.count(rows, self.proba[rows, code], truth[rows], self.expected[rows, code])
+
+    @cached_property
+    def _rarer(self) -> int:
+        return int((self.mass @ self.proba).argmin())
+
+    def _raked(self, counts: np.ndarray, room: np.ndarray, overall: np.ndarray | None) -> np.ndarray:
+        """(groups, classes) counts, scaled to fill each group's `room` and to add up to each class's `overall`."""
+        for _ in range(_RAKINGS):
+            if overall is not None:
+                counts = counts * overall / counts.sum(axis=0).clip(1e-300)
+            if self.exclusive:
+                counts = counts * room / counts.sum(axis=1, keepdims=True).clip(1e-300)
+            counts = np.minimum(counts, room)
+        return counts
 
     def _fields_of(self, items: pd.Index) -> pd.DataFrame:
         fields = pd.DataFrame() if self.fields is None else self.fields[~self.fields.index.duplicated()]

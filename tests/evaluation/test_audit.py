@@ -11,6 +11,7 @@ import ibcc
 from ibcc import IBCC, InputError, Project
 from ibcc.cli import main
 from ibcc.evaluation.cut import choose_cut
+from ibcc.models.counts import Census
 
 CROWD = ibcc.simulate(1500, 30, labels_per_item=5, class_shares=[9, 1], difficulty=0.2, seed=0)
 IDS = np.array([f"{number:06}" for number in range(1500)], object)
@@ -128,7 +129,12 @@ def test_counts_by_a_field_and_the_ranks_agree_with_the_total(tmp_path):
         project.counts_.loc["south"], TRUTH[500:]
     )
     np.testing.assert_allclose(project.counts_["estimate"].groupby("site").sum(), [500, 1000])
+    np.testing.assert_allclose(
+        project.counts_.xs("yes", level="class")["low"],
+        [500, 1000] - project.counts_.xs("no", level="class")["high"],
+    )
     total = pd.read_csv(tmp_path / "counts_total.csv", index_col="class").loc["yes", "estimate"]
+    assert project.counts_.xs("yes", level="class")["estimate"].sum() == pytest.approx(total)
     items = pd.read_csv(tmp_path / "items.csv").sort_values("rank")
     assert items["rank"].tolist() == list(range(1, 1501)) and items["completeness"].is_monotonic_increasing
     assert 1500 * items["purity"].iloc[-1] == pytest.approx(total, rel=0.05)
@@ -190,3 +196,43 @@ def test_items_that_came_after_the_audit_are_named():
     project = Project(report=False).fit(FRAME[FRAME["item"] < "001000"])
     sheet = filled(project.audit(100))
     assert "500 items added since" in project.update(FRAME, sheet[["item", "truth"]]).summary()
+
+
+SKIPPING = {
+    "the hard rows": lambda sheet, crowd: (
+        (sheet["truth"] == np.where(crowd > 0.5, "yes", "no")) & (np.abs(crowd - 0.5) > 0.45)
+    ),
+    "all but the finds": lambda sheet, crowd: sheet["truth"] == "yes",
+}
+
+
+@pytest.mark.parametrize("keep", SKIPPING.values(), ids=SKIPPING)
+def test_the_interval_allows_for_rows_that_were_skipped(fitted, keep):
+    project = Project(report=False).fit(FRAME)
+    sheet = filled(project.audit(150))
+    crowd = fitted.proba_.loc[sheet["item"], "yes"].to_numpy()
+    project.update(gold=sheet.assign(truth=sheet["truth"].where(keep(sheet, crowd))))
+    assert holds(project.counts_) and "allow any answer" in project.summary()
+
+
+def test_no_row_is_taken_for_skipped_on_a_sorted_or_an_abandoned_sheet(model):
+    sheet = filled(ibcc.audit(model, 300))
+    ibcc.audit(model, 300, seed=1)
+    whole = Census.of(copy.deepcopy(model).partial_fit(gold=sheet)).sample
+    assert not whole.is_blank.any() and whole.chances.sum() == pytest.approx(300)
+    half = Census.of(model.partial_fit(gold=sheet.sort_values("audit_key")[:150])).sample
+    assert half.is_blank.any() and not half.is_skipped.any()
+
+
+def test_a_slip_in_the_sheet_is_refused(model):
+    sheet = filled(ibcc.audit(model, 20))
+    sheet.loc[3, "truth"] = "yse"
+    with pytest.raises(InputError, match=r"'yse'.*slip"):
+        model.partial_fit(gold=sheet)
+
+
+def test_the_summary_says_when_unchecked_gold_moved_a_count(fitted):
+    wrong = TRUTH[(fitted.labels_ == "no") & (TRUTH == "no")].sample(20, random_state=0)
+    wrong[:10] = "yes"
+    summary = Project(report=False, gold_sample="by-votes").fit(FRAME, wrong).summary()
+    assert "labels alone would put" in summary and "wrong on 10 of 20 gold items" in summary
