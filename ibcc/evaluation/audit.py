@@ -134,7 +134,7 @@ def _origin_sentences(census: Census) -> list[str]:
         )
     elif UNDECLARED in census.origins[census.checked] and not census.is_checked.all():
         sentences.append(
-            "Gold of unknown origin is not taken to stand for the other items, so no interval rests on it. "
+            "Gold of unknown origin may not be a fair sample, so no interval rests on it. "
             "If it was picked at random, say --gold-sample random."
         )
     sizes = {origin: np.count_nonzero(census.origins[census.checked] == origin) for origin in _PICKED}
@@ -178,9 +178,8 @@ def _moved_by_gold(census: Census, table: pd.DataFrame) -> list[str]:
     code, n_gold = moves.argmax(), len(census.checked)
     n_wrong = n_gold - census.answers[np.arange(n_gold), census.proba[census.checked].argmax(axis=1)].sum()
     return [
-        f"The labels alone would put {quoted(census.classes[code])} at {unaided[code]:,.0f}. The gold moved it, "
-        f"as they are wrong on {n_wrong:,} of {count(n_gold, 'gold item')}. If those were picked for being "
-        "wrong, say --gold-sample mistakes."
+        f"The labels alone would put {quoted(census.classes[code])} at {unaided[code]:,.0f}. The gold moved that, "
+        f"as the labels are wrong on {n_wrong:,} of {count(n_gold, 'gold item')}."
     ]
 
 

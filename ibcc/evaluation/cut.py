@@ -141,6 +141,11 @@ def _for_population(rule: CutRule, census: Census, scores: np.ndarray, code: int
             f"The gold cannot tell which cut gives {rule} among all items. It {verb} planted or picked by "
             f"class, so it does not show how common the class is. {remedy}"
         )
+    if n_skipped := int(census.sample.is_skipped.sum()):
+        raise InputError(
+            f"The gold cannot tell which cut gives {rule}, as the audit has {count(n_skipped, 'blank row')}, unlike "
+            "those that were answered. Fill them in, or give the cut as a probability, such as 0.9."
+        )
     if rule.precision is not None:
         if value == np.inf:
             best = np.nanmax(curve.precision)

@@ -213,6 +213,8 @@ def test_the_interval_allows_for_rows_that_were_skipped(fitted, keep):
     crowd = fitted.proba_.loc[sheet["item"], "yes"].to_numpy()
     project.update(gold=sheet.assign(truth=sheet["truth"].where(keep(sheet, crowd))))
     assert holds(project.counts_) and "allow any answer" in project.summary()
+    with pytest.raises(InputError, match="blank rows"):
+        project.update(cut="precision=0.9").summary()
 
 
 def test_no_row_is_taken_for_skipped_on_a_sorted_or_an_abandoned_sheet(model):
