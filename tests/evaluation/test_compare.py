@@ -253,7 +253,7 @@ def test_real_sets_reproduce_the_published_vote(data_dir):
         result = ibcc.compare(folder / "label.csv", folder / "truth.csv", QUICK[1:], classes=classes)
         assert result.metrics["auc"].between(0.5, 1).all()
         if not classes:
-            expected = published.loc[folder.name, ["accuracy", "brier"]].astype(float)
+            expected = published.loc[folder.name, ["accuracy", "brier"]].astype(float).dropna()
             assert result.metrics.loc["vote", expected.index].tolist() == pytest.approx(
                 expected.tolist(), abs=0.005
             )

@@ -16,8 +16,8 @@ _PURITIES = (0.99, 0.95, 0.9, 0.8, 0.5)
 _COUNTS = {
     "class": Column("Class"),
     "estimate": Column("Estimate", "count"),
-    "low": Column("At least", "count"),
-    "high": Column("At most", "count"),
+    "low": Column("95% interval from", "count"),
+    "high": Column("to", "count"),
     "share": Column("Share", "share"),
     "n_checked": Column("Checked", "count"),
 }
