@@ -170,16 +170,13 @@ def _assumptions(census: Census) -> list[str]:
 
 
 def _moved_by_gold(census: Census, table: pd.DataFrame) -> list[str]:
-    """What the labels alone would count, if gold that gives no interval has moved the estimates far."""
-    unaided = census.mass @ census.proba
-    moves = np.abs(unaided - table["estimate"].to_numpy())
-    if not census.exclusive or moves.sum() <= _FAR_FROM_LABELS * unaided.sum():
+    """A warning if gold that gives no interval has moved the estimates far from those of the labels alone."""
+    moves = table["estimate"].to_numpy() - census.mass @ census.proba
+    if not census.exclusive or np.abs(moves).sum() <= _FAR_FROM_LABELS * census.mass.sum():
         return []
-    code, n_gold = moves.argmax(), len(census.checked)
-    n_wrong = n_gold - census.answers[np.arange(n_gold), census.proba[census.checked].argmax(axis=1)].sum()
     return [
-        f"The labels alone would put {quoted(census.classes[code])} at {unaided[code]:,.0f}. The gold moved that, "
-        f"as the labels are wrong on {n_wrong:,} of {count(n_gold, 'gold item')}."
+        f"The gold has put {quoted(census.classes[moves.argmin()])} well below what the labels alone suggest, and "
+        f"{quoted(census.classes[moves.argmax()])} above. That is right only if the gold is a fair guide to the rest."
     ]
 
 

@@ -237,4 +237,4 @@ def test_the_summary_says_when_unchecked_gold_moved_a_count(fitted):
     wrong = TRUTH[(fitted.labels_ == "no") & (TRUTH == "no")].sample(20, random_state=0)
     wrong[:10] = "yes"
     summary = Project(report=False, gold_sample="by-votes").fit(FRAME, wrong).summary()
-    assert "labels alone would put" in summary and "wrong on 10 of 20 gold items" in summary
+    assert "put 'no' well below what the labels alone suggest, and 'yes' above" in summary
