@@ -120,7 +120,8 @@ def fuse_file(
     members = f"{len(table.classifiers):,} systems"
     if fused is None:
         assert search is not None
-        fused, members, method = fuse(table, search, weights, **options), *search.best[["systems", "method"]]
+        fused = fuse(table, search, weights, **options)
+        members, method = search.best["systems"], search.best["method"]
     with staging(out.parent, inputs) as folder:
         write_table(fused, folder / out.name)
         if search:

@@ -23,7 +23,7 @@ _LEAST_TALLIED = 1e-3
 _PAIRED = 5
 
 
-class Ticks(NamedTuple):
+class Classifications(NamedTuple):
     """Classifications in order of subject, and each subject's candidates, the most ticked first."""
 
     start: np.ndarray
@@ -41,7 +41,7 @@ class Ticks(NamedTuple):
     """(versions, species + 1)"""
 
 
-class Rates(NamedTuple):
+class SurveyRates(NamedTuple):
     """The parameters. An outcome's weight is the product of a worker's, a species' and a situation's factors."""
 
     worker: np.ndarray
@@ -65,7 +65,7 @@ class Rates(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Expected counts. The first three have the shapes of their `Rates`, twice: as seen, then as predicted."""
+    """Expected counts. The first three have the shapes of their `SurveyRates`, twice: as seen, then as predicted."""
 
     worker: np.ndarray
     species: np.ndarray
@@ -79,7 +79,7 @@ class Tally(NamedTuple):
     level: np.ndarray
 
 
-class Posterior(NamedTuple):
+class SurveyBeliefs(NamedTuple):
     """By candidate, and then by subject."""
 
     probability: np.ndarray
@@ -103,14 +103,14 @@ class _Scratch(NamedTuple):
 
 @kernel
 def infer(
-    ticks: Ticks,
-    rates: Rates,
+    ticks: Classifications,
+    rates: SurveyRates,
     subjects: np.ndarray,
     is_held: np.ndarray,
     teaches: np.ndarray,
     counts: np.ndarray,
     power: float,
-    posterior: Posterior,
+    posterior: SurveyBeliefs,
     tally: Tally,
 ) -> None:
     """Fill in the `posterior` of these subjects, and add them to the `tally`.
@@ -243,7 +243,7 @@ def _gather(
 
 
 @inlined
-def _log_prior(rates: Rates, candidates: np.ndarray, members: np.ndarray) -> float:
+def _log_prior(rates: SurveyRates, candidates: np.ndarray, members: np.ndarray) -> float:
     unticked, log_prior = 1.0, rates.log_size[len(members)]
     for species in candidates:
         unticked -= rates.share[species]
@@ -254,8 +254,8 @@ def _log_prior(rates: Rates, candidates: np.ndarray, members: np.ndarray) -> flo
 
 @inlined
 def _log_chance(
-    ticks: Ticks,
-    rates: Rates,
+    ticks: Classifications,
+    rates: SurveyRates,
     subject: int,
     size: int,
     level: int,
@@ -277,8 +277,8 @@ def _log_chance(
 
 @inlined
 def _chance(
-    ticks: Ticks,
-    rates: Rates,
+    ticks: Classifications,
+    rates: SurveyRates,
     row: int,
     size: int,
     level: int,
@@ -378,13 +378,13 @@ def _chance(
 
 
 @inlined
-def _guess(rates: Rates, worker: int, species: int) -> float:
+def _guess(rates: SurveyRates, worker: int, species: int) -> float:
     habit = rates.habit[worker]
     return (1 - habit) * rates.guesses[species] + habit * (species == rates.favourite[worker])
 
 
 @inlined
-def _second_of_two(rates: Rates, worker: int, situation: int, first: int) -> float:
+def _second_of_two(rates: SurveyRates, worker: int, situation: int, first: int) -> float:
     """The chance of the outcome after `first`, where it is the only other."""
     one = rates.worker[worker, first] * rates.situation[situation, first]
     other = rates.worker[worker, first + 1] * rates.situation[situation, first + 1]
@@ -410,7 +410,7 @@ def _tally_two(
 
 
 @inlined
-def _tally_guess(tally: Tally, rates: Rates, worker: int, species: int, amount: float) -> None:
+def _tally_guess(tally: Tally, rates: SurveyRates, worker: int, species: int, amount: float) -> None:
     by_habit = rates.habit[worker] * (species == rates.favourite[worker]) / _guess(rates, worker, species)
     tally.guesses[species] += amount * (1 - by_habit)
     tally.favourite[worker] += amount * (species == rates.favourite[worker])

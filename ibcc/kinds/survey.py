@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from ibcc.data.gold import training_items
-from ibcc.data.ids import encode
+from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
@@ -100,7 +100,7 @@ class Survey(QuestionModel):
     def _with_gold(self) -> Labels:
         """The labels with the gold of every source. A file may name a species by its id or its wording."""
         labels = self.labels
-        if not self.context.gold and labels.gold is None:
+        if not self.context.gold:
             return labels
         ticks = {name for label in labels.answers for name in sightings_in(label)}
         names = {name: name for name in (*sorted(ticks), *self.wording)}
@@ -109,8 +109,13 @@ class Survey(QuestionModel):
         def as_label(known: str) -> str:
             return sightings_label(names[name] for name in options_in(known))
 
-        sources = [ticked_gold(source.known, list(names), []).map(as_label) for source in self.context.gold]
-        return replace(labels, gold=reduce(merge_by_item, sources, labels.gold))
+        # Rows that a later source replaces are dropped first, so that a corrected slip is not reported again.
+        given = self.context.gold[0].known
+        for later in (source.known for source in self.context.gold[1:]):
+            given = pd.concat([given[match(given.index, later.index.unique()) < 0], later])
+        return replace(
+            labels, gold=merge_by_item(labels.gold, ticked_gold(given, list(names), []).map(as_label))
+        )
 
     @property
     def wording(self) -> Mapping[str, str]:

@@ -36,7 +36,7 @@ _LEAST_SHARED = 20
 _MOST_WORKERS, _MOST_LABELS, _MOST_CELLS = 300, 60_000, 400_000
 
 
-class Groups(NamedTuple):
+class Weighing(NamedTuple):
     table: pd.DataFrame
     """A row for each worker in a group: the `group`, its `basis`, and a label's `weight`.
 
@@ -47,7 +47,7 @@ class Groups(NamedTuple):
 
 
 def describe(table: pd.DataFrame | None) -> list[str]:
-    """A sentence on what each group of a `Groups.table` counts for."""
+    """A sentence on what each group of a `Weighing.table` counts for."""
     sentences = []
     for name, members in () if table is None else table.groupby("group", sort=False):
         worth = f"{members['weight'].sum():.1f} independent workers, not {len(members):,}"
@@ -62,11 +62,11 @@ def describe(table: pd.DataFrame | None) -> list[str]:
     return sentences
 
 
-def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, search: bool = True) -> Groups:
+def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, search: bool = True) -> Weighing:
     """Weigh the `declared` groups, each a name and its workers, and with `search` any others that show."""
     named = declared_groups(labels, declared)
     if not named and not search:
-        return Groups(_table(labels, {}, {}, np.empty(0)), None)
+        return Weighing(_table(labels, {}, {}, np.empty(0)), None)
     panel, shared = _Panel(labels), np.zeros(len(labels.workers))
     basis = {}
     # Two groups that witness each other cannot both be measured. What they do not share is laid to the tighter.
@@ -90,7 +90,7 @@ def weigh_groups(labels: Labels, declared: Mapping[Any, Any] | None = None, sear
             shared[second] += _twice(correlation) * _company(labels, second, first)
     groups = named | {f"found {number}": members for number, members in enumerate(found, 1)}
     weight = 1 / (1 + shared)
-    return Groups(_table(labels, groups, basis, weight), weight if groups else None)
+    return Weighing(_table(labels, groups, basis, weight), weight if groups else None)
 
 
 def _twice(correlation: float) -> float:

@@ -31,10 +31,10 @@ from ibcc.kernels.survey import (
     MISSED,
     N_OUTCOMES,
     RIGHT,
-    Posterior,
-    Rates,
+    Classifications,
+    SurveyBeliefs,
+    SurveyRates,
     Tally,
-    Ticks,
     infer,
 )
 from ibcc.kernels.threads import run_all, thread_count
@@ -61,7 +61,7 @@ _POWER = 0.75
 _TOLERANCE = 1e-4
 
 
-class Candidates(NamedTuple):
+class TickedSpecies(NamedTuple):
     """The species that were ticked on each item or are in its gold: by item, and then the most ticked first."""
 
     item: np.ndarray
@@ -95,7 +95,7 @@ class Votes:
         both = (2 * self.summed(labels.item, len(self.n)) + known_sets).tocoo()
         ranked = np.lexsort((both.col, -(both.data // 2), both.row))
         n_ticks, is_gold = np.divmod(both.data[ranked], 2)
-        self.candidates = Candidates(both.row[ranked], both.col[ranked], n_ticks, is_gold > 0)
+        self.candidates = TickedSpecies(both.row[ranked], both.col[ranked], n_ticks, is_gold > 0)
 
     def by_candidate(self, values: np.ndarray) -> sparse.csr_array:
         """(items, species), from a value for each candidate."""
@@ -131,7 +131,7 @@ class Votes:
         """Each distinct answer's species."""
         return self.names(self.by_answer)
 
-    def ticks(self) -> Ticks:
+    def ticks(self) -> Classifications:
         """The kernel's form."""
         labels, (start, order) = self.labels, self.labels.by_item
         version, is_offered = np.zeros(len(labels), np.int32), np.ones((1, len(self.species) + 1), np.bool_)
@@ -148,7 +148,7 @@ class Votes:
             *(self.by_answer.indptr, self.by_answer.indices),
             *(np.searchsorted(self.candidates.item, np.arange(len(start))), *self.candidates[1:3]),
         )
-        return Ticks(*(np.ascontiguousarray(one, np.int32) for one in arrays), is_offered)  # type: ignore[call-arg]
+        return Classifications(*(np.ascontiguousarray(one, np.int32) for one in arrays), is_offered)  # type: ignore[call-arg]
 
 
 def one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
@@ -166,7 +166,7 @@ def plurality(votes: Votes) -> pd.Series:
     return pd.Series(votes.names(votes.by_candidate(found)), votes.labels.items.rename("item"), name="result")
 
 
-def _by_vote(votes: Votes, is_held: np.ndarray) -> Posterior:
+def _by_vote(votes: Votes, is_held: np.ndarray) -> SurveyBeliefs:
     labels, (item, _, n_ticks, is_gold) = votes.labels, votes.candidates
     sizes, start = np.diff(votes.by_answer.indptr)[labels.answer], labels.by_item[0][:-1]
     empty = np.bincount(labels.item[sizes == 0], minlength=len(start)) / votes.n
@@ -176,7 +176,7 @@ def _by_vote(votes: Votes, is_held: np.ndarray) -> Posterior:
         is_held[item], is_gold, np.arange(len(item)) - np.searchsorted(item, item) < median[item]
     )
     shares = np.where(is_held[item], is_gold, n_ticks / votes.n[item])
-    return Posterior(shares, found, empty, empty, np.zeros_like(empty))
+    return SurveyBeliefs(shares, found, empty, empty, np.zeros_like(empty))
 
 
 class _Weights(NamedTuple):
@@ -237,7 +237,7 @@ class SurveyModel(Estimator):
             posterior = self._learn(_Run(votes, self.n_jobs, self.rates_), weight, counts)
         return self._adopt(votes, posterior)
 
-    def _learn(self, run: "_Run", weight: Any, counts: np.ndarray) -> Posterior:
+    def _learn(self, run: "_Run", weight: Any, counts: np.ndarray) -> SurveyBeliefs:
         votes = run.votes
         if self.method == "auto":
             run.learn(_Weights(votes.is_gold, weight * ((votes.n > 1) | votes.is_gold), counts))
@@ -266,10 +266,10 @@ class SurveyModel(Estimator):
 
     def restore(self, contents: Mapping[str, Any], labels: Labels) -> Self:
         """Become the model that was fitted on these labels and gave these `contents`."""
-        self.rates_ = Rates(**{name: np.array(values) for name, values in contents["rates"].items()})
+        self.rates_ = SurveyRates(**{name: np.array(values) for name, values in contents["rates"].items()})
         self._seen, self.held_out_, unaided = contents["seen"], contents["held_out"], contents["unaided"]
         self._unaided = unaided and _Unaided(**unaided)
-        return self._adopt(Votes(labels), Posterior(**contents["posterior"]))
+        return self._adopt(Votes(labels), SurveyBeliefs(**contents["posterior"]))
 
     def unaided_proba(self) -> np.ndarray | None:
         """(items, species): each one's chance before the model had seen any gold. Votes and predictions have none.
@@ -284,7 +284,7 @@ class SurveyModel(Estimator):
         proba[item, species] = probability
         return proba.clip(0, 1, out=proba)
 
-    def _adopt(self, votes: Votes, posterior: Posterior) -> Self:
+    def _adopt(self, votes: Votes, posterior: SurveyBeliefs) -> Self:
         labels, candidates = votes.labels, votes.candidates
         self.votes_, self._posterior, self.found_ = votes, posterior, votes.by_candidate(posterior.found)
         result = votes.names(self.found_)
@@ -337,7 +337,7 @@ class SurveyModel(Estimator):
 class _Run:
     """EM by folds. `rates` has those of each fold, and last those of subjects that teach nothing."""
 
-    def __init__(self, votes: Votes, n_jobs: int | None, rates: Rates | None = None) -> None:
+    def __init__(self, votes: Votes, n_jobs: int | None, rates: SurveyRates | None = None) -> None:
         self.votes, self.ticks = votes, votes.ticks()
         self.n_threads = thread_count(n_jobs, 10 * len(votes.labels))
         self.rates = [_first_rates(votes) if rates is None else rates] * (_FOLDS + 1)
@@ -366,16 +366,16 @@ class _Run:
                 if np.abs(posterior.probability - before).sum() <= _TOLERANCE * n_candidates:
                     break
 
-    def judged(self) -> Posterior:
+    def judged(self) -> SurveyBeliefs:
         posterior, idle = self._blank(), np.zeros(len(self.fold))
         self._infer(np.arange(len(idle)), _Weights(self.votes.is_gold, idle, idle, _POWER), posterior)
         return posterior
 
-    def _blank(self) -> Posterior:
+    def _blank(self) -> SurveyBeliefs:
         n_items, is_gold = len(self.fold), self.votes.candidates.is_gold
-        return Posterior(np.zeros(len(is_gold)), is_gold.copy(), *np.zeros((3, n_items)))
+        return SurveyBeliefs(np.zeros(len(is_gold)), is_gold.copy(), *np.zeros((3, n_items)))
 
-    def _infer(self, subjects: np.ndarray, weights: _Weights, posterior: Posterior) -> list[Tally]:
+    def _infer(self, subjects: np.ndarray, weights: _Weights, posterior: SurveyBeliefs) -> list[Tally]:
         def run(fold: int) -> Tally:
             rates = self.rates[fold]
             tally = Tally(
@@ -397,12 +397,12 @@ def _prior_situations() -> np.ndarray:
     return np.where(is_mistake, _LEVELS.repeat(2)[:, None], 1.0) * _TYPICAL
 
 
-def _first_rates(votes: Votes) -> Rates:
+def _first_rates(votes: Votes) -> SurveyRates:
     labels, n_species = votes.labels, len(votes.species)
     by_worker = votes.summed(labels.worker, len(labels.workers))
     favourite = (by_worker.argmax(axis=1) if n_species else np.zeros(len(labels.workers))).astype(np.int32)
     even = np.full(n_species + 1, 1 / (n_species + 1))
-    return Rates(
+    return SurveyRates(
         np.ones((len(favourite), N_OUTCOMES)),
         np.ones((n_species + 1, N_OUTCOMES)),
         _prior_situations(),
@@ -416,7 +416,7 @@ def _first_rates(votes: Votes) -> Rates:
     )
 
 
-def _updated(rates: Rates, tally: Tally) -> Rates:
+def _updated(rates: SurveyRates, tally: Tally) -> SurveyRates:
     """The M step. Each factor gets its mean under a gamma prior, given the others (iterative scaling).
 
     Workers, species and situations all see the same overall error. It is given to the situations alone, which
@@ -446,7 +446,7 @@ def _updated(rates: Rates, tally: Tally) -> Rates:
     guesses = _shares(tally.guesses.clip(0) + (1 - precision) + len(share) * share)
     n_guesses = tally.worker[0][:, [GUESS, FALSE_ALARM, EXTRA]].sum(axis=1).clip(0)
     excess = (tally.favourite - guesses[rates.favourite] * n_guesses).clip(0)
-    return Rates(
+    return SurveyRates(
         worker,
         species,
         situation,
@@ -483,7 +483,7 @@ def _log_size(counts: np.ndarray, share: np.ndarray) -> np.ndarray:
     return np.log(_shares(counts.clip(0) + prior)) - sums
 
 
-def _widened(rates: Rates, worker: np.ndarray, n_species: int) -> Rates:
+def _widened(rates: SurveyRates, worker: np.ndarray, n_species: int) -> SurveyRates:
     """The rates for the workers at these places (-1 if new). New species are as rare as the unnamed one."""
     old = np.arange(n_species + 1).clip(0, len(rates.share) - 1)
     return rates._replace(

@@ -242,7 +242,7 @@ class Project:
         """The results of those of the named tasks, or of all, that have classes to count."""
         named = among(self.results_, chosen(self._held(), named_tasks(task)))
         if not (counted := {key: result for key, result in named.items() if result.census is not None}):
-            kinds = [f"{key} ({each.question.kind})" for key, each in self._tasks.items()]
+            kinds = [f"{key or 'one question'} ({each.question.kind})" for key, each in self._tasks.items()]
             raise InputError(
                 f"This takes a task of choices, ticks or species. The tasks are {listing(kinds)}."
             )

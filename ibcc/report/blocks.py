@@ -112,7 +112,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
@@ -121,7 +121,7 @@ class Table:
     """For each row, the subfolder to whose page its first cell leads."""
 
     @classmethod
-    def of(cls, title: str, frame: pd.DataFrame, columns: Mapping[Any, Column]) -> "Table":
+    def of(cls, title: str, frame: pd.DataFrame, columns: Mapping[Any, Column]) -> "Grid":
         """Those of these columns that the frame has, each formatted by its kind."""
         shown = {key: column for key, column in columns.items() if key in frame}
         cells = [formatted(frame[key], column.kind) for key, column in shown.items()]
@@ -221,7 +221,7 @@ class Workers:
     """The table of workers, and a panel that the script fills for the chosen one."""
 
     columns: Sequence[Column]
-    breakdown: Table | None = None
+    breakdown: Grid | None = None
     """The title and columns of a table about one worker."""
     crowd: Matrix | None = None
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibcc.report.blocks import Column, Findings, Heading, Note, Table, Warnings, fragment, name_of
+from ibcc.report.blocks import Column, Findings, Grid, Heading, Note, Warnings, fragment, name_of
 from ibcc.report.sections.methods import metrics_table
 from ibcc.text import count
 
@@ -33,7 +33,7 @@ def model_html(model: Any) -> str:
             ),
             Findings([repr(labels).strip("<>"), *model.choices_.values()]),
             Warnings([*labels.notices, *model.notices_]),
-            Table.of("Classes", table, columns),
+            Grid.of("Classes", table, columns),
             Note("See labels_, proba_, confusion_ and explain(item)."),
         ]
     )

@@ -31,13 +31,13 @@ from ibcc.report.blocks import (
     Commands,
     Facts,
     Findings,
+    Grid,
     Heading,
     Link,
     Note,
     Page,
     Run,
     Section,
-    Table,
     Tiles,
     Warnings,
     name_of,
@@ -199,7 +199,7 @@ def _sizes(labels: Labels) -> dict[str, str]:
     return {caption: f"{size:,}" for caption, size in sizes.items()}
 
 
-def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) -> Table:
+def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) -> Grid:
     """The subjects of each status, task by task."""
     rows = []
     for key in (result.question.key for result in results.values()):
@@ -212,7 +212,7 @@ def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) ->
     )
     columns = {"task": Column("Task"), "kind": Column("Kind")}
     columns |= {status: Column(status.capitalize(), "count") for status in counts if counts[status].any()}
-    return replace(Table.of("Tasks", frame, columns), folders=list(results))
+    return replace(Grid.of("Tasks", frame, columns), folders=list(results))
 
 
 def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:

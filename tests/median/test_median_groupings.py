@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 
 from ibcc import InputError
 from ibcc.median import clustering_median, graph_distance, graph_median, pair_distance
-from ibcc.median.shapes.clusterings import Tree
+from ibcc.median.shapes.clusterings import Dendrogram
 
 
 def partitions(n):
@@ -43,7 +43,7 @@ def test_linkage_with_sizes_equals_scipy_on_repeated_points(method):
     apart, sizes = squareform(random.random(45)), random.integers(1, 4, 10)
     each = np.repeat(np.arange(10), sizes)
     theirs = hierarchy.linkage(squareform(apart[np.ix_(each, each)]), method)
-    tree = Tree(apart, sizes, single=method == "single")
+    tree = Dendrogram(apart, sizes, single=method == "single")
     assert tree.heights == pytest.approx(theirs[-9:, 2])
     for count in range(1, 11):
         assert pair_distance(tree.cut(count)[each], hierarchy.fcluster(theirs, count, "maxclust")) == 0

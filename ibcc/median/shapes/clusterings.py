@@ -36,7 +36,7 @@ def share_apart(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return apart
 
 
-class Tree:
+class Dendrogram:
     """Average or single linkage on groups of given sizes, which SciPy's `linkage` cannot take."""
 
     def __init__(self, apart: np.ndarray, sizes: np.ndarray, single: bool = False) -> None:
@@ -121,7 +121,7 @@ def clustering_median(
             "Combine them on a sample of the objects."
         )
     apart = share_apart(distinct, weights)
-    tree = Tree(apart, sizes, single=linkage == "single")
+    tree = Dendrogram(apart, sizes, single=linkage == "single")
     cluster = tree.cut(_how_many(n_clusters, tree.heights))
     if linkage == "average":
         _move_while_better(cluster, apart, sizes, keep_count=n_clusters is not None)

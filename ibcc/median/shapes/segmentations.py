@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from ibcc.errors import InputError, notify, require
 from ibcc.median.distances import TOLERANCE, Median, first_least, set_median, stack, weights_for
-from ibcc.median.shapes.clusterings import MAX_GROUPS, Tree, identical_columns, label_codes, share_apart
+from ibcc.median.shapes.clusterings import MAX_GROUPS, Dendrogram, identical_columns, label_codes, share_apart
 
 _VALUES_PER_SOLVE = 4_000_000
 BETA = 30.0
@@ -168,7 +168,7 @@ def _walk(
     apart = weights @ (labels[:, atom[first]] != labels[:, atom[second]]) / weights.sum()
     walker = Walker(seed, first, second, np.exp(-BETA * apart) + 1e-10)
     of_seeds, sizes = labels[:, seeded_atoms], np.bincount(seed[seed >= 0])
-    tree = Tree(share_apart(of_seeds, weights), sizes)
+    tree = Dendrogram(share_apart(of_seeds, weights), sizes)
 
     def disagreement(region: np.ndarray, inputs: np.ndarray, sizes: np.ndarray) -> float:
         return -float(weights @ [_nmi(region, row, sizes) for row in inputs])

@@ -22,7 +22,7 @@ from ibcc.readers.questions import ITEM, MAJOR, WITH_OPTIONS, Answers, Dump, Laz
 from ibcc.readers.table import BROKEN, LINE, Faults, Table
 from ibcc.readers.zooniverse.annotations import IN_ROW, Entry, Patterns
 from ibcc.readers.zooniverse.rows import Subjects, field_text, has_drawings, natural, read_rows
-from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, Task, Use, attach_shortcuts
+from ibcc.readers.zooniverse.tasks import WRONG_SHAPE, ExportTask, Use, attach_shortcuts
 from ibcc.readers.zooniverse.workflows import (
     Links,
     links,
@@ -171,14 +171,16 @@ class _Export:
             .sort("pattern", "version")
         )
         pairs = {text: parse_version(text) for text in counts["version"].unique()}
-        tasks: dict[str, dict[str, Task]] = defaultdict(dict)
+        tasks: dict[str, dict[str, ExportTask]] = defaultdict(dict)
         for workflow, version, pattern, n_rows in counts.iter_rows():
             by_task: dict[str, list[Entry]] = {}
             for entry in self.patterns.entries[pattern]:
                 by_task.setdefault(entry.task, []).append(entry)
             for key, entries in by_task.items():
                 if key not in tasks[workflow]:
-                    tasks[workflow][key] = Task(key, self.histories.get((workflow, key), {}), has_indexes)
+                    tasks[workflow][key] = ExportTask(
+                        key, self.histories.get((workflow, key), {}), has_indexes
+                    )
                 tasks[workflow][key].uses.append(Use(pairs[version], pattern, entries, n_rows))
         if (
             self.options.workflows is not None
@@ -208,7 +210,12 @@ class _Export:
         }
 
     def _question(
-        self, workflow: str, task: Task, asked_after: Links | None, retired: pd.Index, about: dict[str, Any]
+        self,
+        workflow: str,
+        task: ExportTask,
+        asked_after: Links | None,
+        retired: pd.Index,
+        about: dict[str, Any],
     ) -> LazyQuestion:
         given, load = task.answers, partial(self._load, workflow, task)
         return LazyQuestion(
@@ -226,7 +233,7 @@ class _Export:
             retired=retired,
         )
 
-    def _links(self, workflow: str, tasks: dict[str, Task]) -> dict[str, Links]:
+    def _links(self, workflow: str, tasks: dict[str, ExportTask]) -> dict[str, Links]:
         """What leads to each task in the newest version that was answered, in the words of the labels."""
         histories = {key: history for (owner, key), history in self.histories.items() if owner == workflow}
         if not histories:
@@ -253,7 +260,7 @@ class _Export:
             if all(parent in tasks and tasks[parent].design is designs.get(parent) for parent in parents)
         }
 
-    def _load(self, workflow: str, task: Task, whole: bool = False) -> Answers:
+    def _load(self, workflow: str, task: ExportTask, whole: bool = False) -> Answers:
         """A task's rows. A survey's label is its choices and a drawing's its count, unless they come `whole`."""
         if task.kind == "other":
             raise InputError(f"Task {task.key} has no answers of a kind that can be read as labels.")
@@ -297,7 +304,7 @@ class _Export:
             answers.gold = answers.gold.with_columns(pl.col("label").replace(sets))
         return answers
 
-    def _reject_wrong_shapes(self, answers: Answers, task: Task, is_wrong: list[bool]) -> None:
+    def _reject_wrong_shapes(self, answers: Answers, task: ExportTask, is_wrong: list[bool]) -> None:
         if not (wrong := [use for use, marked in zip(task.uses, is_wrong, strict=True) if marked]):
             return
         is_bad = pl.col("reason") == WRONG_SHAPE
@@ -307,7 +314,7 @@ class _Export:
         fault = f"task {task.key} is of the kind {task.kind!r}, but this answer is {found}"
         self._reject(answers, is_bad, fault, WRONG_SHAPE)
 
-    def _details(self, task: Task) -> dict[str, Any]:
+    def _details(self, task: ExportTask) -> dict[str, Any]:
         by_name = self.options.worker == "user_name" or not self.tables[0].find("user_id")
         worker = "user_name" if by_name else "user_id"
         columns = {"item": self.item_field or "subject_ids", "worker": worker, "label": f"task {task.key}"}
@@ -333,7 +340,7 @@ class _Export:
             columns = {one.name: one for one in about if one.count()} | columns
         return pl.DataFrame({ITEM: fields["item"], **columns}) if columns else None
 
-    def _known(self, fields: pl.DataFrame, task: Task, names: dict[str, str]) -> pl.DataFrame | None:
+    def _known(self, fields: pl.DataFrame, task: ExportTask, names: dict[str, str]) -> pl.DataFrame | None:
         """The answers in the gold field or, if none is named, those that feedback subjects give for this task."""
         options = self.options
         if options.gold_field:
@@ -369,7 +376,7 @@ def _marked(rows: pl.DataFrame, workflow: str, mark: str) -> pl.Series:
     return marked.collect()["item"].drop_nulls().cast(pl.String).sort()
 
 
-def _feedback_answer(fields: dict[str, Any], task: Task) -> str | None:
+def _feedback_answer(fields: dict[str, Any], task: ExportTask) -> str | None:
     """The index of the right answer, from the subject's feedback whose id is that of one of the task's rules."""
     feedback = (task.design.spec.get("feedback") if task.design else None) or {}
     rules = {str(rule.get("id")): rule for rule in feedback.get("rules") or ()}

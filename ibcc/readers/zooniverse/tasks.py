@@ -20,8 +20,8 @@ from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed
 from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry
 from ibcc.readers.zooniverse.workflows import (
-    Design,
     History,
+    TaskVersion,
     Version,
     newest_wording,
     note_new_question,
@@ -79,7 +79,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Task:
+class ExportTask:
     """All that an export says about one task."""
 
     key: str
@@ -91,7 +91,7 @@ class Task:
     """By pattern, the wording of a shortcut that was pressed in place of answering."""
 
     @cached_property
-    def design(self) -> Design | None:
+    def design(self) -> TaskVersion | None:
         """The task in the newest version that was answered, if there is a workflows export."""
         newest = max(use.version for use in self.uses)
         return self.history[version_used(self.history, newest)] if self.history else None
@@ -376,7 +376,7 @@ def _mapped(answers: Iterable[str], options: Options) -> dict[str, str | None]:
     )
 
 
-def attach_shortcuts(tasks: dict[str, Task], entries: list[tuple[Entry, ...]]) -> None:
+def attach_shortcuts(tasks: dict[str, ExportTask], entries: list[tuple[Entry, ...]]) -> None:
     """Find the tasks that stand in for another's answer ("Nothing here"), and tell that host of them."""
     for task in tasks.values():
         pressed = (
@@ -399,8 +399,8 @@ def attach_shortcuts(tasks: dict[str, Task], entries: list[tuple[Entry, ...]]) -
 
 
 def _hosts(
-    task: Task, pressed: list[Use], tasks: dict[str, Task], entries: list[tuple[Entry, ...]]
-) -> list[Task]:
+    task: ExportTask, pressed: list[Use], tasks: dict[str, ExportTask], entries: list[tuple[Entry, ...]]
+) -> list[ExportTask]:
     """The tasks beside which `task` is a shortcut: as the workflow says, or else as the rows show."""
     declared = [
         one for one in tasks.values() if one.design and one.design.spec.get("unlinkedTask") == task.key

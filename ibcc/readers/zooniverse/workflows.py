@@ -89,7 +89,7 @@ def with_lost_zeros(versions: Collection[Version]) -> dict[Version, Version]:
     return mended
 
 
-class Design(NamedTuple):
+class TaskVersion(NamedTuple):
     """A task in one version."""
 
     type: str
@@ -99,7 +99,7 @@ class Design(NamedTuple):
     is_first: bool
 
 
-History = dict[Version, Design]
+History = dict[Version, TaskVersion]
 Links = dict[str, tuple[str, ...] | None]
 
 
@@ -113,7 +113,7 @@ def read_workflows(table: Table) -> dict[tuple[str, str], History]:
             wording = msgspec.json.decode(strings, type=dict[str, Any])
             specs = _worded(msgspec.json.decode(tasks, type=dict[str, dict[str, Any]]), wording)
             designs = {
-                task: Design(spec.get("type", ""), _answers_of(spec), spec, task == first)
+                task: TaskVersion(spec.get("type", ""), _answers_of(spec), spec, task == first)
                 for task, spec in specs.items()
             }
         except JSON_ERRORS:
@@ -150,7 +150,7 @@ def _answers_of(spec: dict[str, Any]) -> list[str]:
     return [" ".join((one if isinstance(one, str) else one.label).split()) for one in listed]
 
 
-def links(designs: Mapping[str, Design]) -> dict[str, Links]:
+def links(designs: Mapping[str, TaskVersion]) -> dict[str, Links]:
     """For each task, those that lead straight to it, each with the answers that do or None for any.
 
     A link back to an earlier task is a loop, and is left out. So is a task that cannot be reached from the

@@ -21,6 +21,7 @@ from ibcc.report.blocks import (
     Columns,
     Facts,
     Findings,
+    Grid,
     Heading,
     Matrix,
     More,
@@ -28,7 +29,6 @@ from ibcc.report.blocks import (
     Picture,
     Run,
     Section,
-    Table,
     name_of,
 )
 from ibcc.report.plots.diversity import plot_diversity_rank_score, plot_rank_score
@@ -94,7 +94,7 @@ def _classes_section(result: Choice) -> Section:
         "unsettled": Column("Unsettled", "count"),
     }
     table = [
-        Table.of("Classes", frame, columns),
+        Grid.of("Classes", frame, columns),
         None if is_real.all() else Note("Training subjects are left out."),
     ]
     return Section("classes", "Classes", [Columns([table, certainty])])
@@ -136,7 +136,7 @@ def commonest_mistakes(rates: pd.DataFrame, labels: pd.DataFrame, truth: str, an
         "labels": Column("Labels", "count"),
         "share": Column("Share of the row", "share"),
     }
-    return [Heading("Most confused"), Table.of("Most confused", frame, columns)] if len(frame) else []
+    return [Heading("Most confused"), Grid.of("Most confused", frame, columns)] if len(frame) else []
 
 
 def _communities(communities: Communities) -> list[Any]:
@@ -202,7 +202,7 @@ def _agreement_section(result: Choice, run: Run) -> Section | None:
         table = table.drop(columns="group")
     note = Note("How far the workers agree with each other: 1 is always, and 0 is as often as by chance.")
     busiest = [
-        Table.of(
+        Grid.of(
             "Pairs",
             pairs.sort_values("n_items", ascending=False).head(MOST_PAIRS),
             by_pair | interval | sizes | {"same": Column("Same answer", "share")},
@@ -211,7 +211,7 @@ def _agreement_section(result: Choice, run: Run) -> Section | None:
     ]
     blocks = [
         note,
-        Table.of("Agreement", table, by_group | interval | sizes | {"n_workers": Column("Workers", "count")}),
+        Grid.of("Agreement", table, by_group | interval | sizes | {"n_workers": Column("Workers", "count")}),
         More("The pairs who share the most items", busiest) if len(pairs) else None,
     ]
     return Section("agreement", "Agreement", blocks, files={"agreement_pairs": pairs} if len(pairs) else {})
@@ -282,7 +282,7 @@ def _case(result: Choice, row: Any, said: pd.DataFrame, run: Run) -> Case:
         columns["weight"] = Column("Weight for {} against {}".format(*sides), "number")
         shown = said.loc[said["weight"].abs().nlargest(MOST_LABELS).index.sort_values()]
         shown = shown.assign(weight=shown["weight"].map("{:+z.2f}".format))
-    blocks.append(Table.of("Labels", shown, columns))
+    blocks.append(Grid.of("Labels", shown, columns))
     if len(said) > len(shown):
         blocks.append(Note(f"These are {len(shown)} of the labels. All are in {run.file('review_labels')}."))
     return Case(name_of(row.item), f"{option}{words}; {count(len(said), 'label')}", blocks)
@@ -314,7 +314,7 @@ def _mixing(model: Any) -> list[Any]:
         "r_hat": Column("R-hat", "number"),
         "ess": Column("ESS", "count"),
     }
-    worst = Table.of(
+    worst = Grid.of(
         "Parameters that mixed worst", figures.nlargest(MOST_PARAMETERS, "r_hat").reset_index(), columns
     )
     traces = Picture.of("Chains that have mixed overlap in one level band.", plot_traces, model)

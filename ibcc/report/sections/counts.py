@@ -7,7 +7,7 @@ import pandas as pd
 
 from ibcc.kinds.base import QuestionModel
 from ibcc.kinds.choice import Choice
-from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Run, Section, Table
+from ibcc.report.blocks import Column, Columns, Grid, Heading, Note, Picture, Run, Section
 from ibcc.report.plots.counts import plot_candidates, plot_counts
 from ibcc.text import count, quoted
 
@@ -43,10 +43,10 @@ def counts_section(result: QuestionModel, run: Run) -> Section | None:
     bars = []
     if is_checked and len(total) > 2:
         bars = [Picture.of("The commonest, with 95% intervals.", plot_counts, total.head(MOST_BARS))]
-    blocks.append(Columns([[Table.of("Counts", total.head(MOST_ROWS).reset_index(), shown)], bars]))
+    blocks.append(Columns([[Grid.of("Counts", total.head(MOST_ROWS).reset_index(), shown)], bars]))
     if by is not None:
         table = result.count_tables["counts"].head(MOST_ROWS).reset_index()
-        parts = Table.of(f"Counts by {by}", table, {table.columns[0]: Column(by)} | shown)
+        parts = Grid.of(f"Counts by {by}", table, {table.columns[0]: Column(by)} | shown)
         blocks += [Heading(parts.title), parts]
     if len(result.count_tables["counts"]) > MOST_ROWS:
         blocks.append(Note(f"All the rows are in {run.file('counts')}."))
@@ -79,5 +79,5 @@ def _candidates(result: Choice, name: Any, run: Run) -> list[Any]:
             f"{run.file('items')} ranks every item. These figures come from its probabilities, {basis}. "
             "Completeness is no surer than the count."
         ),
-        Columns([[Table.of("Lists", ends, columns)], [Picture.of(caption, plot_candidates, listed, name)]]),
+        Columns([[Grid.of("Lists", ends, columns)], [Picture.of(caption, plot_candidates, listed, name)]]),
     ]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ibcc.kinds.marks import Marks
 from ibcc.marks.pictures import UNREADABLE
-from ibcc.report.blocks import Column, Columns, Heading, Note, Picture, Run, Section, Table, name_of
+from ibcc.report.blocks import Column, Columns, Grid, Heading, Note, Picture, Run, Section, name_of
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import count
 
@@ -75,7 +75,7 @@ def _images(result: Marks, run: Run) -> Section:
     doubtful, sure = _samples(result)
     marks = result.marks()
     tools = marks[marks["found"] == 1].groupby("tool").size().nlargest(MOST_TOOLS).reset_index(name="found")
-    by_tool = Table.of("Objects by tool", tools, {"tool": Column("Tool"), "found": Column("Found", "count")})
+    by_tool = Grid.of("Objects by tool", tools, {"tool": Column("Tool"), "found": Column("Found", "count")})
     note = (
         f"The most doubtful images come first. {run.file('review')} lists all that are open, and "
         f"{run.file('marks')} has every candidate object."
@@ -99,7 +99,7 @@ def _caption(result: Marks, item: Any) -> str:
 def _expert(result: Marks) -> Section | None:
     if (comparison := result.comparison) is None:
         return None
-    blocks: list[Any] = [Table.of("Scores", comparison.metrics.reset_index(), _SCORES)]
+    blocks: list[Any] = [Grid.of("Scores", comparison.metrics.reset_index(), _SCORES)]
     if len(comparison.curves):
         blocks.append(Picture.of("Each dot is a method's own threshold.", comparison.plot))
     note = (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.models.methods import METHODS
-from ibcc.report.blocks import Column, Columns, Heading, More, Note, Picture, Run, Section, Table, Threshold
+from ibcc.report.blocks import Column, Columns, Grid, Heading, More, Note, Picture, Run, Section, Threshold
 from ibcc.report.plots.curves import (
     all_roc_figure,
     leading_rows,
@@ -77,7 +77,7 @@ def figures(comparison: "Comparison") -> dict[str, Callable[[], Any]]:
     return {"roc.png": partial(plot_roc, comparison, methods=leading), **rest}
 
 
-def metrics_table(comparison: "Comparison") -> Table:
+def metrics_table(comparison: "Comparison") -> Grid:
     frame = comparison.metrics.reset_index()
     frame["interval"] = _intervals(frame, "auc")
     frame["gain_interval"] = _intervals(frame, "auc_vs_vote", signed_interval)
@@ -96,7 +96,7 @@ def metrics_table(comparison: "Comparison") -> Table:
         "seconds": Column("Seconds", "number"),
     }
     second_kind = np.flatnonzero(frame["cross_validated"].ne(frame["cross_validated"].iloc[0]))
-    return replace(Table.of("Methods", frame, columns), rule_above=next(iter(second_kind.tolist()), None))
+    return replace(Grid.of("Methods", frame, columns), rule_above=next(iter(second_kind.tolist()), None))
 
 
 def _intervals(
@@ -139,7 +139,7 @@ def _diversity(comparison: "Comparison") -> Picture:
     return Picture.of(caption, plot_rank_score, scores)
 
 
-def _by_class(comparison: "Comparison", row: str) -> Table:
+def _by_class(comparison: "Comparison", row: str) -> Grid:
     frame = comparison.by_class.loc[row].reset_index()
     frame["interval"] = _intervals(frame, "auc")
     columns = {
@@ -149,7 +149,7 @@ def _by_class(comparison: "Comparison", row: str) -> Table:
         "interval": Column("95% interval", "number"),
         "average_precision": Column("Average precision", "number"),
     }
-    return Table.of("Each class against the rest", frame, columns)
+    return Grid.of("Each class against the rest", frame, columns)
 
 
 def _threshold(comparison: "Comparison", featured: str, run: Run) -> tuple[Threshold, dict[str, Any]]:

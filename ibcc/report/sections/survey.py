@@ -14,12 +14,12 @@ from ibcc.report.blocks import (
     Column,
     Columns,
     Facts,
+    Grid,
     Heading,
     Matrix,
     Note,
     Run,
     Section,
-    Table,
     name_of,
 )
 from ibcc.report.sections.choice import HEADINGS, MOST_CASES, MOST_LABELS, MOST_MISTAKES
@@ -67,7 +67,7 @@ def _species_section(result: Survey, run: Run) -> Section:
         f"Each subject's species, with their counts and behaviours, are in {run.file('sightings')}. {_LONE}"
     )
     table = result.species.rename(result.wording).reset_index()
-    return Section("species", "Species", [Note(note), Table.of("Species", table, columns)])
+    return Section("species", "Species", [Note(note), Grid.of("Species", table, columns)])
 
 
 def _confusion_section(result: Survey, run: Run) -> Section | None:
@@ -79,7 +79,7 @@ def _confusion_section(result: Survey, run: Run) -> Section | None:
     pairs = result.confused_pairs.head(MOST_MISTAKES).replace(dict.fromkeys(["one", "other"], result.wording))
     columns = {"one": Column("Species"), "other": Column("and"), "subjects": Column("Subjects", "count")}
     note = f"On these subjects both were named and one is found. All are in {run.file('confused_pairs')}."
-    mistakes = [Heading("Most confused"), Table.of("Most confused", pairs, columns), Note(note)]
+    mistakes = [Heading("Most confused"), Grid.of("Most confused", pairs, columns), Note(note)]
     return Section(
         "crowd",
         "The crowd",
@@ -111,9 +111,7 @@ def _case(result: Survey, row: Any) -> Case:
             for one in labels.answers[labels.answer[rows[:MOST_LABELS]]]
         ],
     }
-    blocks.append(
-        Table.of("Labels", pd.DataFrame(said), {"worker": Column("Worker"), "said": Column("Said")})
-    )
+    blocks.append(Grid.of("Labels", pd.DataFrame(said), {"worker": Column("Worker"), "said": Column("Said")}))
     blocks += [Note(f"These are the first {MOST_LABELS} of {len(rows):,}.")] * (len(rows) > MOST_LABELS)
     rival = "" if pd.isna(row.rival) else f", against {quoted(result.worded(row.rival))}"
     summary = f"{quoted(result.worded(row.label))} at {percent(row.probability, 0)}{rival}"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ibcc.kinds.tables import rows_of
 from ibcc.kinds.text import MOST_ANSWERS, Text, Typed
-from ibcc.report.blocks import Case, Column, Note, Run, Section, Table, name_of
+from ibcc.report.blocks import Case, Column, Grid, Note, Run, Section, name_of
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import cell, shorten
 
@@ -20,7 +20,7 @@ def sections(result: Text, run: Run) -> list[Section | None]:
     note = Note(f"Each item's own count is in the support column of {run.file('items')}.")
     return [
         Section(
-            "support", "Support", [Table.of("Support", support, columns), note], files={"support": support}
+            "support", "Support", [Grid.of("Support", support, columns), note], files={"support": support}
         ),
         *review_and_workers(result, run),
     ]
@@ -43,7 +43,7 @@ def review_and_workers(result: Typed, run: Run) -> list[Section | None]:
         ]
         doubt = row["support"] if "support" in row else f"agreement {cell(row['agreement'])}"
         found = "" if pd.isna(row["label"]) else shorten(cell(row["label"]), 80)
-        table = Table("Answers", [Column("Worker"), Column("Answer")], rows)
+        table = Grid("Answers", [Column("Worker"), Column("Answer")], rows)
         more = [Note(f"These are the first {MOST_ANSWERS} answers.")] * (
             len(rows_of(labels, item)) > MOST_ANSWERS
         )

@@ -14,7 +14,7 @@ from ibcc.kinds.choice import MODELS, UNJUDGED, Choice
 from ibcc.kinds.survey import Survey
 from ibcc.kinds.tables import rows_of
 from ibcc.kinds.ticks import YES, Ticks, is_checked, is_tick
-from ibcc.report.blocks import Column, Columns, Note, Picture, Run, Section, Table
+from ibcc.report.blocks import Column, Columns, Grid, Note, Picture, Run, Section
 from ibcc.report.plots.model import plot_matrix
 from ibcc.report.sections.choice import commonest_mistakes, review_section
 from ibcc.report.sections.workers import Breakdown, workers_section
@@ -78,7 +78,7 @@ def options_section(options: Sequence[Choice], run: Run) -> Section:
     return Section(
         "options",
         "Options",
-        [Note(note + _LONE + files), Table.of("Options", table.reset_index(), columns)],
+        [Note(note + _LONE + files), Grid.of("Options", table.reset_index(), columns)],
         files={"options": table},
     )
 

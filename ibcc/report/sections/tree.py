@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ibcc.kinds.tree import Key, Results, Tree
-from ibcc.report.blocks import Column, Note, Picture, Section, Table
+from ibcc.report.blocks import Column, Grid, Note, Picture, Section
 from ibcc.report.plots.style import BLUE, GREY, INK, new_figure, plain
 from ibcc.text import count, shorten
 
@@ -28,7 +28,7 @@ def tree_section(tree: Tree, results: Results) -> Section | None:
     )
     columns = {"task": Column("Task"), "wording": Column("Question"), "asked": Column("Asked")}
     blocks = [Note(f"The links are {tree.source}."), Picture.of(caption, plot_tree, tree, results)]
-    return Section("tree", "Decision tree", [*blocks, Table.of("Links", table, columns)])
+    return Section("tree", "Decision tree", [*blocks, Grid.of("Links", table, columns)])
 
 
 def plot_tree(tree: Tree, results: Results) -> Axes:

@@ -12,7 +12,7 @@ from ibcc.crowd.view import CrowdView
 from ibcc.kernels.grouping import pieces
 from ibcc.kinds.base import QuestionModel
 from ibcc.kinds.tables import matrix_entries
-from ibcc.report.blocks import Column, Matrix, Note, Run, Section, Table, Workers, formatted
+from ibcc.report.blocks import Column, Grid, Matrix, Note, Run, Section, Workers, formatted
 from ibcc.text import count, in_order, percent, printable, quoted, short_names
 
 MOST_ROWS = 10_000
@@ -111,7 +111,7 @@ def _section(
     wanted = {**usual, **own, "flag": Column("Flag")}
     columns = {key: column for key, column in wanted.items() if key in frame and frame[key].notna().any()}
     data = {
-        "rows": Table.of("Workers", frame, columns).rows,
+        "rows": Grid.of("Workers", frame, columns).rows,
         "ranks": [
             None if column.kind == "text" else pd.factorize(frame[key], sort=True)[0].tolist()
             for key, column in columns.items()
@@ -119,7 +119,7 @@ def _section(
         "nameColumns": list(columns).index("n_labels"),
         "details": [details[at] | {"note": in_order(printable(details[at]["note"].strip()))} for at in order],
     }
-    heading = None if breakdown is None else Table(breakdown.title, list(breakdown.columns.values()), [])
+    heading = None if breakdown is None else Grid(breakdown.title, list(breakdown.columns.values()), [])
     blocks = [Note(note.strip()), Workers(list(columns.values()), heading, crowd)]
     return Section("workers", "Workers", blocks, {"workers": data})
 
@@ -147,7 +147,7 @@ def _add(details: list[Detail], key: str, entries: Iterator[Sequence[Any]]) -> i
 def _breakdowns(breakdown: Breakdown, shown: pd.DataFrame) -> Iterator[Sequence[Any]]:
     for piece in pieces(len(shown), _BATCH):
         frame = breakdown.rows_of(shown.index[piece])
-        rows, places = Table.of("", frame, breakdown.columns).rows, frame.groupby(level=0).indices
+        rows, places = Grid.of("", frame, breakdown.columns).rows, frame.groupby(level=0).indices
         yield from ([rows[at] for at in places.get(worker, ())] for worker in shown.index[piece])
 
 
