@@ -1,4 +1,4 @@
-"""Accuracy and speed of the consensus of marks: python -m benchmarks.marks [real tuned simulated peer scale]
+"""Accuracy and speed of the consensus of marks: python -m benchmarks.marks [real intervals tuned simulated peer scale]
 
 The real data sets are read from $IBCC_DATA/marks. `peer` runs the panoptes_aggregation command that $PANOPTES names,
 which is best installed in an environment of its own.
@@ -52,6 +52,27 @@ def real():
     print_table(
         [{name: value if name == "set" else f"{value:.2f}" for name, value in row.items()} for row in rows]
     )
+
+
+def intervals():
+    """The share of the expert's counts that the 95% intervals hold: with no gold, and with gold on other images."""
+    rows = []
+    for name in SETS:
+        marks, truth = load(name)
+        alone = ibcc.Marks().fit(marks).items_
+        counts = (
+            pd.Series(Expert.of([read_expert(truth)], alone.index).counts, alone.index).dropna().sort_index()
+        )
+        halves = counts.index[::2], counts.index[1::2]
+        helped = pd.concat(
+            ibcc.Marks().fit(marks, truth[truth["item"].isin(known)]).items_.loc[other]
+            for known, other in (halves, halves[::-1])
+        )
+        fits = {"no gold": alone.loc[counts.index], "gold on half": helped.loc[counts.index]}
+        rows.append(
+            {"set": name} | {key: counts.between(fit["low"], fit["high"]).mean() for key, fit in fits.items()}
+        )
+    print_table(rows)
 
 
 def tuned():
@@ -183,4 +204,11 @@ def scale(sizes=(100_000, 1_000_000, 10_000_000)):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for part in sys.argv[1:] or ["real", "simulated"]:
-        {"real": real, "tuned": tuned, "simulated": simulated, "peer": peer, "scale": scale}[part]()
+        {
+            "real": real,
+            "intervals": intervals,
+            "tuned": tuned,
+            "simulated": simulated,
+            "peer": peer,
+            "scale": scale,
+        }[part]()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from ibcc.marks import estimator
 from ibcc.marks.comparison import MarksComparison, compare_marks
 from ibcc.marks.drawings import Drawings
 from ibcc.marks.experts import read_expert
+from ibcc.marks.geometry import places
 from ibcc.marks.pictures import find_pictures, size_of
 from ibcc.readers.marks import says_nothing_here
 from ibcc.text import count, percent
@@ -33,6 +35,8 @@ _ABOUT_QUALITY = re.compile(
 _MOST_GOING_ON = 0.1
 # Fewer marks or objects than this say too little of a worker for a flag.
 _ENOUGH_TO_FLAG = 20
+# Pictures have been shrunk if, on the first so many, more than this share of the marks lie outside.
+_PICTURES_CHECKED, _MOST_OUTSIDE = 200, 0.1
 
 
 class Marks(QuestionModel):
@@ -49,10 +53,8 @@ class Marks(QuestionModel):
     def restore(self, state: Mapping[str, Any]) -> Self:
         self.passed_by = state["passed_by"]
         self.model = self._fitted(self._drawings())
-        if self.pictures and len(self.pictures) < len(self.labels.items):
-            notify(
-                f"The folder has pictures of {len(self.pictures):,} of the {len(self.labels.items):,} images."
-            )
+        if self.pictures:
+            self._check_pictures()
         self.coco = self.model.to_coco(self._images()) if self.settings.coco else None
         return self
 
@@ -96,6 +98,21 @@ class Marks(QuestionModel):
         return find_pictures(
             self.settings.images, self.labels.items, pd.DataFrame(self.labels.item_fields).get("image")
         )
+
+    def _check_pictures(self) -> None:
+        drawings, n_items = self.model.drawings_, len(self.labels.items)
+        if len(self.pictures) < n_items:
+            notify(f"The folder has pictures of {len(self.pictures):,} of the {n_items:,} images.")
+        sizes = {item: size_of(paths[0]) for item, paths in islice(self.pictures.items(), _PICTURES_CHECKED)}
+        size = pd.DataFrame.from_dict(sizes, "index", float).reindex(drawings.items).to_numpy()
+        item = drawings.item[drawings.marks["look"].to_numpy()]
+        is_sized = ~np.isnan(size[item, 0])
+        is_outside = (places(drawings.marks.filter(is_sized))[:, :2] > size[item[is_sized]]).any(axis=1)
+        if is_outside.sum() > _MOST_OUTSIDE * len(is_outside):
+            notify(
+                f"{percent(is_outside.mean(), 0)} of the marks lie outside their pictures. Give the pictures at "
+                "the size at which they were marked, or the drawings and any COCO file will be wrong."
+            )
 
     def _images(self) -> pd.DataFrame:
         """Each item's file names and size: from its pictures, or else from its fields."""

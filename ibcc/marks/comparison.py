@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # The usual setting of panoptes-aggregation: three marks within five pixels.
 DBSCAN_MARKS, DBSCAN_PIXELS = 3, 5.0
+# Where positions are fractions of the image, it is taken to be this many pixels wide.
+_USUAL_SIDE = 1000
 _MOST_CURVE_POINTS = 200
 
 
@@ -88,7 +90,9 @@ def compare_marks(marks: Any, gold: Any = None, *, within: float | None = None) 
     within = match_distance(model.crowd_candidates_) if within is None else within
     groups = model.crowd_candidates_.table.filter(is_judged[model.crowd_candidates_.item])
     share = groups["n_marked"].to_numpy() / drawings.n_saw[groups["item"].to_numpy()]
-    clusters = dbscan(drawings, is_judged)
+    clusters = dbscan(
+        drawings, is_judged, pixels=DBSCAN_PIXELS / (_USUAL_SIDE if drawings.are_fractions else 1)
+    )
     methods = {
         "ibcc": (groups, groups["probability"].to_numpy(), FOUND),
         "majority": (groups, share, np.nextafter(0.5, 1)),

@@ -1,6 +1,7 @@
 """Who looked at which image, and what they drew on it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,12 @@ class Drawings:
     def n_saw(self) -> np.ndarray:
         """The number of looks at each item."""
         return np.bincount(self.item, minlength=len(self.items))
+
+    @cached_property
+    def are_fractions(self) -> bool:
+        """Whether positions run from 0 to 1 across the image, as for YOLO, and so are not pixels."""
+        # A mark may be dragged some way off the image.
+        return len(self.marks) > 0 and bool(np.abs(places(self.marks)).max() < 2)
 
     def with_looks(self, later: "Drawings") -> "Drawings":
         """These and later looks. A worker's later look at an item replaces their earlier one."""

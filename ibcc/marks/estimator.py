@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy.special import ndtri
 
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, collect_notices, listing, notify
@@ -15,7 +16,15 @@ from ibcc.kernels.threads import thread_count
 from ibcc.marks.coco import as_coco
 from ibcc.marks.detection import detect, pooled_rates
 from ibcc.marks.drawings import Drawings
-from ibcc.marks.experts import UNMATCHED, Expert, corrected, match_to_expert, read_expert
+from ibcc.marks.experts import (
+    UNMATCHED,
+    Expert,
+    check_alignment,
+    corrected,
+    excess_error,
+    match_to_expert,
+    read_expert,
+)
 from ibcc.marks.geometry import FAMILIES, consensus_shapes, with_box
 from ibcc.marks.grouping import Groups, group_marks
 from ibcc.marks.questions import Columns, answers_about
@@ -52,6 +61,8 @@ class Candidates:
     """The drawings' marks, with their `candidate` (a row of `table`), `worker`, and what the fit says of each."""
     unseen: np.ndarray
     """By item: the expected number of objects that no one marked."""
+    count_error: float = 0.0
+    """How far counts strayed from an expert's beyond what the probabilities allow, as a share of the count."""
 
     @property
     def probability(self) -> np.ndarray:
@@ -141,7 +152,7 @@ class Marks(Estimator):
         expert = Expert.of(gold, drawings.items, is_pooled)
         self.as_drawn_, drawings = drawings, drawings.on_one_frame() if is_pooled else drawings
         candidates = find_candidates(drawings, n_threads)
-        _note_thin_evidence(drawings, candidates)
+        _note_doubts(drawings, candidates)
         answers = answers_about(candidates.marks, candidates.probability >= FOUND, self.n_jobs)
         tool = pl.Series(answers.pop("tool").astype("str"))
         candidates = replace(candidates, table=candidates.table.with_columns(tool=tool))
@@ -197,8 +208,10 @@ def _groups_by_family(drawings: Drawings, n_threads: int) -> Iterator[Groups]:
             yield group_marks(drawings, own, family, n_threads)
 
 
-def _note_thin_evidence(drawings: Drawings, candidates: Candidates) -> None:
+def _note_doubts(drawings: Drawings, candidates: Candidates) -> None:
     n_saw = drawings.n_saw
+    if n_doubled := len(drawings.marks) - len(candidates.marks):
+        notify(f"Skipped {count(n_doubled, 'double click')}: a mark on top of another by the same worker.")
     if drawings.marks.is_empty():
         notify("No one marked anything.")
     elif (share := float(np.mean(n_saw < 3))) > 0.5:
@@ -269,14 +282,11 @@ def match_distance(candidates: Candidates) -> float:
 def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Expert]:
     """Correct all the probabilities by the expert's images, and give those images the expert's objects."""
     item, probability = candidates.item, candidates.probability
-    matched = match_to_expert(candidates.table, probability, expert.marks, match_distance(candidates))
+    within = match_distance(candidates)
+    matched = match_to_expert(candidates.table, probability, expert.marks, within)
     is_real, is_checked = matched != UNMATCHED, expert.is_marked[item]
     is_sure = is_checked & (probability > 0.9)
-    if (n_matchable := min(len(expert.marks), is_sure.sum())) >= 5 and is_real.sum() < n_matchable / 5:
-        raise InputError(
-            f"Only {is_real.sum():,} of the expert's {len(expert.marks):,} marks match any of the crowd's. "
-            "Both must be in pixels from the top left, with a box's x, y as its top left corner."
-        )
+    check_alignment(candidates.table, is_sure, expert.marks, matched, within)
     if (n_passed := int((is_sure & ~is_real).sum())) > _MOST_PASSED_OVER * is_sure.sum() + 1:
         notify(
             f"The expert marks lack {count(n_passed, 'object')} of the {is_sure.sum():,} that the crowd is sure of "
@@ -287,6 +297,7 @@ def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Ex
         expert = replace(expert, is_whole=expert.is_marked & ~is_partial, counts=counts)
     only_counts = np.where(expert.is_marked, np.nan, expert.counts)
     probability = corrected(probability, item, is_real, is_checked, only_counts)
+    count_error = excess_error(probability, item, candidates.unseen, expert.counts)
     probability = np.where(expert.is_whole[item] | is_real, is_real, probability)
     overlooked = with_box(expert.marks.filter(~np.isin(np.arange(len(expert.marks)), matched)))
     table = pl.concat(
@@ -296,7 +307,8 @@ def _with_expert(candidates: Candidates, expert: Expert) -> tuple[Candidates, Ex
         ],
         how="diagonal_relaxed",
     )
-    return Candidates(table, candidates.marks, np.where(expert.is_whole, 0, candidates.unseen)), expert
+    unseen = np.where(expert.is_whole, 0, candidates.unseen)
+    return Candidates(table, candidates.marks, unseen, count_error), expert
 
 
 def _marks_table(drawings: Drawings, candidates: Candidates, answers: Columns) -> pd.DataFrame:
@@ -331,13 +343,22 @@ def _as_pairs(points: pl.Series) -> pd.Series:
 def _items_table(drawings: Drawings, candidates: Candidates, expert: Expert) -> pd.DataFrame:
     item, probability, n_items = candidates.item, candidates.probability, len(drawings.items)
     found = np.bincount(item[probability >= FOUND], minlength=n_items)
-    errors = np.bincount(item, np.minimum(probability, 1 - probability), n_items) + candidates.unseen
+    false = np.bincount(item, (1 - probability) * (probability >= FOUND), n_items)
+    missing = np.bincount(item, probability * (probability < FOUND), n_items) + candidates.unseen
+    errors = false + missing
     start = np.r_[0, np.cumsum(np.bincount(item, minlength=n_items))]
     by_item = probability[np.argsort(item, kind="stable")]
     low, high, chance = count_intervals(start, by_item, candidates.unseen, found, (1 - INTERVAL) / 2).T
+    # A crowd shares its blind spots, so an image's errors come together, which coins would not. Their expected
+    # number is therefore taken to be uncertain by as much as itself.
+    deviations = ndtri((1 + INTERVAL) / 2)
+    below, above = (
+        np.hypot(end - found, deviations * np.hypot(expected, candidates.count_error * found)).astype(int)
+        for end, expected in ((low, false), (high, missing))
+    )
     is_gold = ~np.isnan(expert.counts)
     is_settled = errors <= SETTLED_ERRORS * np.maximum(found, 1)
-    counts = {"count": found, "low": low, "high": high}
+    counts = {"count": found, "low": np.maximum(found - below, 0), "high": found + above}
     return pd.DataFrame(
         {
             **{

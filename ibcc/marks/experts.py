@@ -28,6 +28,8 @@ UNMATCHED = -1
 
 # Two lines match if neither strays from the other by more than this share of the expert's length.
 _LINE_TOLERANCE = 0.25
+# A point that matches nothing is beside an object if it is within this many times the distance for a match.
+_BESIDE = 5
 # The prior deviations of a correction's offset and slope, on the log-odds.
 _PRIOR_DEVIATION = np.array([2.0, 0.3])
 
@@ -124,6 +126,21 @@ def match_to_expert(found: pl.DataFrame, score: np.ndarray, known: pl.DataFrame,
     return matched
 
 
+def check_alignment(
+    found: pl.DataFrame, is_sure: np.ndarray, known: pl.DataFrame, matched: np.ndarray, within: float
+) -> None:
+    """Refuse an expert's marks that seldom match, or that often lie just beside the crowd's surest objects."""
+    n_matched, n_matchable = (matched != UNMATCHED).sum(), min(len(known), is_sure.sum())
+    passed = found.filter(is_sure & (matched == UNMATCHED))
+    added = known.filter(~np.isin(np.arange(len(known)), matched))
+    n_beside = (match_to_expert(passed, np.ones(len(passed)), added, _BESIDE * within) != UNMATCHED).sum()
+    if n_matchable >= 5 and (n_matched < n_matchable / 5 or n_beside > n_matchable / 3):
+        raise InputError(
+            f"Only {n_matched:,} of the expert's {len(known):,} marks match any of the crowd's. Both must be in "
+            "pixels from the top left, with a box's x, y as its top left corner, and a point on its object."
+        )
+
+
 def _matching_pairs(found: pl.DataFrame, known: pl.DataFrame, within: float) -> tuple[np.ndarray, np.ndarray]:
     both = pl.concat([found, known], how="diagonal_relaxed")
     place, shapes = places(both), shapely.make_valid(outlines(both))
@@ -173,3 +190,11 @@ def corrected(
 
     offset, log_slope = minimize(cost, np.zeros(2), method="L-BFGS-B").x
     return expit(offset + np.exp(log_slope) * odds)
+
+
+def excess_error(probability: np.ndarray, item: np.ndarray, unseen: np.ndarray, counts: np.ndarray) -> float:
+    """The root-mean-square error against the known `counts` that chance does not explain, as a share of a count."""
+    expected = np.bincount(item, probability, len(counts)) + unseen
+    variance = np.bincount(item, probability * (1 - probability), len(counts)) + unseen
+    excess = np.nansum((expected - counts) ** 2 - variance)
+    return float(np.sqrt(max(excess, 0) / (np.nansum(counts**2) + 1)))

@@ -23,6 +23,8 @@ _ROUND_OF_FRESH_START = 3
 _WORKER_PRIOR, _IMAGE_PRIOR, _ALONE_PRIOR = 6.0, 60.0, 5.0
 # Of the marks that are left alone, about this share are truly so. The rest were aimed at an object, and slipped.
 _TRULY_ALONE = 1 / 3
+# Two marks of one worker that lie within this many times the crowd's scatter are one, clicked twice.
+_DOUBLE_CLICK = 1.5
 _N_PAIRS_SAMPLED, _ENOUGH_PAIRS, _LEAST_EVIDENCE = 2000, 100, 5.0
 
 
@@ -118,8 +120,8 @@ def _sides(place: np.ndarray) -> np.ndarray:
     return np.maximum(sides, sides.max() / 100) if sides.any() else np.ones(2)
 
 
-def _first_variance(layout: _Layout) -> float:
-    """A first scale, from the distance between a mark and the nearest of some other worker.
+def _first_variance(layout: _Layout) -> tuple[float, bool]:
+    """A first scale, from the distance between a mark and the nearest of some other worker, and whether they show it.
 
     That distance is either the error on one object or the gap to another. The scale is the one at which such a
     mixture is likeliest, so it holds even where each worker marks only a few of many objects.
@@ -150,10 +152,32 @@ def _first_variance(layout: _Layout) -> float:
     likelihood = np.max(
         [np.log1p(share * (gain - 1)).sum(axis=1) for share in (0.02, 0.1, 0.3, 0.6, 0.9)], axis=0
     )
-    if len(squares) >= _ENOUGH_PAIRS and likelihood.max() < _LEAST_EVIDENCE:
+    is_shown = bool(likelihood.max() >= _LEAST_EVIDENCE)
+    if len(squares) >= _ENOUGH_PAIRS and not is_shown:
         # The marks coincide no more than by chance, and at any larger scale chance would pass for objects.
-        return float(variance[0, 0])
-    return float(variance[np.argmax(likelihood - np.log(variance[:, 0] / usual) ** 2 / 8), 0])
+        return float(variance[0, 0]), False
+    return float(variance[np.argmax(likelihood - np.log(variance[:, 0] / usual) ** 2 / 8), 0]), is_shown
+
+
+def _second_clicks(layout: _Layout, marks: pl.DataFrame, variance: float) -> np.ndarray:
+    """By row of `marks`: whether it repeats a mark of the same worker and tool, closer than a hand can aim."""
+    reach = _DOUBLE_CLICK * math.sqrt(variance) * np.tile(layout.unit, layout.place.shape[1] // 2)
+    tool = (
+        marks.get_column("tool", default=marks["shape"]).rank("dense").fill_null(0).to_numpy()[layout.order]
+    )
+    first_in_view = np.repeat(layout.view_start[:-1], np.diff(layout.view_start))
+    is_second, mark = np.zeros(len(marks), bool), np.arange(len(marks))
+    other = mark - 1
+    # A view is sorted by x, so each mark looks back until the others are out of reach.
+    while len(mark):
+        is_near = other >= first_in_view[mark]
+        is_near &= layout.place[mark, 0] - layout.place[other, 0] < reach[mark, 0]
+        mark, other = mark[is_near], other[is_near]
+        square = (((layout.place[mark] - layout.place[other]) / reach[mark]) ** 2).sum(axis=1)
+        is_twin = (square < 1) & (tool[mark] == tool[other])
+        is_second[layout.order[mark[is_twin]]] = True
+        mark, other = mark[~is_twin], other[~is_twin] - 1
+    return is_second
 
 
 def _log_density(square: np.ndarray | float, n_columns: int) -> np.ndarray:
@@ -195,11 +219,14 @@ def _sweep(
 
 
 def group_marks(drawings: Drawings, marks: pl.DataFrame, family: str, n_threads: int = 1) -> Groups:
-    """Group those of the drawings' marks that are of one family of shapes."""
+    """Group those of the drawings' marks that are of one family of shapes, less double clicks."""
     layout = _Layout(drawings, marks, family)
+    first_variance, is_shown = _first_variance(layout)
+    if is_shown and (is_second := _second_clicks(layout, marks, first_variance)).any():
+        marks = marks.filter(~is_second)
+        layout = _Layout(drawings, marks, family)
     item, worker, unit, (n_marks, n_columns) = layout.item, layout.worker, layout.unit, layout.place.shape
     log_volume = np.log(layout.volume() / unit.prod(axis=1) ** (n_columns // 2))
-    first_variance = _first_variance(layout)
     by_worker, by_item = np.full(layout.n_workers, first_variance), np.ones(layout.n_items)
     alone = np.full(layout.n_workers, 0.2)
     group, weight, ones = np.full(n_marks, UNGROUPED), np.ones(n_marks), np.ones(n_marks)

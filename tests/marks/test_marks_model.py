@@ -9,6 +9,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import ibcc
 from ibcc.errors import InputError, Notice
@@ -220,6 +221,22 @@ def test_gold_moves_the_threshold_for_the_other_images():
     assert max(errors[1:]) < errors[0] / 2
 
 
+def test_counts_that_stray_from_the_experts_widen_the_intervals():
+    crowd = ibcc.simulate_marks(80, objects_per_item=30)
+    counts = crowd.truth.groupby("item")["x"].count()
+    counts = (counts * np.random.default_rng(0).uniform(1, 1.3, len(counts))).round()
+    items = ibcc.Marks().fit(crowd.marks, counts[:20]).items_
+    assert counts.between(items["low"], items["high"])[20:].mean() > 0.85
+
+
+def test_planted_objects_that_the_crowd_missed_are_no_fault_of_the_gold():
+    crowd = ibcc.simulate_marks(30)
+    planted = crowd.truth.dropna().groupby("item").head(1)
+    planted = planted.assign(x=planted["x"] + 2000 * (planted["item"] % 2))
+    with pytest.warns(Notice, match="some of the objects"):
+        assert (ibcc.Marks().fit(crowd.marks, planted).marks_["n_marked"] == 0).sum() >= 14
+
+
 def test_gold_images_get_the_experts_objects_and_judge_the_workers(crowd):
     unseen = pd.DataFrame({"item": [0], "x": -500, "y": -500})
     model = ibcc.Marks().fit(crowd.marks, pd.concat([crowd.truth, unseen]).astype({"item": str}))
@@ -302,3 +319,36 @@ def test_own_neighbours_are_those_by_brute_force():
     place = place[place[:, 0].argsort()]
     squares = np.sort(((place[:, None] - place) ** 2).sum(axis=2), axis=1)
     assert np.allclose(own_neighbours(np.array([0, 50]), place), squares[:, 3])
+
+
+@pytest.mark.parametrize("shape", ["point", "rectangle"])
+def test_double_clicks_that_slip_do_not_add_objects(shape):
+    marks = ibcc.simulate_marks(40, shape=shape).marks
+    again = marks.dropna(subset="x").sample(frac=0.5, random_state=0)
+    again[["x", "y"]] += np.random.default_rng(0).normal(0, 0.5, (len(again), 2))
+    with pytest.warns(Notice, match="double clicks"):
+        doubled = ibcc.Marks().fit(pd.concat([marks, again]))
+    assert len(found(doubled)) == pytest.approx(len(found(ibcc.Marks().fit(marks))), abs=2)
+
+
+def test_close_marks_of_a_lone_worker_are_not_taken_for_double_clicks():
+    marks = pd.DataFrame({"item": 1, "worker": "a", "x": [900, 901, 902], "y": 900})
+    assert len(ibcc.Marks().fit(marks).marks_) == 3
+
+
+def test_gold_that_is_half_out_of_place_is_refused():
+    crowd = ibcc.simulate_marks(20)
+    shifted = crowd.truth.assign(x=crowd.truth["x"] + 25 * (np.arange(len(crowd.truth)) % 2))
+    with pytest.raises(InputError, match="match any of the crowd's"):
+        ibcc.Marks().fit(crowd.marks, shifted)
+
+
+def test_fractions_of_the_image_are_scaled_for_coco_and_for_the_picture(tmp_path):
+    model = ibcc.Marks().fit(by_three(x=[0.499, 0.5, 0.501], y=0.25, width=0.1, height=0.5))
+    sizes = pd.DataFrame({"image_width": [800], "image_height": [400]}, index=[1])
+    assert model.to_coco(sizes)["annotations"][0]["bbox"] == pytest.approx([400, 100, 80, 200], abs=0.5)
+    with pytest.raises(InputError, match="COCO needs pixels"):
+        model.to_coco()
+    Image.new("RGB", (800, 400)).save(tmp_path / "1.png")
+    ax = model.plot(1, picture=tmp_path / "1.png")
+    assert (ax.get_xlim(), ax.get_aspect()) == ((0, 1), 0.5)

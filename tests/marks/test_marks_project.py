@@ -165,3 +165,10 @@ def test_real_exports_need_no_options(data_dir):
     )
     assert cats["T0"].value_counts().to_dict() == {1: 26, 2: 4}
     assert (andromeda["T0_status"] == "gold").sum() == 7
+
+
+def test_shrunken_pictures_are_pointed_out(tmp_path, capsys):
+    ibcc.simulate_marks(5).marks.to_csv(tmp_path / "in.csv", index=False)
+    Image.new("RGB", (100, 100)).save(tmp_path / "0.png")
+    run("fit", tmp_path / "in.csv", "--images", tmp_path, "--out", tmp_path / "out", "--no-report")
+    assert "outside their pictures" in capsys.readouterr().err

@@ -65,7 +65,7 @@ def plot_marks(
         ax.set_aspect("equal", "datalim")
         ax.yaxis.set_inverted(True)
     else:
-        _show_picture(ax, picture)
+        _show_picture(ax, picture, drawings.are_fractions)
     seen = f"seen by {drawings.n_saw[position]:,}"
     ax.set_title(f"{plain(item, 32)}{f', frame {frame}' * bool(frame)}: {seen}")
     if keys:
@@ -100,13 +100,14 @@ def _draw(ax: Axes, marks: pl.DataFrame, layer: str, style: dict[str, Any], on_p
     ax.vlines(edges, 0, 1, transform=ax.get_xaxis_transform(), **style, **common)
 
 
-def _show_picture(ax: Axes, path: PathLike) -> None:
+def _show_picture(ax: Axes, path: PathLike, in_fractions: bool) -> None:
     picture = open_picture(path)
-    width, height = picture.size
+    width, height = (1, 1) if in_fractions else picture.size
+    aspect = picture.height / picture.width if in_fractions else 1
     # Microscopes and telescopes write more than 8 bits, which RGB would clip to white.
     picture = picture.convert("F" if picture.mode[0] in "IF" else "RGB")
     picture.thumbnail((_LARGEST_PICTURE, _LARGEST_PICTURE))
-    ax.imshow(np.asarray(picture), cmap="gray", extent=(0, width, height, 0))
+    ax.imshow(np.asarray(picture), cmap="gray", extent=(0, width, height, 0), aspect=aspect)
     ax.set(xlim=(0, width), ylim=(height, 0))
 
 
