@@ -145,7 +145,7 @@ def _matching_pairs(found: pl.DataFrame, known: pl.DataFrame, within: float) -> 
     both = pl.concat([found, known], how="diagonal_relaxed")
     place, shapes = places(both), shapely.make_valid(outlines(both))
     size = np.hypot(*place[:, 2:].T)
-    reach = np.maximum(size, within)
+    reach = size + within
     scene = both.select(pl.struct("item", "frame").rank("dense")).to_series().to_numpy()
     centres, n_found = np.c_[place[:, :2], scene * (2 * reach.max() + 1)], len(found)
 

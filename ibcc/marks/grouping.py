@@ -160,13 +160,21 @@ def _first_variance(layout: _Layout) -> tuple[float, bool]:
 
 
 def _second_clicks(layout: _Layout, marks: pl.DataFrame, variance: float) -> np.ndarray:
-    """By row of `marks`: whether it repeats a mark of the same worker and tool, closer than a hand can aim."""
-    reach = _DOUBLE_CLICK * math.sqrt(variance) * np.tile(layout.unit, layout.place.shape[1] // 2)
+    """By row of `marks`: whether it repeats another, closer than a hand can aim and oftener than by chance."""
+    within = _DOUBLE_CLICK * math.sqrt(variance)
+    is_close, is_near = (_has_neighbour(layout, marks, distance) for distance in (within, 2 * within))
+    # By chance, a quarter of the marks that are within twice the distance would be within it.
+    return is_close & (2 * is_close.sum() > is_near.sum())
+
+
+def _has_neighbour(layout: _Layout, marks: pl.DataFrame, within: float) -> np.ndarray:
+    """By row of `marks`: whether a mark of the same worker and tool lies to its left, `within` so many units."""
+    reach = within * np.tile(layout.unit, layout.place.shape[1] // 2)
     tool = (
         marks.get_column("tool", default=marks["shape"]).rank("dense").fill_null(0).to_numpy()[layout.order]
     )
     first_in_view = np.repeat(layout.view_start[:-1], np.diff(layout.view_start))
-    is_second, mark = np.zeros(len(marks), bool), np.arange(len(marks))
+    found, mark = np.zeros(len(marks), bool), np.arange(len(marks))
     other = mark - 1
     # A view is sorted by x, so each mark looks back until the others are out of reach.
     while len(mark):
@@ -175,9 +183,9 @@ def _second_clicks(layout: _Layout, marks: pl.DataFrame, variance: float) -> np.
         mark, other = mark[is_near], other[is_near]
         square = (((layout.place[mark] - layout.place[other]) / reach[mark]) ** 2).sum(axis=1)
         is_twin = (square < 1) & (tool[mark] == tool[other])
-        is_second[layout.order[mark[is_twin]]] = True
+        found[layout.order[mark[is_twin]]] = True
         mark, other = mark[~is_twin], other[~is_twin] - 1
-    return is_second
+    return found
 
 
 def _log_density(square: np.ndarray | float, n_columns: int) -> np.ndarray:

@@ -352,3 +352,16 @@ def test_fractions_of_the_image_are_scaled_for_coco_and_for_the_picture(tmp_path
     Image.new("RGB", (800, 400)).save(tmp_path / "1.png")
     ax = model.plot(1, picture=tmp_path / "1.png")
     assert (ax.get_xlim(), ax.get_aspect()) == ((0, 1), 0.5)
+
+
+def test_a_point_just_off_the_corner_of_a_box_matches_it():
+    box = pl.DataFrame(
+        {"item": 0, "frame": 0, "shape": "rectangle", "x": 0.0, "y": 0.0, "width": 40.0, "height": 40.0}
+    )
+    point = pl.DataFrame({"item": 0, "frame": 0, "shape": "point", "x": -2.0, "y": -2.0})
+    assert match_to_expert(box, np.ones(1), point, 5).tolist() == [0]
+
+
+def test_neighbours_in_a_crowded_image_are_not_taken_for_double_clicks():
+    marks = ibcc.simulate_marks(2, objects_per_item=800).marks
+    assert ibcc.Marks().fit(marks).marks_["n_marked"].sum() == marks["x"].count()
