@@ -126,6 +126,24 @@ def test_a_report_that_no_one_checked_stands():
     assert (model.labels_[:25] == "yes").all()
 
 
+def test_blanks_stay_blank_where_only_sightings_get_a_second_look():
+    crowd = simulate(2000, 600, 2, 3, class_shares=[0.7, 0.3], types=[0.95], seed=0)
+    frame = crowd.frame
+    frame = frame[(frame.groupby("item")["label"].transform("first") == 1) | ~frame["item"].duplicated()]
+    model, blanks = IBCC().fit(frame), frame.drop_duplicates("item", keep=False).query("label == 0")
+    assert (model.labels_[blanks["item"]] == 0).mean() > 0.99
+    np.testing.assert_allclose(model.predict_proba(frame), model.proba_, atol=1e-9)
+
+
+def test_reporters_do_not_overturn_the_one_worker_who_saw_everything():
+    rng = np.random.default_rng(0)
+    truth = rng.random(1000) < 0.05
+    votes = ({"all": int(each ^ (rng.random() < 0.1))} for each in truth)
+    reports = ({name: 1 for name in "abc" if rng.random() < (0.7 if each else 0.005)} for each in truth)
+    found = IBCC().fit(table(*(vote | report for vote, report in zip(votes, reports, strict=True)))).labels_
+    assert (found == truth).mean() > 0.85
+
+
 def test_a_newcomer_is_not_ruled_out_by_the_faults_of_others():
     frame = simulate(5000, 30, 2, 5, class_shares=[0.999, 0.001], types=[0.9], seed=0).frame
     proba = IBCC().fit(frame).predict_proba(table({99: 1}, {frame["worker"].mode()[0]: 1}))

@@ -10,9 +10,10 @@ from scipy.special import expit
 from ibcc.kernels.blocks import Block
 from ibcc.kernels.checks import error_products, held_out_score, item_sums, item_votes
 from ibcc.kernels.rows import as_table
+from ibcc.kernels.sweep import FLOOR
 from ibcc.models.auto.members import Member
-from ibcc.models.auto.prior import Constants
-from ibcc.models.auto.screening import Screening
+from ibcc.models.auto.prior import DEFAULTS, Constants
+from ibcc.models.auto.screening import MOST_SAY, Screening
 
 # With this many labels on an item, a hard item cannot be told from an item of another class.
 TOO_FEW_LABELS = 3
@@ -159,13 +160,19 @@ class Predictor(NamedTuple):
     power: np.ndarray
     overruled: np.ndarray
     """How often the pair's answer was found wrong, on items that others saw."""
+    least_alone: np.ndarray
+    """The least chance that it is right, on an item that no one else saw."""
 
     @classmethod
-    def of(cls, members: Sequence[Member], blend: Blend, pair_class: np.ndarray) -> "Predictor":
+    def of(
+        cls, members: Sequence[Member], blend: Blend, pair_class: np.ndarray, counts: np.ndarray
+    ) -> "Predictor":
+        """`counts` (pairs, classes) are of all labels, where the members' are of those that were checked."""
         plain = members[0]
         overruled = plain.counts.sum(axis=1) - plain.counts[np.arange(len(pair_class)), pair_class]
         models = [LogModel.of(member) for member in members]
-        return cls(models, blend, pair_class, plain.power[plain.pairs.worker], overruled)
+        alone = _least_right(plain, pair_class, (counts.sum(axis=1) - plain.counts.sum(axis=1)).clip(0))
+        return cls(models, blend, pair_class, plain.power[plain.pairs.worker], overruled, alone)
 
     def proba(self, block: Block) -> np.ndarray:
         """(items, classes)"""
@@ -191,13 +198,44 @@ class Predictor(NamedTuple):
 
     def _keep_word(self, block: Block, votes: np.ndarray, n_labels: np.ndarray, proba: np.ndarray) -> None:
         """What is known only of the crowd may make unanimous labels unlikely, but cannot rule them out."""
-        items, named = np.nonzero((votes == n_labels[:, None]) & (proba < self.blend.word))
-        part = block.select(items)
-        overruled = item_votes(part, self.pair_class, self.overruled, proba.shape[1]).sum(axis=0)
-        before = proba[items, named]
+        if not self.blend.word:
+            return
+        highest_floor = np.where(block.sizes == 1, DEFAULTS.assumed_accuracy, self.blend.word)
+        items, named = np.nonzero((votes == n_labels[:, None]) & (proba < highest_floor[:, None]))
+        part, before = block.select(items), proba[items, named]
+        overruled, least = (
+            item_votes(part, self.pair_class, values, proba.shape[1]).sum(axis=0)
+            for values in (self.overruled, self.least_alone * self.power)
+        )
         after = np.maximum(before, self.blend.word / (1 + overruled / np.maximum(part.sizes, 1)))
+        after = np.maximum(after, least * (part.sizes == 1))
         proba[items] *= ((1 - after) / (1 - before))[:, None]
         proba[items, named] = after
+
+
+def _least_right(plain: Member, pair_class: np.ndarray, unchecked: np.ndarray) -> np.ndarray:
+    """(pairs,): the least chance that each pair's answer is right, on an item that no one else saw.
+
+    The class shares are those of the checked items, and need not hold for the others: many projects look again
+    only where the first worker saw something. But whatever the shares, an answer that the `unchecked` (pairs,)
+    labels give more often than any other class would draw it must be right for the excess. That bounds each
+    worker's errors, and the crowd's answers bound the class's share.
+    """
+    pairs, crowd = plain.pairs, plain.crowd
+    sizes = np.bincount(pairs.worker, unchecked, pairs.n_workers)[pairs.worker] + MOST_SAY
+    say = np.bincount(pairs.answer, unchecked / sizes, pairs.n_answers)
+    usual_rate = say / (say.sum() + 1)
+    rate = (unchecked + MOST_SAY * usual_rate[pairs.answer]) / sizes
+
+    likelihood, is_wrong = plain.table[:, : plain.n_classes], crowd.right == 0
+    if_right = likelihood[np.arange(len(pairs)), pair_class]
+    if_wrong = likelihood.max(axis=1, where=is_wrong[pairs.answer], initial=FLOOR)
+    usually_wrong = crowd.means[0].max(axis=1, where=is_wrong, initial=0)
+    # The square heeds only an answer that most lone items get, so a mixed batch does not move the other ones.
+    share = ((usual_rate**2 - usually_wrong).clip(0) / (1 - usually_wrong).clip(FLOOR))[pairs.answer]
+    by_crowd = share * if_right / (share * if_right + (1 - share) * if_wrong)
+    by_worker = 1 - if_wrong / np.maximum(rate, if_wrong)
+    return np.maximum(by_crowd, by_worker).clip(0, DEFAULTS.assumed_accuracy)
 
 
 def blended(block: Block, predictor: Predictor) -> np.ndarray:

@@ -56,7 +56,8 @@ class AutoPosterior(Posterior):
         return [Member(*workers, crowd, as_table(counts), n_classes, n_threads) for crowd, counts in fitted]
 
     def predict(self, design: Design) -> Any:
-        predictor = Predictor.of(self.members(design.blocks.n_threads), self.blend, design.pair_class)
+        members = self.members(design.blocks.n_threads)
+        predictor = Predictor.of(members, self.blend, design.pair_class, self.counts)
         return design.blocks.collect(calibration.blended, predictor)
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
@@ -130,7 +131,8 @@ def fit(
         chosen_with=size,
     )
     power = screening.workers.attention * screening.workers.worth
-    predictor = Predictor.of([replace(member, power=power) for member in members], blend, design.pair_class)
+    heeded = [replace(member, power=power) for member in members]
+    predictor = Predictor.of(heeded, blend, design.pair_class, counts)
     usual = calibration.residuals(plain)[0], plain.crowd.accuracy[0]
     results = design.blocks.collect(calibration.blended_with_difficulty, predictor, *usual)
     return Fit(posterior, results[:, :-1], results[:, -1])

@@ -21,7 +21,7 @@ _FAIR_PART = 0.5
 # The evidence that a worker does not look, as odds, past which their labels lose weight.
 _BENEFIT_OF_DOUBT = 10.0
 # In averages over the crowd, no worker counts for more than this many labels.
-_MOST_SAY = 20.0
+MOST_SAY = 20.0
 # A stray answer is given less than this part as often as the usual one.
 _SELDOM = 0.1
 # Keeps a power above 0, so that an item's votes can always be shared out.
@@ -149,7 +149,7 @@ class _Comparison:
         return (slope * np.abs(self._covariance) - slope**2 * self._their_variance / 2) / noise
 
     def _say(self, trust: np.ndarray) -> np.ndarray:
-        return trust / (self.n_labels + _MOST_SAY)
+        return trust / (self.n_labels + MOST_SAY)
 
     def _by_worker(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._pairs.worker, values, self._pairs.n_workers)
