@@ -92,7 +92,7 @@ def learn_correction(
     on_gold: np.ndarray | None = None,
     groups: pd.DataFrame | None = None,
 ) -> Correction:
-    """Fit the correction to `proba`, which no gold informed. `groups` is a `Groups.table`.
+    """Fit the correction to `proba`, which no gold informed. `groups` is a `Weighing.table`.
 
     A cluster does not say where its gold items lie, so there `on_gold` gives their rows of `proba`.
     """
@@ -108,6 +108,10 @@ def learn_correction(
     is_other = np.asarray(blocks.collect(_gold_of)[sample]) < 0
     if isinstance(blocks, LocalBlocks):
         is_other &= ~problem.is_training[sample]
+    # Gold that has none of the items with one label was not picked from among them, so they say nothing of it.
+    is_compared = is_other & (np.asarray(blocks.collect(_sizes_of)[sample]) > 1)
+    if gold.sizes.min() > 1 and blocks.n_items * is_compared.sum() > len(origin) * len(sample):
+        is_other = is_compared
     # Thinning the gold must not change its share of the items.
     n_others = blocks.n_items * is_other.sum() / max(len(sample), 1) * len(kept) / len(origin)
     sample = sample[is_other]
@@ -442,6 +446,10 @@ def _weighted_inputs(block: Block, votes: _Table, evidence: _Table, vote_weight:
 
 def _gold_of(block: Block) -> np.ndarray:
     return block.gold
+
+
+def _sizes_of(block: Block) -> np.ndarray:
+    return block.sizes
 
 
 def _thinned(n_items: int, most: int) -> np.ndarray:

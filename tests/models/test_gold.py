@@ -126,3 +126,14 @@ def test_a_little_gold_gives_an_interval_only_if_it_is_declared_random():
 def test_an_unknown_origin_is_refused():
     with pytest.raises(InputError, match="gold_sample is 'top'"):
         IBCC(gold_sample="top").fit(CROWD.labels, TRUTH[:5])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_of_lone_labels_does_not_change_what_undeclared_gold_teaches(seed):
+    gold, frame = TRUTH.sample(60, random_state=seed), CROWD.frame[["item", "worker", "label"]]
+    batch = pd.DataFrame({"item": np.arange(3000, 5000), "worker": 99, "label": 1})
+    before, after = (
+        IBCC().fit(labels, gold).proba_.loc[TRUTH.index] for labels in (frame, pd.concat([frame, batch]))
+    )
+    assert (before.idxmax(axis=1) != after.idxmax(axis=1)).mean() <= 0.01
+    assert (after.max(axis=1) >= 0.95).sum() == pytest.approx((before.max(axis=1) >= 0.95).sum(), rel=0.1)
