@@ -142,6 +142,8 @@ def question_from(
         ):
             kind = _kind_of(rows.drop_nulls("label"))
     answers = answers_from(rows, table, options)
+    if kind == "drawing" and "label" in taken:
+        taken = taken | {"label": f"{taken['label']}, with a worker's marks on an item counted as one row"}
     answers.details["columns"] = taken
     if kind == "multiple" and answers.gold is not None:
         answers.gold = answers.gold.with_columns(with_ticks(text_of(answers.gold["label"]))).drop_nulls()
