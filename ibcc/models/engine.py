@@ -50,7 +50,6 @@ class Design:
     """int32 (answers,): the class to which each answer points, or -1."""
     prior: Prior
     confusion_prior_given: bool = False
-    class_prior_given: bool = False
     problem: Problem | None = None
     """The rows themselves, in the codes of `blocks.pairs`. None on a cluster."""
     worker_weight: np.ndarray | None = None

@@ -389,8 +389,8 @@ class IBCC(Inspection, Aggregator):
             # Positions lose their meaning once workers are added.
             confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
         prior = make_prior(confusion, self.class_prior, problem)
-        given = confusion is not None, self.class_prior is not None
-        design, groups = Design(blocks, problem.answer_class, prior, *given, answers=labels.answers), None
+        design = Design(blocks, problem.answer_class, prior, confusion is not None, answers=labels.answers)
+        groups = None
         if isinstance(blocks, LocalBlocks):
             groups, weight = weigh_groups(labels, self.groups, search=self.method in CORRECTED)
             if weight is not None and self.method == "gibbs":
