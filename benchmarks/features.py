@@ -2,10 +2,11 @@
 
 python -m benchmarks.features [WORD ...] [--times 4] [--keep FOLDER] [--profile] [--cpu]
 
-Words choose the rows whose names hold them. Rows that start with `ibcc` are whole commands, start-up included.
-The others time one library call, in a process that has run it on a tenth of the usual size. Memory is the
-process's peak, inputs included; "idle MB" is what it held after that first call.
-The input is items x labels an item, then the classes, the workers and the kind of id.
+Words choose the rows whose names or inputs hold them. Rows that start with `ibcc` are whole commands, start-up
+included. The others time one library call, in a process that has run it on a tenth of the usual size. Memory is
+the process's peak, inputs included; "idle MB" is what it held after that first call.
+The input is items x labels an item, then the classes, the workers and the kind of id. On one image, the items
+are the objects in it.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import cProfile
 import functools
 import inspect
 import json
+import os
 import pickle
 import pstats
 import resource
@@ -20,15 +22,16 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
 import ibcc
-from benchmarks.feature_inputs import Answers, Crowd, Inputs, Scores
+from benchmarks.feature_inputs import WRITERS, Answers, Crowd, Inputs, Recipe, Scores, Workflow
 from benchmarks.harness import print_table, run_process
+from ibcc.kinds.choice import Choice
 from ibcc.models.methods import METHODS
 
 MOST_TIME, MOST_MEMORY = 15, 11
@@ -42,6 +45,16 @@ DEEP = Crowd(2_000, 10, 50, 1_000, occasional=True)
 MANY = Crowd(4_000, 100, 5, 40, text_ids=True)
 SMALL = Crowd(2_000, 3, 10, 100)
 SYSTEMS = Scores(50_000, 6)
+TEAM = Crowd(10_000, 4, 5, 12)
+SEVERAL = Workflow("tree + ticks + text + number + points", 1_000)
+SURVEY, TICKS, TREE = (Workflow(kind, 5_000) for kind in ("survey", "ticks", "tree"))
+POINTS, BOXES = Workflow("points", 2_000), Workflow("boxes", 2_000)
+CROWDED = [Workflow(f"{shape} on one image", 1_500) for shape in ("points", "boxes")]
+WORKFLOWS = [
+    *(SEVERAL, SURVEY, TICKS, TREE, POINTS, BOXES, *CROWDED),
+    *(Workflow("text", 1_000), Workflow("dropdown", 3_000), Workflow("number", 5_000)),
+    Workflow("outlines", 100),
+]
 MEDIANS = {
     "text": 1_000,
     "string": 20,
@@ -56,24 +69,33 @@ MEDIANS = {
 
 
 class Feature(NamedTuple):
-    """A library call, whose parameters name its inputs, or a command, whose file names do."""
+    """A library call, whose parameters name its inputs, or a command, whose file names do.
+
+    A parameter is an object of `Inputs`, or a path if `files` names one for it.
+    """
 
     name: str
-    recipe: Crowd | Answers | Scores
+    recipe: Recipe
     run: Callable[..., Any] | str
-    file: str | None = None
+    files: Mapping[str, str] = {}
 
 
 def write_results(model: Any, out: Path) -> None:
-    from ibcc.kinds.choice import Choice
     from ibcc.project.results import write_files
 
     write_files(Choice.of(model, check=False).tables(), out, "csv")
     model.save(out / "model.ibcc")
 
 
-def read(name: str, crowd: Crowd, file: str, **options: Any) -> Feature:
-    return Feature(f"read {name}", crowd, lambda file: ibcc.read_labels(file, **options), file)
+def read(name: str, recipe: Recipe, file: str, **options: Any) -> Feature:
+    def run(file: str) -> None:
+        ibcc.Project(**options).read(sorted(Path(file).glob("*.csv")) or file)
+
+    return Feature(f"read {name}", recipe, run, {"file": file})
+
+
+def project(name: str, recipe: Workflow, run: Callable[..., Any]) -> Feature:
+    return Feature(f"project {name}", recipe, run, {"export": "export.csv", "saved": "saved"})
 
 
 def fit(method: str, crowd: Crowd, **settings: Any) -> Feature:
@@ -86,7 +108,7 @@ def median(kind: str) -> Feature:
     return Feature(f"median {kind}", answers, lambda frame: ibcc.median.Consensus(kind).fit(frame))
 
 
-def command(recipe: Crowd | Answers | Scores, words: str) -> Feature:
+def command(recipe: Recipe, words: str) -> Feature:
     return Feature(f"ibcc {words}", recipe, words)
 
 
@@ -100,6 +122,17 @@ FEATURES = [
     read("MTurk", MANY, "mturk.csv"),
     read("Toloka", MANY, "toloka.tsv"),
     read("Label Studio", SMALL, "label-studio.json"),
+    read("Label Studio regions", BOXES, "label-studio.json"),
+    read("Prodigy", SMALL, "prodigy.jsonl"),
+    read("a column per question", TREE, "table.csv"),
+    read("ticks in a cell", TICKS, "tick-lists.csv"),
+    read("a column per answer", TICKS, "tick-columns.csv"),
+    read("a row per worker", Crowd(300, 3, 20, 20), "form.csv", worker="worker"),
+    read("a file per worker", TEAM, "raters"),
+    read("MACE", TEAM, "mace.csv"),
+    read("nested JSON", CASUAL, "nested.json"),
+    read("answers in a record", CASUAL, "records.jsonl"),
+    read("a table of marks", BOXES, "marks.csv"),
     Feature("read a frame", CASUAL, lambda frame: ibcc.Labels.from_frame(frame)),
     *(fit(method, crowd) for method in ("auto", "vb") for crowd in (BUSY, CASUAL, DEEP, MANY)),
     fit("gibbs", SMALL),
@@ -128,9 +161,28 @@ FEATURES = [
     Feature("fuse evidence", SYSTEMS, lambda profiles: ibcc.fusion.combine_evidence(profiles)),
     *map(median, MEDIANS),
     Feature("save", CASUAL, lambda model, out: model.save(out / "model.ibcc")),
-    Feature("load", CASUAL, lambda file: ibcc.load(file), "model.ibcc"),
+    Feature("load", CASUAL, lambda file: ibcc.load(file), {"file": "model.ibcc"}),
     *(Feature("write results", crowd, write_results) for crowd in (CASUAL, MANY)),
     Feature("report", DEEP, lambda model, out: ibcc.report.write_report(out / "report.html", model)),
+    *(project("fit", one, lambda export: ibcc.Project().fit(export).subjects_) for one in WORKFLOWS),
+    project("load", SEVERAL, lambda saved: ibcc.Project.load(saved).subjects_),
+    project("load and update", SEVERAL, lambda saved, export: ibcc.Project.load(saved).update(export)),
+    project("load and save", SEVERAL, lambda saved, out: ibcc.Project.load(saved, report=False).save(out)),
+    *(Feature("marks", one, lambda marks: ibcc.Marks().fit(marks).marks_) for one in (POINTS, *CROWDED)),
+    *(
+        Feature("compare marks", one, lambda marks, expert: ibcc.compare_marks(marks, expert))
+        for one in (BOXES, *CROWDED)
+    ),
+    *(Feature("audit", crowd, lambda model: ibcc.audit(model)) for crowd in (CASUAL, MANY)),
+    *(Feature("counts", crowd, lambda audited: ibcc.counts(audited)) for crowd in (CASUAL, MANY)),
+    Feature("candidates", BUSY, lambda audited: Choice.of(audited, check=False).tables()["items"]),
+    Feature("groups, found", TEAM, lambda with_machines: ibcc.IBCC().fit(with_machines)),
+    Feature(
+        "groups, declared",
+        TEAM,
+        lambda with_machines: ibcc.IBCC(groups={"machines": range(-8, 0)}).fit(with_machines),
+    ),
+    *(Feature("agreement", crowd, lambda labels: ibcc.agreement(labels)) for crowd in (TEAM, CASUAL, MANY)),
     command(SMALL, "inspect export.csv"),
     command(CASUAL, "convert table.csv --out labels.parquet"),
     command(SMALL, "fit export.csv --gold gold.csv --out results"),
@@ -144,13 +196,20 @@ FEATURES = [
     command(SMALL, "replay table.csv --gold truth.csv --out results"),
     command(SYSTEMS, "fuse table.csv --gold gold.csv --out fused.csv"),
     command(Answers("text", MEDIANS["text"]), "median table.csv --kind text --out medians.csv"),
+    *(command(one, "fit export.csv --out results") for one in WORKFLOWS),
+    command(SEVERAL, "update saved export.csv --out results"),
+    *(command(one, "next saved --out results") for one in (SURVEY, TREE)),
+    command(POINTS, "fit marks.csv --gold expert.csv --out results"),
+    command(TEAM, "fit with_machines.csv --out results"),
+    command(BUSY, "audit saved"),
+    command(TEAM, "agreement table.csv --out results"),
 ]
 
 
 def input_files(feature: Feature, inputs: Inputs) -> dict[str, str]:
     """The file behind each parameter of a library call."""
     names = [name for name in inspect.signature(feature.run).parameters if name != "out"]
-    return {name: str(inputs.path(feature.file or f"{name}.pickle")) for name in names}
+    return {name: str(inputs.path(feature.files.get(name, f"{name}.pickle"))) for name in names}
 
 
 def timed_call(
@@ -158,7 +217,7 @@ def timed_call(
 ) -> float:
     """One call's seconds. Inputs are loaded afresh, so that nothing cached on them carries over."""
     given: dict[str, Any] = {
-        name: path if feature.file else pickle.loads(Path(path).read_bytes()) for name, path in files.items()
+        name: path if feature.files else pickle.loads(Path(path).read_bytes()) for name, path in files.items()
     }
     if "out" in inspect.signature(feature.run).parameters:
         given["out"] = out
@@ -192,8 +251,17 @@ def command_words(words: str, inputs: Inputs, out: Path) -> list[Any]:
     *given, target = words.split()
     if given[-1] != "--out":
         given, target = [*given, target], ""
-    resolved = [inputs.path(word) if "." in word else word for word in given]
+    resolved = [inputs.path(word) if word in WRITERS else word for word in given]
     return ["-m", "ibcc", *resolved, *([out / target] if target else [])]
+
+
+def timed_command(words: list[Any], cpu: bool) -> tuple[float, float]:
+    """A command's seconds and peak memory."""
+    before = os.times()
+    seconds, peak = run_process(*words)
+    after = os.times()
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return used if cpu else seconds, peak
 
 
 def measure(position: int, sizes: list[Inputs], out: Path, profile: bool, cpu: bool) -> dict[str, Any]:
@@ -201,8 +269,8 @@ def measure(position: int, sizes: list[Inputs], out: Path, profile: bool, cpu: b
     if isinstance(feature.run, str):
         usual, large = (command_words(feature.run, inputs, out) for inputs in sizes[1:])
         # The first of the two runs may have to compile.
-        idle, (seconds, peak) = "", min(run_process(*usual) for _ in range(2))
-        large_seconds, large_peak = run_process(*large)
+        idle, (seconds, peak) = "", min(timed_command(usual, cpu) for _ in range(2))
+        large_seconds, large_peak = timed_command(large, cpu)
         if profile:
             run_process("-m", "cProfile", "-o", out / "profile", *large)
     else:
@@ -233,15 +301,16 @@ def main() -> None:
     parser.add_argument("--times", type=float, default=1.0, help="multiply every input's items by this")
     parser.add_argument("--keep", type=Path, help="keep the inputs here, and use them again")
     parser.add_argument("--profile", action="store_true", help="also profile each row at the larger size")
-    parser.add_argument("--cpu", action="store_true", help="time library calls by CPU, on a busy machine")
+    parser.add_argument("--cpu", action="store_true", help="count processor seconds, on a busy machine")
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
         return serve(arguments.serve)
     words = arguments.words or [""]
-    chosen = [n for n, feature in enumerate(FEATURES) if any(word in feature.name for word in words)]
+    titles = [f"{feature.name} ({feature.recipe})" for feature in FEATURES]
+    chosen = [n for n, title in enumerate(titles) if any(word in title for word in words)]
     if not chosen:
-        parser.error(f"No row's name holds any of {words}.")
+        parser.error(f"No row's name or input holds any of {words}.")
     warnings.simplefilter("ignore", ibcc.Notice)
     rows, failed, inputs = [], [], functools.cache(Inputs)
     with tempfile.TemporaryDirectory() as scratch:
@@ -255,7 +324,7 @@ def main() -> None:
                     failed.append(str(error))
                     continue
             rows.append(row)
-            print("{feature} ({input}): {s:.3f} s, then {s at 10x:.3f} s".format_map(row), file=sys.stderr)
+            print(titles[position] + ": {s:.3f} s, then {s at 10x:.3f} s".format_map(row), file=sys.stderr)
     print_table(rows)
     over = [
         "{feature} ({input})".format_map(row)
