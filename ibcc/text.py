@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -86,10 +86,16 @@ def signed_interval(low: float, high: float) -> str:
 def cell(value: Any) -> str:
     """A table cell: blank if missing, counts with separators, other numbers to three decimals."""
     value = value.item() if hasattr(value, "item") else value
-    if value is None or str(type(value).__name__) in ("NAType", "NaTType"):
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
     return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def row_sum(used: int, left_out: Mapping[str, int]) -> str:
+    """The rows read, as the sum of those used and those left out for each reason."""
+    reasons = "".join(f" + {count:,} {reason}" for reason, count in left_out.items())
+    return f"{used + sum(left_out.values()):,} rows read = {used:,} used{reasons}"

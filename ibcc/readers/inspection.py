@@ -1,6 +1,6 @@
 """A description of what a file holds, and of what a fit would make of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from ibcc.readers.formats import is_workflows_export, open_tables, read_dump
 from ibcc.readers.options import Options, texts
 from ibcc.readers.questions import MEASURED, LazyQuestion, choose, selector, usable
 from ibcc.readers.zooniverse.workflows import describe_workflows
+from ibcc.text import row_sum
 
 _MOST_ANSWERS_SHOWN = 60
 _MOST_VERSIONS_SHOWN = 40
@@ -25,12 +26,6 @@ _KINDS = {
     "number": "numbers",
     "drawing": "drawing, shown as counts of marks",
 }
-
-
-def row_sum(used: int, left_out: Mapping[str, int]) -> str:
-    """The rows read, as the sum of those used and those left out for each reason."""
-    reasons = "".join(f" + {count:,} {reason}" for reason, count in left_out.items())
-    return f"{used + sum(left_out.values()):,} rows read = {used:,} used{reasons}"
 
 
 @dataclass

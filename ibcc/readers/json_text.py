@@ -19,6 +19,7 @@ JSON_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeError)
 _NOT_A_NUMBER = re.compile(rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN|-?Infinity')
 # The keys under which an item's record holds its answers.
 _HOLDERS = {"annotations", "annotators", "responses", "answers", "labels", "ratings", "judgments"}
+_encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
 def describe(error: Exception) -> str:
@@ -27,8 +28,8 @@ def describe(error: Exception) -> str:
 
 
 def as_text(value: Any) -> str | None:
-    """A JSON value as a table's cell."""
-    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+    """A JSON value, or an array in a frame, as a table's cell."""
+    return value if value is None or isinstance(value, str) else _encode(value).decode()
 
 
 def _entries(source: Source) -> tuple[Sequence[Any], Sequence[int], str]:

@@ -146,13 +146,16 @@ class ExportTask:
 
     def form(self, options: Options) -> dict[str, Any]:
         """What the workflow says of the task, for `Question.form`."""
+        form: dict[str, Any] = {"is_dropdown": True} if self.kind == "dropdown" else {}
         if self.design is None:
-            return {}
+            return form
         if self.kind == "survey":
             return survey_form(self.design.spec)
         if self.kind == "drawing":
             return {"tools": self.design.spec.get("tools", [])}
-        return {"options": self.as_labels(self.design.answers, options)} if self.design.answers else {}
+        if self.design.answers:
+            form["options"] = self.as_labels(self.design.answers, options)
+        return form
 
     def as_labels(self, answers: Iterable[str], options: Options) -> list[str]:
         """The labels that these answers of `design` are read as."""
