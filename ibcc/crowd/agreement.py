@@ -42,15 +42,7 @@ class Agreement:
         for (*question, group), rows in self.table.groupby(keys, sort=False):
             who = "All" if group == EVERYONE else f"Group {listing([group])}:"
             who = "".join(f"{shorten(name)}: " for name in question) + who
-            measures = "; ".join(
-                f"{row.measure}: "
-                + (
-                    "undefined"
-                    if np.isnan(row.value)
-                    else f"{row.value:z.2f} ({row.low:z.2f} to {row.high:z.2f})"
-                )
-                for row in rows.itertuples()
-            )
+            measures = "; ".join(f"{row.measure}: {_worded(row)}" for row in rows.itertuples())
             size = rows.iloc[0]
             sentences.append(
                 f"{who} {size.n_workers:,} workers, on {size.n_items:,} shared items. {measures}."
@@ -59,6 +51,10 @@ class Agreement:
 
     def __repr__(self) -> str:
         return self.summary
+
+
+def _worded(row: Any) -> str:
+    return "undefined" if np.isnan(row.value) else f"{row.value:z.2f} ({row.low:z.2f} to {row.high:z.2f})"
 
 
 def agreement(
@@ -78,9 +74,8 @@ def agreement(
         if len(part) > len(part.items):
             parts[name] = part
     measured = {name: _measure(part, order, np.random.default_rng(seed)) for name, part in parts.items()}
-    return Agreement(
-        _stacked({name: one[0] for name, one in measured.items()}, "group"), measured[EVERYONE][1]
-    )
+    tables = {name: one.table for name, one in measured.items()}
+    return Agreement(_stacked(tables, "group"), measured[EVERYONE].pairs)
 
 
 def agreement_by_question(questions: Sequence[Labels], **options: Any) -> Agreement:
@@ -96,18 +91,16 @@ def agreement_by_question(questions: Sequence[Labels], **options: Any) -> Agreem
             notify(f"{shorten(name)} is left out. {error}")
     if not measured:
         raise InputError("There is no question on which agreement can be measured.")
-    tables = (
-        {name: one.table for name, one in measured.items()},
-        {name: one.pairs for name, one in measured.items()},
-    )
-    return Agreement(*(_stacked(parts, "question") for parts in tables))
+    tables = {name: one.table for name, one in measured.items()}
+    pairs = {name: one.pairs for name, one in measured.items()}
+    return Agreement(_stacked(tables, "question"), _stacked(pairs, "question"))
 
 
 def _stacked(tables: Mapping[str, pd.DataFrame], column: str) -> pd.DataFrame:
     return pd.concat(tables, names=[column, None]).reset_index(column).reset_index(drop=True)
 
 
-def _measure(labels: Labels, order: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _measure(labels: Labels, order: Any, rng: np.random.Generator) -> Agreement:
     resampling = _Resampling(np.bincount(labels.item) > 1, rng)
     coincidences, scales = Coincidences(labels, resampling.total), answer_scales(labels, order)
     if len(labels.answers) <= 2:  # Every level gives the same value.
@@ -126,7 +119,7 @@ def _measure(labels: Labels, order: Any, rng: np.random.Generator) -> tuple[pd.D
         columns=["measure", "value", "low", "high"],
     )
     sizes = {"n_items": coincidences.is_paired.sum(), "n_workers": len(labels.workers)}
-    return table.assign(**sizes), pd.DataFrame(pairs, columns=_PAIR_COLUMNS)
+    return Agreement(table.assign(**sizes), pd.DataFrame(pairs, columns=_PAIR_COLUMNS))
 
 
 class _Resampling:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from ibcc.crowd.descriptions import describe
 from ibcc.crowd.factorisation import (
     group_by_items,
     group_by_skill,
@@ -15,18 +16,22 @@ from ibcc.crowd.factorisation import (
     skill_similarity,
     typical_distance,
 )
-from ibcc.crowd.view import CrowdView, as_view, normalised
+from ibcc.crowd.view import CrowdView, normalised
 from ibcc.errors import InputError, notify
 from ibcc.kernels.grouping import group
-from ibcc.models.base import best_class
+from ibcc.models.base import Aggregator, best_class
 from ibcc.models.dynamic.drift import time_order
+from ibcc.models.estimator import IBCC
 from ibcc.progress import track
 
 if TYPE_CHECKING:
     import xarray
 
 Basis = Literal["skill", "items"]
+# From the codes of some workers: their (n, classes, answers) counts, and their (n, communities) memberships.
 CountsOf = Callable[[np.ndarray], np.ndarray]
+Placing = Callable[[np.ndarray], np.ndarray]
+# Communities are found among this many workers, and the others are placed by their likeness to those.
 PANEL = 384
 GROUPED, TOO_FEW, APART = "grouped", "too few labels", "shares no items"
 # Pseudo-counts a row, at the crowd's matrix. A model's own prior may pull so hard that
@@ -35,69 +40,6 @@ _SHRINKAGE = 2.0
 MAX_PERIODS = 100
 # Two communities are the same one if this share of the smaller's membership is common to both.
 _LEAST_OVERLAP = 0.3
-
-
-def describe(matrix: np.ndarray, view: CrowdView) -> str:
-    """How workers with this (classes, answers) matrix behave, at the class shares of the view's items."""
-    usage = view.shares @ matrix
-    says = matrix @ view.agreement.T
-    # The most that one class's answers differ from the worker's answers overall, against what is possible.
-    response = view.shares @ np.abs(matrix - usage).sum(axis=1) / 2 / max(1 - view.shares @ view.shares, 1e-9)
-    if len(view.classes) < 2 or (response < 0.12 and usage.max() >= 0.9):
-        return f'nearly always answers "{view.labels.answers[usage.argmax()]}"'
-    mistakes = says * (1 - np.eye(len(says)))
-    # With many classes, a few workers' noise alone looks like a response.
-    above_chance = view.shares @ (says.diagonal() - view.shares @ says)
-    if response < 0.12 or (len(says) > 3 and above_chance < 0.1 and says.max() < 0.4):
-        return "answers with little regard to the item, as if guessing"
-    if (mistakes > 0.5).any(axis=0).sum() >= 2:
-        return f"swaps classes: {_commonest_mistake(mistakes, view)}"
-    phrases = [_leaning(says, view)]
-    if len(view.classes) > 2 and _weightiest(mistakes, view)[0] >= 0.1:
-        phrases.append(_commonest_mistake(mistakes, view))
-    return "; ".join(phrases + _use_of_scale(usage, view))
-
-
-def _leaning(says: np.ndarray, view: CrowdView) -> str:
-    shares, rates = view.shares, view.shares @ says
-    accuracy = shares @ says.diagonal()
-    # Of two classes, the rarer is what a project looks for.
-    focus = int(shares[0] >= shares[1] - 0.1) if len(shares) == 2 else int((rates - shares).argmax())
-    name, found = f'"{view.classes[focus]}"', says[focus, focus]
-    right = shares[focus] * found / max(rates[focus], 1e-12)
-    false_alarms = (rates[focus] - shares[focus] * found) / (1 - shares[focus])
-    usual = shares @ view.pooled @ view.agreement[focus]
-    if len(shares) == 2 and rates[focus] < 0.75 * shares[focus] * rates.sum():
-        verdict = "and is right when it does" if right >= 0.8 else "yet is often wrong when it does"
-        return f"rarely says {name}, {verdict} ({right:.0%} right; finds {found:.0%})"
-    if rates[focus] - shares[focus] > 0.1 and (false_alarms > 0.4 or rates[focus] > 1.15 * usual):
-        return f"readily says {name} ({right:.0%} right; finds {found:.0%})"
-    grades = ((0.945, "nearly always"), (0.745, "usually"), (0.545, "often"), (-1, "only sometimes"))
-    return f"is {next(word for least, word in grades if accuracy >= least)} right ({accuracy:.0%})"
-
-
-def _commonest_mistake(mistakes: np.ndarray, view: CrowdView) -> str:
-    rate, true, said = _weightiest(mistakes, view)
-    return f'says "{view.classes[said]}" for "{view.classes[true]}" {rate:.0%} of the time'
-
-
-def _weightiest(mistakes: np.ndarray, view: CrowdView) -> tuple[float, int, int]:
-    """The rate, class and answer of the main mistake. Rare classes count for less."""
-    true, said = divmod(
-        int(best_class((np.sqrt(view.shares)[:, None] * mistakes).reshape(1, -1))[0]), len(mistakes)
-    )
-    return mistakes[true, said], true, said
-
-
-def _use_of_scale(usage: np.ndarray, view: CrowdView) -> list[str]:
-    """What is unusual in the use of answers, where there are more of them than classes."""
-    answers, usual = view.labels.answers, view.shares @ view.pooled
-    if len(answers) <= len(view.classes):
-        return []
-    most, least = (usage - usual).argmax(), np.where(usual > 0.05, usage / usual, np.inf).argmin()
-    if usage[most] > max(2 * usual[most], usual[most] + 0.15):
-        return [f'favours the answer "{answers[most]}" ({usage[most]:.0%} of its answers)']
-    return [f'hardly ever answers "{answers[least]}"'] if usage[least] < 0.25 * usual[least] else []
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,34 +113,34 @@ def find_communities(
     than `min_labels` labels are marked, not grouped; the default is 20, or 3 for each class if that is more,
     and 11 by items.
     """
-    check_settings(by, min_labels)
-    view = as_view(source, gold)
-    least = min_labels or default_min_labels(view, by)
+    view, least = _prepare(source, gold, by, min_labels)
     if view.n_labels.max() < least:
         notify(f"No worker gave {least} labels, which is too few to find communities.")
-    return communities_of(view, view.counts, view.n_labels, by, least, np.random.default_rng(seed))
+    return _communities_of(view, view.counts, view.n_labels, by, least, np.random.default_rng(seed))
 
 
-def check_settings(by: str, min_labels: int | None) -> None:
-    """Refuse bad settings before any time is spent on fitting."""
+def _prepare(source: Any, gold: Any, by: Basis, min_labels: int | None) -> tuple[CrowdView, int]:
+    """The view of the model, fitted now if `source` is labels, and the labels that a worker needs to be grouped."""
     if by not in ("skill", "items"):
         raise InputError(f"by is {by!r}. Choose 'skill' or 'items'.")
     if min_labels is not None and not min_labels >= 1:
         raise InputError(f"min_labels is {min_labels}. Give a number of labels, 1 or more.")
+    if not isinstance(source, Aggregator):
+        source = IBCC().fit(source, gold)
+    elif gold is not None:
+        raise InputError("Gold cannot be added to a fitted model here. Give it to fit(labels, gold).")
+    view = CrowdView(source)
+    return view, min_labels or (max(20, 3 * len(view.classes)) if by == "skill" else 11)
 
 
-def default_min_labels(view: CrowdView, by: Basis) -> int:
-    return max(20, 3 * len(view.classes)) if by == "skill" else 11
-
-
-def communities_of(
+def _communities_of(
     view: CrowdView,
     counts_of: CountsOf,
     n_labels: np.ndarray,
     by: Basis,
     min_labels: int,
     rng: np.random.Generator,
-    rows: np.ndarray | None = None,
+    rows: np.ndarray | slice = slice(None),
     scale: float | None = None,
 ) -> Communities:
     """Communities from the given counts, or from the items of the given `rows` (by default all).
@@ -208,23 +150,17 @@ def communities_of(
     eligible = np.flatnonzero(n_labels >= min_labels)
     weights = np.empty((0, 0))
     if len(eligible):
-        panel = choose_panel(eligible, n_labels, min_labels, rng)
+        panel = _choose_panel(eligible, n_labels, min_labels, rng)
         if by == "skill":
-            place = _by_skill(view, counts_of, panel, rng, scale)
+            weights = _place_all(view, eligible, _by_skill(view, counts_of, panel, rng, scale))
         else:
-            place = _by_items(view, slice(None) if rows is None else rows, panel, rng)
-        parts = []
-        with track("Placing workers", len(eligible)) as advance:
-            for workers in view.batches(eligible, PANEL):
-                parts.append(place(workers))
-                advance(len(workers))
-        weights = np.concatenate(parts)
+            weights = _place_all(view, eligible, _by_items(view, rows, panel, rng))
     placed = ~np.isnan(weights).any(axis=1)
     grouped, weights = eligible[placed], _ranked(weights[placed])
 
     matrices = np.zeros((weights.shape[1], *view.agreement.shape))
     for positions in view.batches(np.arange(len(grouped))):
-        matrices += np.tensordot(weights[positions].T, mean_matrices(view, counts_of(grouped[positions])), 1)
+        matrices += np.tensordot(weights[positions].T, _mean_matrices(view, counts_of(grouped[positions])), 1)
     matrices = normalised(matrices)
 
     ids, numbers = view.labels.workers.rename("worker"), pd.RangeIndex(1, len(matrices) + 1, name="community")
@@ -248,7 +184,16 @@ def communities_of(
     )
 
 
-def choose_panel(
+def _place_all(view: CrowdView, workers: np.ndarray, place: Placing) -> np.ndarray:
+    parts = []
+    with track("Placing workers", len(workers)) as advance:
+        for batch in view.batches(workers, PANEL):
+            parts.append(place(batch))
+            advance(len(batch))
+    return np.concatenate(parts)
+
+
+def _choose_panel(
     eligible: np.ndarray, n_labels: np.ndarray, min_labels: int, rng: np.random.Generator
 ) -> np.ndarray:
     """All eligible workers, or a sample that favours those who are well measured."""
@@ -258,7 +203,7 @@ def choose_panel(
     return np.sort(rng.choice(eligible, PANEL, replace=False, p=weights / weights.sum()))
 
 
-def mean_matrices(view: CrowdView, counts: np.ndarray) -> np.ndarray:
+def _mean_matrices(view: CrowdView, counts: np.ndarray) -> np.ndarray:
     """Posterior mean matrices under a weak prior at the crowd's."""
     return normalised(counts + _SHRINKAGE * view.pooled)
 
@@ -271,14 +216,14 @@ def _ranked(weights: np.ndarray) -> np.ndarray:
 
 def _by_skill(
     view: CrowdView, counts_of: CountsOf, panel: np.ndarray, rng: np.random.Generator, scale: float | None
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> Placing:
     counts = counts_of(panel)
-    matrices = mean_matrices(view, counts)
+    matrices = _mean_matrices(view, counts)
     grouping = group_by_skill(matrices, counts, rng, scale)
     roots = np.sqrt(matrices)
 
     def place(workers: np.ndarray) -> np.ndarray:
-        distance = hellinger(np.sqrt(mean_matrices(view, counts_of(workers))), roots)
+        distance = hellinger(np.sqrt(_mean_matrices(view, counts_of(workers))), roots)
         return grouping.memberships(skill_similarity(distance, grouping.gamma))
 
     return place
@@ -286,7 +231,7 @@ def _by_skill(
 
 def _by_items(
     view: CrowdView, rows: np.ndarray | slice, panel: np.ndarray, rng: np.random.Generator
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> Placing:
     from scipy.sparse import csr_array
 
     labels = view.labels
@@ -344,16 +289,17 @@ def communities_over_time(
     them, and otherwise half a period's worth, or twice `min_labels` if that is more. By items, all
     their items so far count. The other arguments are those of `find_communities`.
     """
-    check_settings(by, min_labels)
     if not 2 <= periods <= MAX_PERIODS:
         raise InputError(f"periods is {periods}. Give a number from 2 to {MAX_PERIODS}.")
-    view = as_view(source, gold)
-    labels, least, rng = view.labels, min_labels or default_min_labels(view, by), np.random.default_rng(seed)
+    view, least = _prepare(source, gold, by, min_labels)
+    labels, rng = view.labels, np.random.default_rng(seed)
     order = time_order(labels)
     start, places = group(labels.worker[order], len(labels.workers))
     rows = order[places]
-    memory = np.maximum(view.n_labels / (2 * periods), 2 * least)
-    keep = 1 - 1 / (np.maximum(view.model.state_.memory, least) if view.is_dynamic else memory)
+    if view.is_dynamic:
+        keep = 1 - 1 / np.maximum(view.state.memory, least)
+    else:
+        keep = 1 - 1 / np.maximum(view.n_labels / (2 * periods), 2 * least)
     scale = _typical_distance(view, least, rng)
 
     tracker = _Tracker()
@@ -364,7 +310,7 @@ def communities_over_time(
         def counts_of(workers: np.ndarray, given: np.ndarray = given) -> np.ndarray:
             return view.tally(start[workers], start[workers] + given[workers], rows, keep[workers])
 
-        found = communities_of(view, counts_of, given, by, least, rng, so_far, scale)
+        found = _communities_of(view, counts_of, given, by, least, rng, so_far, scale)
         tracker.add(found, period, len(so_far) if labels.time is None else labels.time[so_far[-1]])
     return CommunityHistory(
         *(pd.concat(parts, ignore_index=True) for parts in (tracker.members, tracker.groups))
@@ -373,10 +319,10 @@ def communities_over_time(
 
 def _typical_distance(view: CrowdView, least: int, rng: np.random.Generator) -> float:
     """One scale for all periods, so that a change in the communities is a change in the workers."""
-    panel = choose_panel(np.flatnonzero(view.n_labels >= least), view.n_labels, least, rng)
+    panel = _choose_panel(np.flatnonzero(view.n_labels >= least), view.n_labels, least, rng)
     if not len(panel):
         raise InputError(f"No worker gave {least} labels, which is too few to follow communities over time.")
-    roots = np.sqrt(mean_matrices(view, view.counts(panel)))
+    roots = np.sqrt(_mean_matrices(view, view.counts(panel)))
     return typical_distance(hellinger(roots, roots))
 
 

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, softmax, xlogy
 
+# The gamma prior on each component's precision.
 SHAPE, RATE = 5.0, 2.0
+# A factorisation starts with this many components, and those that are not needed die.
+_COMPONENTS = 15
+_ROUNDS, _ROUNDS_OF_LOADINGS = 300, 15
 _FLOOR = 1e-12
 # A component with less than this share of the reconstruction has died.
 _DEAD = 1e-4
@@ -29,26 +33,24 @@ class Factors:
     h: np.ndarray
     precision: np.ndarray
 
-    def loadings(self, similarity: np.ndarray, rounds: int = 15) -> np.ndarray:
+    def loadings(self, similarity: np.ndarray) -> np.ndarray:
         """Rows of W, (n, C), for further nodes, from their (n, nodes) similarity to the factorised ones.
 
         H is held, so that the cost is linear in n and no n x n matrix is needed.
         """
         similarity, h = similarity.astype(np.float32), self.h.astype(np.float32)
         w, precision = np.ones((len(similarity), len(h)), np.float32), self.precision.astype(np.float32)
-        for _ in range(rounds):
+        for _ in range(_ROUNDS_OF_LOADINGS):
             w = _updated(similarity, w, h, precision)
         return np.where(similarity.any(axis=1, keepdims=True), w, 0.0).astype(np.float64)
 
 
-def factorise(
-    similarity: np.ndarray, rng: np.random.Generator, components: int = 15, rounds: int = 300
-) -> Factors:
+def factorise(similarity: np.ndarray, rng: np.random.Generator) -> Factors:
     """Factorise a symmetric (n, n) similarity in [0, 1], from one random start."""
     similarity, n = np.maximum(similarity, _FLOOR).astype(np.float32), len(similarity)
-    w, h = rng.random((n, components), np.float32), rng.random((components, n), np.float32)
-    precision = np.ones(components, np.float32)
-    for _ in range(rounds):
+    w, h = rng.random((n, _COMPONENTS), np.float32), rng.random((_COMPONENTS, n), np.float32)
+    precision = np.ones(_COMPONENTS, np.float32)
+    for _ in range(_ROUNDS):
         h = _updated(similarity, h.T, w.T, precision).T
         w = _updated(similarity, w, h, precision)
         precision = (n + SHAPE - 1) / _spread(w, h)
@@ -78,6 +80,7 @@ class Grouping:
     merged: np.ndarray
     support: float
     gamma: float = 0.0
+    """By skill, the rate at which similarity falls with distance."""
 
     def memberships(self, similarity: np.ndarray) -> np.ndarray:
         """(n, communities), from an (n, panel) similarity. NaN for a worker who resembles nobody."""

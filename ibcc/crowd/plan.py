@@ -10,7 +10,7 @@ import pandas as pd
 from ibcc.crowd.retirement import RetirementRule, probable_view, status_table, warn_if_uncalibrated
 from ibcc.crowd.routing import DEFAULT_CAP, Roster, unseen
 from ibcc.errors import InputError, require
-from ibcc.text import count
+from ibcc.text import count, percent
 
 _LOGIN = ("PANOPTES_USERNAME", "PANOPTES_PASSWORD")
 # What a plan for one model does not know.
@@ -39,9 +39,8 @@ class Plan:
 
         Gold items are left out, as a project keeps showing them to test its workers.
         """
-        items = self.items.assign(
-            **{name: value for name, value in _UNKNOWN.items() if name not in self.items}
-        )
+        missing = {name: value for name, value in _UNKNOWN.items() if name not in self.items}
+        items = self.items.assign(**missing)
         status, is_retired = items["status"], items["is_retired"]
         cases = {
             "retire": (status == "settled") & ~is_retired,
@@ -65,37 +64,38 @@ class Plan:
         items = self.items
         counts = items["status"].value_counts()
         errors = items["error"][items["status"] == "settled"].dropna()
-        blocking = items.get("task", pd.Series(None, items.index, object))[
-            items["status"] == "open"
-        ].value_counts()
         expected = (
-            f" The model expects {errors.mean():.1%} of the settled to be wrong." if len(errors) else ""
+            f" The model expects {percent(errors.mean())} of the settled to be wrong." if len(errors) else ""
         )
         lines = [
             f"Items: {counts['settled']:,} settled, {counts['expert']:,} for an expert, "
             f"{counts['open']:,} open, {counts['gold']:,} gold.{expected}"
         ]
-        if len(blocking):
-            lines.append(
-                f"Open because of: {', '.join(f'{task} ({size:,})' for task, size in blocking.items())}."
-            )
-        if "is_retired" in items and (n_retired := items["is_retired"].sum()):
-            actions = self.retire["action"]
-            lines.append(
-                f"Zooniverse has already retired {n_retired:,}. That leaves {(actions == 'retire').sum():,} to "
-                f"retire, and {(actions == 'reopen').sum():,} that are not settled to reopen."
-            )
-            if n_partial := (items["is_partial"] & (items["status"] == "open")).sum():
-                lines.append(
-                    f"The export lacks some of the classifications of {count(n_partial, 'retired subject')} that "
-                    "would be open. None of those is reopened: give a full export to judge them."
-                )
+        if "task" in items and len(blocking := items["task"][items["status"] == "open"].value_counts()):
+            tasks = ", ".join(f"{task} ({size:,})" for task, size in blocking.items())
+            lines.append(f"Open because of: {tasks}.")
+        if "is_retired" in items and items["is_retired"].any():
+            lines += self._already_retired()
         asked = self.assignments
         lines.append(
             f"Labels to ask for: {len(asked):,} (items: {asked['item'].nunique():,}; "
             f"workers: {asked['worker'].nunique():,})."
         )
         return "\n".join(lines)
+
+    def _already_retired(self) -> list[str]:
+        items, actions = self.items, self.retire["action"]
+        lines = [
+            f"Zooniverse has already retired {items['is_retired'].sum():,}. That leaves "
+            f"{(actions == 'retire').sum():,} to retire, and {(actions == 'reopen').sum():,} that are not "
+            "settled to reopen."
+        ]
+        if n_partial := (items["is_partial"] & (items["status"] == "open")).sum():
+            lines.append(
+                f"The export lacks some of the classifications of {count(n_partial, 'retired subject')} that "
+                "would be open. None of those is reopened: give a full export to judge them."
+            )
+        return lines
 
     def __repr__(self) -> str:
         return f"<Plan: {self.summary()}>"

@@ -17,9 +17,9 @@ from ibcc.models.base import best_class
 STATUSES = ("open", "settled", "expert", "gold")
 OPEN, SETTLED, EXPERT, GOLD = range(4)
 DEFAULT_ERROR_RATE = 0.05
-# An item goes to an expert once its labels would have settled a typical one this many times over,
-# but not before the first of these numbers of labels, nor after the second.
+# An item goes to an expert once its workers have given this many times the evidence that settles a typical one.
 PATIENCE = 2.5
+# That is never on fewer labels than the first of these, and always by the second.
 LABEL_LIMITS = (5, 30)
 
 
@@ -93,7 +93,8 @@ class RetirementRule:
         allowed = self.asked_error or 1 / self.losses(pd.Index(["right", "wrong"])).max()
         sure = np.where(is_rated, 1 - chance <= allowed + 1e-12, is_settled)
         # Answers that are merely compared, such as text, gain little from more than a few.
-        limit = self.max_labels or np.maximum(np.where(is_rated, *LABEL_LIMITS[::-1]), self.min_labels)
+        least, most = LABEL_LIMITS
+        limit = self.max_labels or np.maximum(np.where(is_rated, most, least), self.min_labels)
         return np.select([sure & (n_labels >= self.min_labels), n_labels >= limit], [SETTLED, EXPERT], OPEN)
 
     def reasons(
@@ -107,11 +108,9 @@ class RetirementRule:
         settled = "the expected cost of an error is below that of another label"
         if self.asked_error:
             settled = f"the chance of an error is at most {100 * self.asked_error:g}%"
-        enough = (
-            f"{self.max_labels} or more labels"
-            if self.max_labels
-            else "more labels than a typical item needs"
-        )
+        enough = "more labels than a typical item needs"
+        if self.max_labels:
+            enough = f"{self.max_labels} or more labels"
         reasons = [
             "needs more labels",
             f"settled: {settled}{scope}",
@@ -120,6 +119,7 @@ class RetirementRule:
             "needs an expert: not settled, and every worker has answered",
             "settled: the answers agree",
         ]
+        # The first four reasons are in the order of the statuses, and the last two are special cases.
         special = [exhausted & (status == EXPERT), unrated & (status == SETTLED)]
         return pd.Categorical.from_codes(np.select(special, [4, 5], status), reasons)
 

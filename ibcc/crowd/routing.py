@@ -147,6 +147,7 @@ class Roster:
         pools = [
             pool[np.argsort(-busy[pool], kind="stable")] for pool in self._pools(len(items), lambda: busy)
         ]
+        # Any stand-ins will do that give every pair the same gain: the order of each pool then decides.
         coins = np.full((len(items), 2), 0.5)
         alike = self._fill(items, coins, pools, lambda pool: np.tile(0.25 + np.eye(2) / 2, (len(pool), 1, 1)))
         return alike.assign(gain=np.nan)
@@ -166,6 +167,7 @@ class Roster:
         pools: list[np.ndarray],
         matrices_of: Callable[[np.ndarray], np.ndarray],
     ) -> pd.DataFrame:
+        """Offer the items to each pool in turn. `matrices_of` gives the confusion matrices of a pool."""
         seen = self.seen
         item_codes = _located(items, seen.items)[1]
         # The least certain items have the most to gain.
@@ -231,11 +233,7 @@ def gold_for(model: Any, worker: Any, n: int = 10, purpose: Purpose = "test") ->
     in proportion to it. Within a class, the items on which the crowd is most often right come first:
     a miss there is the worker's, and the example is clear.
     """
-    return choose_gold(probable_view(model), worker, n, purpose)
-
-
-def choose_gold(view: CrowdView, worker: Any, n: int, purpose: Purpose) -> pd.DataFrame:
-    """`gold_for`, from a view."""
+    view = probable_view(model)
     if purpose not in ("test", "train"):
         raise InputError(f"purpose is {purpose!r}. Choose 'test' or 'train'.")
     if not n >= 1:
@@ -277,8 +275,8 @@ def _unseen_gold(view: CrowdView, worker: int) -> list[np.ndarray]:
     labels, gold = view.labels, view.problem.gold
     right = view.problem.answer_class[labels.answer] == gold[labels.item]
     clarity = (np.bincount(labels.item, right) + 1) / (np.diff(labels.by_item[0]) + 2)
-    unseen = gold >= 0
-    unseen[labels.item[labels.worker == worker]] = False
-    items = np.flatnonzero(unseen)
+    is_fresh = gold >= 0
+    is_fresh[labels.item[labels.worker == worker]] = False
+    items = np.flatnonzero(is_fresh)
     items = items[np.argsort(-clarity[items], kind="stable")]
     return [items[gold[items] == code] for code in range(len(view.classes))]

@@ -22,19 +22,20 @@ GUESSING_BOUND = 0.3
 MOST_CLASS_CELLS = 10_000_000
 
 
-def flag_workers(view: CrowdView) -> tuple[pd.Categorical, np.ndarray]:
-    """Each worker's flag, if any, and a sentence on its evidence."""
+def _flag_columns(view: CrowdView) -> dict[str, Any]:
+    """Each worker's flag, if any, and a phrase on its evidence."""
     flag = np.full(len(view.n_labels), -1, np.int8)
     reason = np.full(len(flag), None, object)
     crowd = float(_informedness(view.shares[None, :, None] * view.pooled, view.agreement)[0][0])
+    # On a hard task, being half as good as the others is no fault.
+    bound = min(GUESSING_BOUND, 0.6 * crowd)
     for workers in view.batches(np.flatnonzero(view.n_labels >= LEAST_LABELS)):
         counts = view.counts(workers)
-        # On a hard task, being half as good as the others is no fault.
-        found = (_guessing(counts, view, min(GUESSING_BOUND, 0.6 * crowd)), _one_answer(counts, view))
-        for code, reasons in enumerate((*found, _swapped(counts, view))):
+        found = (_guessing(counts, view, bound), _one_answer(counts, view), _swapped(counts, view))
+        for code, reasons in enumerate(found):
             flagged = workers[np.fromiter(reasons, np.intp)]
             flag[flagged], reason[flagged] = code, list(reasons.values())
-    return pd.Categorical.from_codes(flag, FLAGS), reason
+    return {"flag": pd.Categorical.from_codes(flag, FLAGS), "flag_reason": pd.array(reason, "string")}
 
 
 def _informedness(counts: np.ndarray, agreement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,8 +115,12 @@ def worker_table(model: Any, *, level: float = 0.95, per_class: bool | None = No
     """
     view = CrowdView(model, matrices_suffice=True)
     n_workers = len(view.n_labels)
-    if per_class is None and not (per_class := n_workers * len(view.classes) <= MOST_CLASS_CELLS):
-        notify("The worker table is too large for columns by class. The confusion matrices hold those rates.")
+    if per_class is None:
+        per_class = n_workers * len(view.classes) <= MOST_CLASS_CELLS
+        if not per_class:
+            notify(
+                "The worker table is too large for columns by class. The confusion matrices hold those rates."
+            )
 
     def measure(workers: np.ndarray) -> dict[str, np.ndarray]:
         alpha = view.dirichlet(workers)
@@ -125,22 +130,15 @@ def worker_table(model: Any, *, level: float = 0.95, per_class: bool | None = No
     batches = list(view.batches(np.arange(n_workers)))
     parts = run_all(measure, batches, min(len(batches), thread_count(view.n_jobs, 10 * n_workers)))
     measured = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-    columns = {
-        "n_labels": view.n_labels,
-        **{
-            name: measured.pop(name)
-            for name in ("accuracy", "accuracy_low", "accuracy_high", "information", "bias")
-        },
-        "bias_towards": view.classes[measured.pop("bias_towards")],
-        **(_flag_columns(view) if view.holds_labels else {}),
-        **(trend_columns(view) if view.is_dynamic else {}),
-    }
+    columns: dict[str, Any] = {"n_labels": view.n_labels}
+    for name in ("accuracy", "accuracy_low", "accuracy_high", "information", "bias"):
+        columns[name] = measured.pop(name)
+    columns["bias_towards"] = view.classes[measured.pop("bias_towards")]
+    if view.holds_labels:
+        columns |= _flag_columns(view)
+    if view.is_dynamic:
+        columns |= trend_columns(view)
     return pd.DataFrame(columns | measured, view.labels.workers.rename("worker"), copy=False)
-
-
-def _flag_columns(view: CrowdView) -> dict[str, Any]:
-    flag, reason = flag_workers(view)
-    return {"flag": flag, "flag_reason": pd.array(reason, "string")}
 
 
 def _tendencies(matrices: np.ndarray, view: CrowdView) -> dict[str, np.ndarray]:

@@ -44,9 +44,8 @@ class CrowdView:
         if not self.holds_labels:
             if not matrices_suffice:
                 self.model.require_labels()
-            state = self.model.state_
-            self.shares = normalised(state.class_counts + 1e-9)
-            by_worker = state.pairs.sum_by_worker(state.counts)
+            self.shares = normalised(self.state.class_counts + 1e-9)
+            by_worker = self.state.pairs.sum_by_worker(self.state.counts)
             self.n_labels = by_worker.sum(axis=1).round().astype(np.int64)
             return
         self.proba = np.ascontiguousarray(model.proba_.to_numpy(np.float64))
@@ -131,15 +130,6 @@ class CrowdView:
                 f"The model has no worker {listing([worker])}. Its workers are {listing(self.labels.workers)}."
             )
         return code
-
-
-def as_view(source: Any, gold: Any = None) -> CrowdView:
-    """The view of a fitted model, or of the default model fitted on labels."""
-    if isinstance(source, Aggregator):
-        if gold is not None:
-            raise InputError("Gold cannot be added to a fitted model here. Give it to fit(labels, gold).")
-        return CrowdView(source)
-    return CrowdView(IBCC().fit(source, gold))
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
