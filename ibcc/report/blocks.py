@@ -1,4 +1,4 @@
-"""The parts of which a page is made, and their HTML. The template has a macro for each, under the class's name."""
+"""The parts of which a page is made, and their HTML. templates/blocks.html has a macro for each."""
 
 import base64
 import hashlib
@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jinja2
 import pandas as pd
 from markupsafe import Markup
+from rich.cells import cell_len
 
 from ibcc.files import PathLike
 from ibcc.text import RIGHT_TO_LEFT_NAME, cell, percent, printable, short_names, shorten
@@ -22,6 +23,9 @@ from ibcc.text import RIGHT_TO_LEFT_NAME, cell, percent, printable, short_names,
 Kind = Literal["text", "count", "share", "number"]
 # No page needs more of a name, and the tables of results hold all of it.
 LONGEST_NAME = 100
+# Messages name a command in backticks. Any others may be part of a user's text, and stay as they are.
+_COMMAND = re.compile("`(ibcc [a-z]+)`")
+_WORDINGS: dict[Kind, Callable[[Any], str]] = {"share": percent, "count": "{:,.0f}".format, "number": cell}
 
 
 def name_of(value: Any) -> str:
@@ -137,8 +141,7 @@ def formatted(values: pd.Series, kind: Kind) -> list[str]:
         codes, names = pd.factorize(values)
         texts = [*short_names(names, LONGEST_NAME), ""]
         return [texts[code] for code in codes]
-    word: Callable[[Any], str] = {"share": percent, "count": "{:,.0f}".format, "number": cell}[kind]  # type: ignore[assignment]
-    cells = zip(values.tolist(), values.isna().tolist(), strict=True)
+    word, cells = _WORDINGS[kind], zip(values.tolist(), values.isna().tolist(), strict=True)
     return ["" if missing else value if isinstance(value, str) else word(value) for value, missing in cells]
 
 
@@ -153,11 +156,18 @@ class Matrix:
     def is_large(self) -> bool:
         return self.shares.shape[1] > 5
 
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether it needs the page's whole width, so that nothing can stand beside it."""
+        longest = max(cell_len(str(name)) for name in (*self.shares.index, *self.shares.columns))
+        return self.is_large or longest * (1 + self.shares.shape[1]) > 60
+
     def text(self, share: float) -> str:
         """What a cell says of a share. Small matrices have room for a decimal where it matters."""
         if math.isnan(share):
             return ""
-        return f"{share:.{int(not self.is_large and not 0.01 <= share <= 0.99)}%}"
+        has_decimal = not self.is_large and not 0.01 <= share <= 0.99
+        return f"{share:.1%}" if has_decimal else f"{share:.0%}"
 
 
 @dataclass(frozen=True)
@@ -170,6 +180,7 @@ class Picture:
     @classmethod
     def of(cls, caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> "Picture":
         """Draw `plot(*arguments, **options)` as inline SVG."""
+        # A notebook's summary draws nothing, and should not wait for matplotlib.
         from ibcc.report.plots.style import as_svg, off_screen
 
         with off_screen():
@@ -185,7 +196,7 @@ class Picture:
 class Columns:
     """Groups of blocks side by side, or one above the other on a narrow screen."""
 
-    groups: Sequence[Sequence[Any]]
+    groups: Sequence[Sequence["Block"]]
 
     def __bool__(self) -> bool:
         return any(map(any, self.groups))
@@ -196,7 +207,7 @@ class More:
     """Blocks behind a toggle."""
 
     summary: str
-    blocks: Sequence[Any]
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
@@ -205,11 +216,13 @@ class Case:
 
     item: str
     summary: str
-    blocks: Sequence[Any]
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
 class Threshold:
+    """The menus of the threshold control, which the script sets to work."""
+
     methods: Sequence[str]
     classes: Sequence[str]
     first_method: int
@@ -226,13 +239,20 @@ class Workers:
     crowd: Matrix | None = None
 
 
+# None, and any block that is empty, is left out of the page.
+Block: TypeAlias = (
+    Heading | Note | Findings | Warnings | Commands | Tiles | Facts | Link | Grid | Matrix | Picture
+    | Columns | More | Case | Threshold | Workers | None
+)  # fmt: skip
+
+
 @dataclass(frozen=True)
 class Section:
     """`data` goes to the page's script as JSON, and `files` are tables to write beside the page."""
 
     anchor: str
     title: str
-    blocks: Sequence[Any]
+    blocks: Sequence[Block]
     data: Mapping[str, Any] = field(default_factory=dict)
     files: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -255,34 +275,28 @@ class Page:
             Markup(files("ibcc.report").joinpath("templates", name).read_text("utf-8"))
             for name in ("page.css", "page.js")
         )
-        return (
-            _templates()
-            .get_template("page.html")
-            .render(
-                page=self,
-                data={name: value for section in self.sections for name, value in section.data.items()},
-                style=style,
-                script=script,
-                # The page's security policy lets only this script run.
-                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            )
-        )
+        data = {name: value for section in self.sections for name, value in section.data.items()}
+        # The page's security policy lets only this script run.
+        script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        template = _templates().get_template("page.html")
+        return template.render(page=self, data=data, style=style, script=script, script_hash=script_hash)
 
     def write(self, path: PathLike) -> None:
         Path(path).write_text(self.html(), "utf-8")
 
 
-def fragment(blocks: Sequence[Any]) -> str:
+def fragment(blocks: Sequence[Block]) -> str:
     """Blocks as HTML for a notebook's output cell."""
     return _templates().get_template("notebook.html").render(blocks=blocks)
 
 
 def _sentence(text: str) -> Markup:
-    """Text as HTML, with each right-to-left name set apart."""
+    """Text as HTML, with each right-to-left name set apart and each command as code."""
     parts = RIGHT_TO_LEFT_NAME.split(printable(text))
-    return Markup().join(
+    html = Markup().join(
         Markup("<bdi>{}</bdi>").format(part) if at % 2 else part for at, part in enumerate(parts)
     )
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(html)))
 
 
 @cache

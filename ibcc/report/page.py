@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from ibcc.kinds.tree import Tree
 from ibcc.models.base import Aggregator, Estimator
 from ibcc.progress import track
 from ibcc.report.blocks import (
+    Block,
     Column,
     Commands,
     Facts,
@@ -50,6 +52,7 @@ from ibcc.text import percent, shorten
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
+    from ibcc.kinds.scoring import WholeComparison
 
 PAGE = "report.html"
 _TITLE = "Crowd label report"
@@ -69,7 +72,7 @@ def write_report(
         result = Choice.of(model, comparison)
         page, labels = question_page(result, Run(compared=comparison is not None)), result.labels
     elif comparison is not None:
-        page, labels = comparison_page(comparison, Run()), comparison.problem.labels
+        page, labels = _comparison_page(comparison, Run()), comparison.problem.labels
     else:
         raise InputError("A report needs a fitted model, a comparison, or both.")
     with replacing(path, labels.sources) as temporary:
@@ -78,13 +81,14 @@ def write_report(
 
 def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
     """One question's page, the tables that only the page needs, and its figures."""
-    page = question_page(result, replace(run, task=["--task", str(result.question.key)] * run.in_project))
+    if run.in_project:
+        run = replace(run, task=["--task", str(result.question.key)])
+    page = question_page(result, run)
     page.write(folder / PAGE)
     files = {name: table for section in page.sections for name, table in section.files.items()}
     if run.compared:
         # A comparison writes no results of its own for the page to refer to.
-        own = dict(result.tables())
-        files |= {name: own[name] for name in own if name != "items"} | result.count_tables
+        files |= {name: table for name, table in result.tables() if name != "items"} | result.count_tables
     else:
         _save_figures(_part(result).figures(result), folder)
     for name, table in files.items():
@@ -96,6 +100,16 @@ def write_comparison(comparison: "Comparison", folder: Path, run: Run) -> None:
     for name, table in methods.tables(comparison, "metrics").items():
         write_table(table, folder / f"{name}.{run.suffix}")
     _save_figures(methods.figures(comparison), folder)
+
+
+def write_whole_comparison(comparison: "WholeComparison", labels: Labels, folder: Path, run: Run) -> None:
+    """The page of methods scored on whole subjects. `labels` are those of any task."""
+    sections = [
+        Section("findings", "Findings", [Findings([comparison.verdict])]),
+        methods.whole_section(comparison, run),
+        _record(labels, None, run),
+    ]
+    _page(_TITLE, labels, sections, run).write(folder / PAGE)
 
 
 def write_index(
@@ -110,22 +124,25 @@ def write_index(
     first, *others = results.values()
     shared = [each for each in first.notices if all(each in result.notices for result in others)]
     unfitted = [f"Task {key} was not fitted. {reason}" for key, reason in failures.items()]
-    by_task: list[Any] = []
     sentences, common = summaries(list(results.values()))
+    by_task: list[Block] = [Findings(common)]
     for (name, result), findings in zip(results.items(), sentences, strict=True):
         own = [each for each in result.notices if each not in shared]
         by_task += [Link(_title(result), name), Findings(findings), Warnings(own)]
-    by_task = [Findings(common)] * bool(common) + by_task
     note = Note(
         f"These are counts of subjects. {run.file('subjects')} has a row for each, with every task's result."
     )
     sizes = {"subjects": f"{len(subjects):,}", "classifications": f"{subjects['n_classifications'].sum():,}"}
-    overview = [Tiles(sizes), _task_table(results, subjects), note, Warnings([*unfitted, *shared])]
-    overview += _next_steps(list(results.values()), run)
+    overview: list[Block] = [
+        Tiles(sizes),
+        _task_table(results, subjects),
+        note,
+        Warnings([*unfitted, *shared]),
+    ]
     sections = [
         Section("tasks", "Tasks", overview),
         tree_section(tree, {result.question.key: result for result in results.values()}),
-        Section("findings", "Findings", by_task),
+        Section("findings", "Findings", [*by_task, *_next_steps(list(results.values()), run)]),
         _record(first.labels, None, run),
     ]
     _page("Crowd label report: all tasks", first.labels, sections, run).write(folder / PAGE)
@@ -140,8 +157,9 @@ def question_page(result: QuestionModel, run: Run) -> Page:
             notices = [*notices, *result.comparison.notices]
         status = result.items()["status"].value_counts()
         figures = _sizes(result.labels)
-        if judged := status["settled"] + status["open"]:
-            figures["settled"] = percent(status["settled"] / judged)
+        # Voting and its like settle nothing, and 0% would read as a finding.
+        if status["settled"]:
+            figures["settled"] = percent(status["settled"] / (status["settled"] + status["open"]))
         opening = [Tiles(figures), Findings(sentences), Warnings(notices), *_next_steps([result], run)]
         sections = [
             Section("findings", "Findings", opening),
@@ -153,10 +171,10 @@ def question_page(result: QuestionModel, run: Run) -> Page:
     return _page(title, result.labels, sections, run)
 
 
-def comparison_page(comparison: "Comparison", run: Run) -> Page:
+def _comparison_page(comparison: "Comparison", run: Run) -> Page:
     """The page of a comparison alone."""
     labels = comparison.problem.labels
-    opening = [
+    opening: list[Block] = [
         Tiles(_sizes(labels)),
         Findings([rows_sentence(labels), comparison.verdict]),
         Warnings([*labels.notices, *comparison.notices]),
@@ -169,7 +187,7 @@ def comparison_page(comparison: "Comparison", run: Run) -> Page:
     return _page(_TITLE, labels, sections, run)
 
 
-def _part(result: QuestionModel) -> Any:
+def _part(result: QuestionModel) -> ModuleType:
     return importlib.import_module(f"ibcc.report.sections.{result.question.kind}")
 
 
@@ -181,7 +199,9 @@ def _save_figures(figures: Mapping[str, Callable[[], Any]], folder: Path) -> Non
 
 def _page(title: str, labels: Labels, sections: Sequence[Section | None], run: Run) -> Page:
     names = [name_of(source.name) for source in labels.sources]
-    subtitle = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+    subtitle = ", ".join(names[:3])
+    if len(names) > 3:
+        subtitle += f" and {len(names) - 3:,} more"
     return Page(title, subtitle, labels.simulated, list(filter(None, sections)), run.in_project)
 
 
@@ -191,7 +211,9 @@ def _title(result: QuestionModel) -> str:
         return _TITLE
     if wording in ("", key):
         return f"Task {name_of(key)}"
-    return f"{name_of(key)}: {wording[:_LONGEST_WORDING]}" + "…" * (len(wording) > _LONGEST_WORDING)
+    if len(wording) > _LONGEST_WORDING:
+        wording = wording[:_LONGEST_WORDING] + "…"
+    return f"{name_of(key)}: {wording}"
 
 
 def _sizes(labels: Labels) -> dict[str, str]:
@@ -215,7 +237,7 @@ def _task_table(results: Mapping[str, QuestionModel], subjects: pd.DataFrame) ->
     return replace(Grid.of("Tasks", frame, columns), folders=list(results))
 
 
-def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Any]:
+def _next_steps(results: Sequence[QuestionModel], run: Run) -> list[Block]:
     """The commands that follow from the findings. A page without a folder of results has none."""
     if run.out is None or (run.compared and not run.labels):
         return []

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from ibcc.report.plots.model import matrix_size, plot_matrix
-from ibcc.report.plots.style import GREY, INK, axes, line_style, new_figure, plain, plain_names
+from ibcc.report.plots.model import matrix_panels, plot_matrix
+from ibcc.report.plots.style import GREY, INK, axes, line_style, plain, plain_names
 from ibcc.text import count, printable
 
 if TYPE_CHECKING:
@@ -26,13 +26,7 @@ def plot_prototypes(communities: "Communities", axs: Any = None) -> Any:
         ax.text(0.5, 0.5, f"No worker gave {communities.min_labels} labels.", ha="center", va="center")
         ax.set_axis_off()
         return np.array([ax])
-    if axs is None:
-        n_columns = 2 if n_panels == 4 else min(n_panels, 3)
-        n_rows = -(-n_panels // n_columns)
-        width, height = matrix_size(classes, answers)
-        figure = new_figure((width * n_columns, (height + 0.4) * n_rows))
-        axs = [figure.add_subplot(n_rows, n_columns, place + 1) for place in range(n_panels)]
-    axs = np.ravel(axs)
+    axs = matrix_panels(n_panels, classes, answers, headroom=0.4) if axs is None else np.ravel(axs)
     for ax, matrix, row in zip(axs, communities.matrices, communities.summary().itertuples(), strict=False):
         plot_matrix(pd.DataFrame(matrix, classes, answers), ax)
         words = "\n".join(

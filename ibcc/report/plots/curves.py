@@ -12,16 +12,7 @@ from ibcc.errors import InputError, listing
 from ibcc.fusion.outside import positive_code
 from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import calibration_table
-from ibcc.report.plots.style import (
-    BLUE,
-    GREY,
-    INK,
-    VERMILION,
-    axes,
-    line_style,
-    new_figure,
-    plain,
-)
+from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, new_figure, plain, set_title
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
@@ -97,7 +88,7 @@ def plot_auc_gain(comparison: "Comparison", ax: Axes | None = None) -> Axes:
     ax.set_yticks(place, [plain(name, 22) for name in metrics.index])
     ax.set(ylim=(max(len(metrics), 1) - 0.4, -0.6), xlabel="Difference in AUC (above 0 beats voting)")
     ax.xaxis.set_major_locator(MaxNLocator(6))
-    ax.set_title(f"Gain over voting{_simulated(comparison)}", loc="left", pad=22)
+    set_title(ax, "Gain over voting", comparison.problem.labels.simulated, pad=22)
     if len(metrics):
         ax.legend(
             frameon=False, fontsize=9, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0
@@ -139,7 +130,7 @@ def plot_calibration(
             )
     stated = "the likeliest class" if code is None else f"“{plain(comparison.positive, 32)}”"
     ax.set(xlabel=f"Stated probability of {stated}", ylabel="Share that came true")
-    ax.set_title(f"Calibration{_simulated(comparison)}", loc="left")
+    set_title(ax, "Calibration", comparison.problem.labels.simulated)
     ax.legend(fontsize=10, loc="best", edgecolor="none")
     return ax
 
@@ -150,7 +141,8 @@ def leading_rows(comparison: "Comparison") -> list[str]:
     if len(auc) <= _MOST_TOGETHER:
         return list(auc.index)
     # Like the verdict, they are rows that learnt from gold only where voting has to.
-    rows = auc[auc.index.str.endswith("+gold") == ("vote+gold" in auc or auc.index[0].endswith("+gold"))]
+    needs_gold = "vote+gold" in auc or auc.index[0].endswith("+gold")
+    rows = auc[auc.index.str.endswith("+gold") == needs_gold]
     best = rows.filter(regex="^cfa").nlargest(1)
     return list(dict.fromkeys([rows.index[0], *rows.filter(["vote", "vote+gold"]).index, *best.index]))
 
@@ -173,24 +165,18 @@ def all_roc_figure(comparison: "Comparison") -> Figure:
 
 
 def _rows(comparison: "Comparison", methods: Sequence[str] | None) -> list[str]:
-    rows = (
-        list(comparison.scores)
-        if methods is None
-        else [methods]
-        if isinstance(methods, str)
-        else list(methods)
-    )
+    if methods is None:
+        return list(comparison.scores)
+    rows = [methods] if isinstance(methods, str) else list(methods)
     if unknown := [row for row in rows if row not in comparison.scores]:
         raise InputError(f"There is no row {listing(unknown)}. Choose from {listing(comparison.scores, 30)}.")
     return rows
 
 
 def _class_code(comparison: "Comparison", positive: Any) -> int | None:
-    return (
-        comparison.positive_code
-        if positive is None
-        else positive_code(comparison.classes, np.empty(0), positive)
-    )
+    if positive is None:
+        return comparison.positive_code
+    return positive_code(comparison.classes, np.empty(0), positive)
 
 
 def _classes_judged(comparison: "Comparison", code: int | None) -> list[int]:
@@ -270,16 +256,12 @@ def _square(ax: Axes | None, n_lines: int) -> Axes:
     return ax
 
 
-def _simulated(comparison: "Comparison") -> str:
-    return " (simulated)" * comparison.problem.labels.simulated
-
-
 def _finish(
     ax: Axes, comparison: "Comparison", code: int | None, title: str, legend: str, corner: str
 ) -> Axes:
     n_classes = len(_classes_judged(comparison, code))
     scope = f"mean of {n_classes} classes" if code is None else f"“{plain(comparison.classes[code], 32)}”"
-    ax.set_title(f"{title}: {scope}{_simulated(comparison)}", loc="left")
+    set_title(ax, f"{title}: {scope}", comparison.problem.labels.simulated)
     n_lines = len(ax.get_legend_handles_labels()[1])
     if not n_lines:
         ax.text(0.5, 0.7, "A curve needs gold both in and outside the class.", ha="center", color=GREY)

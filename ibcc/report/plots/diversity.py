@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ibcc.fusion.cfa.diversity import diversity_rank_score, rank_score_function
-from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain, plain_names
+from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain, plain_names, thinned
 
 if TYPE_CHECKING:
     from ibcc.fusion.cfa.search import Search
@@ -20,7 +19,7 @@ MOST_NAMES = 20
 def plot_rank_score(scores: Any, ax: Axes | None = None, normalise: str | None = "min-max") -> Axes:
     """Each system's scores against their rank. The gap between two curves is their cognitive diversity."""
     curves = rank_score_function(scores, normalise)
-    shown = curves.iloc[_thinned(len(curves))]
+    shown = curves.iloc[thinned(len(curves), MOST_POINTS)]
     named = curves.shape[1] <= MOST_NAMES
     ax = axes(ax, (5.0, 3.4 + 0.1 * named * curves.shape[1]))
     for position, (name, curve) in enumerate(shown.set_axis(plain_names(shown, 24), axis=1).items()):
@@ -45,7 +44,7 @@ def plot_diversity_rank_score(scores: Any = None, ax: Axes | None = None, **opti
     else:
         diversity = diversity_rank_score(scores, **options)["diversity"]
     ax = axes(ax)
-    at, named = _thinned(len(diversity)), len(diversity) <= MOST_NAMES
+    at, named = thinned(len(diversity), MOST_POINTS), len(diversity) <= MOST_NAMES
     ax.plot(
         at + 1,
         diversity.iloc[at],
@@ -91,7 +90,3 @@ def plot_fusion_gain(search: "Search", ax: Axes | None = None) -> Axes:
     ax.set_ylabel(f"Held-out {search.measure} less the best member's")
     ax.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
     return ax
-
-
-def _thinned(length: int) -> np.ndarray:
-    return np.unique(np.linspace(0, length - 1, min(length, MOST_POINTS)).round().astype(int))

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ibcc.fusion.evidence.combination import Beliefs
-from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain
+from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, plain, thinned
 
 # More points than this cannot be told apart across a figure.
 _MOST_POINTS = 4000
@@ -16,7 +16,7 @@ _MOST_POINTS = 4000
 def plot_reliability(weights: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each source's weight over the steps, from the frame that `adaptive_weights` gives."""
     ax = axes(ax, size=(7.2, 3.2))
-    steps = _spread(len(weights))
+    steps = thinned(len(weights), _MOST_POINTS)
     for position, name in enumerate(weights):
         colour = line_style(position)["color"]
         ax.plot(
@@ -40,7 +40,7 @@ def plot_beliefs(beliefs: Beliefs, subset: Any, cut: float = 0.5, ax: Axes | Non
     first = 0
     for name, colour in (("reject", VERMILION), ("abstain", GREY), ("accept", BLUE)):
         items = np.flatnonzero(verdict == name)
-        shown = _spread(len(items))
+        shown = thinned(len(items), _MOST_POINTS)
         ordered = items[np.argsort(low[items] + high[items])][shown]
         label = f"{name}: {len(items):,}"
         ax.plot(first + shown, low[ordered], ".", color=colour, markersize=1)
@@ -52,7 +52,3 @@ def plot_beliefs(beliefs: Beliefs, subset: Any, cut: float = 0.5, ax: Axes | Non
     ax.set(xlabel="Items, sorted", ylabel=f"Belief to plausibility: {words}", ylim=(-0.02, 1.02))
     ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
-
-
-def _spread(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int)

@@ -48,13 +48,8 @@ def plot_marks(
     keys = []
     for name, (shapes, colour, dashes, width) in layers.items():
         if len(shapes):
-            _draw(
-                ax,
-                shapes,
-                name,
-                {"color": colour, "linestyle": dashes, "linewidth": width},
-                picture is not None,
-            )
+            style = {"color": colour, "linestyle": dashes, "linewidth": width}
+            _draw(ax, shapes, name, style, on_picture=picture is not None)
             keys.append(Line2D([], [], color=colour, linestyle=dashes, label=f"{name} ({len(shapes):,})"))
     if picture is None:
         # The view takes in where other images have marks, so that a lone object keeps its size and place.
@@ -66,8 +61,8 @@ def plot_marks(
         ax.yaxis.set_inverted(True)
     else:
         _show_picture(ax, picture, drawings.are_fractions)
-    seen = f"seen by {drawings.n_saw[position]:,}"
-    ax.set_title(f"{plain(item, 32)}{f', frame {frame}' * bool(frame)}: {seen}")
+    image = f"{plain(item, 32)}, frame {frame}" if frame else plain(item, 32)
+    ax.set_title(f"{image}: seen by {drawings.n_saw[position]:,}")
     if keys:
         ax.legend(
             handles=keys,

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from rich.cells import cell_len
 
 from ibcc.crowd.view import CrowdView, normalised
 from ibcc.errors import InputError
@@ -21,9 +20,12 @@ from ibcc.report.plots.style import (
     PALETTE,
     SHADES,
     axes,
+    label_width,
     new_figure,
     plain,
     plain_names,
+    set_title,
+    thinned,
 )
 from ibcc.text import count, percent
 
@@ -44,49 +46,49 @@ def plot_confusion(model: Any, worker: Any = None, ax: Axes | None = None) -> Ax
         title = f"{plain(name)}: {count(int(view.n_labels[code]), 'label')}"
     ax = plot_matrix(pd.DataFrame(matrix, view.classes, view.labels.answers), ax)
     ax.set(xlabel="Answer", ylabel="True class")
-    ax.set_title(title + " (simulated)" * view.labels.simulated, loc="left")
+    set_title(ax, title, view.labels.simulated)
     return ax
 
 
 def confusion_figure(model: Any) -> Figure:
     """The crowd's matrix and, as many as can be read beside it, those of the busiest workers."""
-    labels, n_classes = model.problem_.labels, len(model.classes_)
-    longest = max(n_classes, len(labels.answers))
-    busiest = np.argsort(-np.diff(labels.by_worker[0]), kind="stable")[
-        : 5 if longest <= 6 else 3 if longest <= 14 else 0
-    ]
-    panels = [None, *labels.workers[busiest]]
-    n_columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    n_rows = -(-len(panels) // n_columns)
-    width, height = matrix_size(model.classes_, labels.answers)
-    figure = new_figure((width * n_columns, height * n_rows))
-    for place, worker in enumerate(panels, 1):
-        plot_confusion(model, worker, figure.add_subplot(n_rows, n_columns, place))
-    return figure
+    labels = model.problem_.labels
+    longest = max(len(model.classes_), len(labels.answers))
+    n_workers = 5 if longest <= 6 else 3 if longest <= _MOST_NUMBERED else 0
+    busiest = np.argsort(-np.diff(labels.by_worker[0]), kind="stable")[:n_workers]
+    workers = [None, *labels.workers[busiest]]
+    panels = matrix_panels(len(workers), model.classes_, labels.answers)
+    for worker, ax in zip(workers, panels, strict=True):
+        plot_confusion(model, worker, ax)
+    return panels[0].figure
 
 
-def matrix_size(rows: pd.Index, columns: pd.Index) -> tuple[float, float]:
+def matrix_panels(n_panels: int, rows: pd.Index, columns: pd.Index, headroom: float = 0) -> np.ndarray:
+    """The axes of a new figure for matrices with these names, each with `headroom` more inches for its title."""
+    n_across = 2 if n_panels == 4 else min(n_panels, 3)
+    n_down = -(-n_panels // n_across)
+    width, height = _matrix_size(rows, columns)
+    figure = new_figure((width * n_across, (height + headroom) * n_down))
+    return np.array([figure.add_subplot(n_down, n_across, place + 1) for place in range(n_panels)])
+
+
+def _matrix_size(rows: pd.Index, columns: pd.Index) -> tuple[float, float]:
     """Inches in which a matrix with these names can be read."""
     width, height = (
         min(0.36 * min(n, _MOST_NUMBERED) + 0.12 * max(n - _MOST_NUMBERED, 0), 9)
         for n in (len(columns), len(rows))
     )
-    beside, below = _longest(rows), _longest(columns) * _is_crowded(columns)
+    beside, below = label_width(rows), label_width(columns) * _is_crowded(columns)
     return max(width, 3.0) + 1.0 + beside, max(height, 1.5) + 1.2 + below
 
 
-def _longest(names: pd.Index) -> float:
-    """The length in inches of the longest label. Chinese and Japanese characters count double."""
-    return 0.075 * max(map(cell_len, plain_names(names)))
-
-
 def _is_crowded(columns: pd.Index) -> bool:
-    return len(columns) * (0.1 + _longest(columns)) > max(3.0, 0.36 * min(len(columns), _MOST_NUMBERED))
+    return len(columns) * (0.1 + label_width(columns)) > max(3.0, 0.36 * min(len(columns), _MOST_NUMBERED))
 
 
 def plot_matrix(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A table of probabilities as shaded cells: with numbers if it is small, and with a colour bar if not."""
-    ax = axes(ax, matrix_size(matrix.index, matrix.columns), grid=False)
+    ax = axes(ax, _matrix_size(matrix.index, matrix.columns), grid=False)
     values, longest = matrix.to_numpy(np.float64), max(matrix.shape)
     # Among many classes each mistake is rare, and would not show on an even scale.
     scale = PowerNorm(1 if longest <= _MOST_NUMBERED else 0.5, vmin=0, vmax=1)
@@ -127,7 +129,7 @@ def plot_certainty(model: Any, ax: Axes | None = None) -> Axes:
     )
     ax.set(xlim=(0, 1.4 * max(sizes.max(), 1)), xticks=[])
     ax.spines["bottom"].set_visible(False)
-    ax.set_title("Items by probability of their class" + _simulated(model), loc="left")
+    set_title(ax, "Items by probability of their class", model.problem_.labels.simulated)
     return ax
 
 
@@ -149,7 +151,7 @@ def plot_bound(model: Any, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.yaxis.set_major_formatter("{x:,.6g}" if np.abs(history).max(initial=0) < 1e4 else "{x:,.0f}")
     ax.set(xlabel="Iteration", ylabel="Lower bound")
-    ax.set_title("Convergence" + _simulated(model), loc="left")
+    set_title(ax, "Convergence", model.problem_.labels.simulated)
     return ax
 
 
@@ -161,14 +163,14 @@ def plot_traces(model: Any, ax: Axes | None = None) -> Axes:
         )
     chains = model.state_.draws.log_likelihood
     ax = axes(ax, (5.0, 3.0))
-    draws = np.arange(0, chains.shape[1], -(-chains.shape[1] // _MOST_DRAWS))
+    draws = thinned(chains.shape[1], _MOST_DRAWS)
     for position, chain in enumerate(chains):
         colour = PALETTE[position % len(PALETTE)]
         ax.plot(draws + 1, chain[draws], color=colour, linewidth=0.6, alpha=0.7, label=str(position + 1))
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set(xlabel="Draw", ylabel="Log-likelihood")
-    ax.set_title("Traces" + _simulated(model), loc="left")
+    set_title(ax, "Traces", model.problem_.labels.simulated)
     if len(chains) <= len(PALETTE):
         ax.legend(
             title="Chain",
@@ -179,7 +181,3 @@ def plot_traces(model: Any, ax: Axes | None = None) -> Axes:
             bbox_to_anchor=(1, 1),
         )
     return ax
-
-
-def _simulated(model: Any) -> str:
-    return " (simulated)" * model.problem_.labels.simulated

@@ -18,6 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from rich.cells import cell_len
 
 from ibcc.errors import notify
 from ibcc.files import PathLike
@@ -43,6 +44,8 @@ _THEMED = {
 ON_LIGHT, ON_DARK = "#1c2431", "#fffffe"
 # At this size in inches, a figure's text can be read on a phone.
 SIZE = (5.0, 4.0)
+# In an SVG this sets only the fineness of the parts that are bitmaps.
+_PNG_DPI, _SVG_DPI = 200, 100
 
 # Tried in turn for each character that matplotlib's own font lacks.
 _WIDER_FONTS = (
@@ -68,6 +71,11 @@ def plain(text: Any, most: int = 40) -> str:
 def plain_names(names: Iterable[Any], most: int = 40) -> list[str]:
     """Labels for names that must be told apart."""
     return [plain(name, len(name)) for name in short_names(names, most)]
+
+
+def label_width(names: Iterable[Any]) -> float:
+    """The length in inches of the longest label. Chinese and Japanese characters count double."""
+    return 0.075 * max(map(cell_len, plain_names(names)))
 
 
 @contextmanager
@@ -104,6 +112,15 @@ def axes(ax: Axes | None = None, size: tuple[float, float] = SIZE, grid: bool = 
     return ax
 
 
+def set_title(ax: Axes, title: str, simulated: bool = False, **options: Any) -> None:
+    ax.set_title(f"{title} (simulated)" if simulated else title, loc="left", **options)
+
+
+def thinned(length: int, most: int) -> np.ndarray:
+    """At most `most` evenly spread positions, with both ends, where more could not be told apart."""
+    return np.linspace(0, length - 1, min(length, most)).round().astype(int)
+
+
 @cache
 def fonts() -> list[str]:
     """Matplotlib's own font, then those installed that cover more scripts."""
@@ -113,20 +130,26 @@ def fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]
 
 
-def save_figure(figure: Figure | Axes | Any, path: PathLike) -> None:
+def save_figure(figure: Figure | Axes | np.ndarray, path: PathLike) -> None:
     """Write a figure, or the figure of some axes, in the format that the path's suffix names."""
-    if _render(figure, path, dpi=200):
+    if _render(figure, path, _PNG_DPI):
         notify(
             "Matplotlib knows no font with some of the characters in the figures' labels. Install Noto Sans for "
             "that script, and delete the fontlist files in matplotlib.get_cachedir()."
         )
 
 
-def as_svg(figure: Figure | Axes | Any) -> str:
+def as_svg(figure: Figure | Axes) -> str:
     """A figure as an <svg> element whose text stays text, for a browser to draw in its own fonts and theme."""
     buffer = io.StringIO()
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ibcc"}):
-        _render(figure, buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        _render(
+            figure,
+            buffer,
+            _SVG_DPI,
+            format="svg",
+            metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]),
+        )
     drawing = buffer.getvalue()
     return re.sub('(<[^<>]* style=")([^"]*)', _themed, drawing[drawing.index("<svg") :])
 
@@ -138,7 +161,7 @@ def _themed(tag: re.Match[str]) -> str:
     return tag[1] + style
 
 
-def _render(drawn: Any, target: Any, **options: Any) -> bool:
+def _render(drawn: Any, target: Any, dpi: int, **options: Any) -> bool:
     """Save a figure, and say whether a character had no font."""
     figure = np.ravel(drawn)[0].figure
     for text in figure.findobj(Text):
@@ -146,7 +169,8 @@ def _render(drawn: Any, target: Any, **options: Any) -> bool:
     with warnings.catch_warnings(record=True, action="always") as caught:
         # Left to savefig, the layout costs a second drawing. No one uses an off-screen figure again.
         if _off_screen.get() and (layout := figure.get_layout_engine()):
+            figure.set_dpi(dpi)
             layout.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(target, facecolor="white", **options)
+        figure.savefig(target, dpi=dpi, facecolor="white", **options)
     return any("missing from font" in str(warning.message) for warning in caught)

@@ -1,6 +1,6 @@
 """The sections of a question with one answer an item: its classes, its crowd, its doubts and its convergence."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,12 @@ import pandas as pd
 from ibcc.crowd.communities import Communities, find_communities
 from ibcc.crowd.view import CrowdView
 from ibcc.kinds.base import SETTLED
-from ibcc.kinds.choice import DISPUTED, MODELS, OVERRULED, UNCERTAIN, Choice
-from ibcc.kinds.tables import rows_of
+from ibcc.kinds.choice import MODELS, Choice
 from ibcc.metrics.checks import likely_positive
 from ibcc.models.estimator import IBCC
 from ibcc.models.voting import answer_scale
 from ibcc.report.blocks import (
-    Case,
+    Block,
     Column,
     Columns,
     Facts,
@@ -29,37 +28,27 @@ from ibcc.report.blocks import (
     Picture,
     Run,
     Section,
-    name_of,
 )
 from ibcc.report.plots.diversity import plot_diversity_rank_score, plot_rank_score
 from ibcc.report.plots.model import confusion_figure, plot_bound, plot_certainty, plot_confusion, plot_traces
 from ibcc.report.sections import methods
+from ibcc.report.sections.review import review_section
 from ibcc.report.sections.workers import matrices_section
-from ibcc.text import count, percent, quoted, shorten
+from ibcc.text import count, quoted
 
 # A matrix with more rows or columns than this is a picture.
 LARGEST_TABLE = 20
-MOST_MISTAKES, MOST_CASES, MOST_LABELS, MOST_PARAMETERS, MOST_PAIRS = 10, 10, 40, 8, 20
+MOST_MISTAKES, MOST_PARAMETERS, MOST_PAIRS = 10, 8, 20
+# Diversity is shown for the busiest workers that have enough labels: curves for a few, and pairs for more.
 _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
-HEADINGS = {
-    UNCERTAIN: "Least certain",
-    OVERRULED: "Where the model overrules the vote",
-    DISPUTED: "Gold that the crowd disputes",
-}
-_SUMMARIES = {
-    UNCERTAIN: "{label} at {chance}, then {rival}",
-    OVERRULED: "{label} at {chance}, though most votes went to {rival}",
-    DISPUTED: "the gold says {rival}, but the crowd says {label} at {chance}",
-}
 
 
 def sections(result: Choice, run: Run) -> list[Section | None]:
     view, communities, comparison = CrowdView(result.model), find_communities(result.model), result.comparison
+    featured = None if run.compared else result.held_out_row
     return [
         _classes_section(result),
-        None
-        if comparison is None
-        else methods.methods_section(comparison, run, None if run.compared else result.held_out_row),
+        None if comparison is None else methods.methods_section(comparison, run, featured),
         matrices_section(result, view, communities, run),
         _crowd_section(view, communities, run) if len(view.classes) > 1 else None,
         _agreement_section(result, run),
@@ -75,29 +64,25 @@ def figures(result: Choice) -> dict[str, Callable[[], Any]]:
 
 def _classes_section(result: Choice) -> Section:
     """How many items each class got, how many of those are gold or unsettled, and how sure the model is."""
-    classes, certainty = result.proba.columns, []
-    is_real = ~result.is_training
-    counted = {"n_items": is_real} | ({"gold": gold} if (gold := result.is_gold & is_real).any() else {})
+    classes, is_real, certainty = result.proba.columns, ~result.is_training, None
+    counted = {"n_items": is_real}
+    if (is_gold := result.is_gold & is_real).any():
+        counted["gold"] = is_gold
     if result.method in MODELS:
         counted["unsettled"] = is_real & ~result.is_gold & (result.chance < SETTLED)
         if not result.is_gold.all() and len(classes) > 1:
             caption = f"Items without gold. Those at {SETTLED:.0%} or more, in blue, count as settled."
-            certainty = [Picture.of(caption, plot_certainty, result.model)]
-    frame = pd.DataFrame(
-        {name: np.bincount(result.chosen[own], minlength=len(classes)) for name, own in counted.items()}
-    )
-    frame = frame.assign(name=classes)
+            certainty = Picture.of(caption, plot_certainty, result.model)
+    sizes = {name: np.bincount(result.chosen[own], minlength=len(classes)) for name, own in counted.items()}
     columns = {
         "name": Column("Class"),
         "n_items": Column("Labelled", "count"),
         "gold": Column("Gold", "count"),
         "unsettled": Column("Unsettled", "count"),
     }
-    table = [
-        Grid.of("Classes", frame, columns),
-        None if is_real.all() else Note("Training subjects are left out."),
-    ]
-    return Section("classes", "Classes", [Columns([table, certainty])])
+    table = Grid.of("Classes", pd.DataFrame(sizes).assign(name=classes), columns)
+    note = None if is_real.all() else Note("Training subjects are left out.")
+    return Section("classes", "Classes", [Columns([[table, note], [certainty]])])
 
 
 def _crowd_section(view: CrowdView, communities: Communities, run: Run) -> Section:
@@ -107,19 +92,21 @@ def _crowd_section(view: CrowdView, communities: Communities, run: Run) -> Secti
         pd.DataFrame(each * wrong, view.classes, view.labels.answers)
         for each in (view.pooled, view.pooled_counts)
     )
-    mistakes = commonest_mistakes(rates, counts, "True class", "Answer")
-    mistakes += [Note(f"These are sums over the workers in {run.file('confusion')}.")] * bool(mistakes)
+    note = f"These are sums over the workers in {run.file('confusion')}."
+    mistakes = commonest_mistakes(rates, counts, "True class", "Answer", note)
+    blocks: list[Block]
     if max(rates.shape) > LARGEST_TABLE:
         blocks = [Picture.of(caption, plot_confusion, view.model), *mistakes]
     else:
         matrix = Matrix(pd.DataFrame(view.pooled, rates.index, rates.columns))
-        shown = [Heading("Confusion matrix"), matrix, Note(caption)]
-        blocks = [*shown, *mistakes] if matrix.is_large else [Columns([shown, mistakes])]
-    return Section("crowd", "The crowd", [*blocks, *_communities(communities), *_diversity(view)])
+        blocks = [Columns([[Heading("Confusion matrix"), matrix, Note(caption)], mistakes])]
+    return Section("crowd", "The crowd", [*blocks, *_communities(communities), _diversity(view)])
 
 
-def commonest_mistakes(rates: pd.DataFrame, labels: pd.DataFrame, truth: str, answer: str) -> list[Any]:
-    """The largest entries of `labels`, a matrix of mistakes, with their share of the row's labels."""
+def commonest_mistakes(
+    rates: pd.DataFrame, labels: pd.DataFrame, truth: str, answer: str, note: str
+) -> list[Block]:
+    """The largest entries of `labels`, a matrix of mistakes, with their `rates`. The rest are the table's words."""
     order = np.argsort(-labels.to_numpy(), axis=None, kind="stable")[:MOST_MISTAKES]
     row, column = np.unravel_index(order[labels.to_numpy().ravel()[order] >= 0.5], labels.shape)
     frame = pd.DataFrame(
@@ -136,14 +123,17 @@ def commonest_mistakes(rates: pd.DataFrame, labels: pd.DataFrame, truth: str, an
         "labels": Column("Labels", "count"),
         "share": Column("Share of the row", "share"),
     }
-    return [Heading("Most confused"), Grid.of("Most confused", frame, columns)] if len(frame) else []
+    return (
+        [Heading("Most confused"), Grid.of("Most confused", frame, columns), Note(note)] if len(frame) else []
+    )
 
 
-def _communities(communities: Communities) -> list[Any]:
+def _communities(communities: Communities) -> list[Block]:
     if len(communities) < 2:
         alike = f"The workers with {communities.min_labels} labels or more form one community: no kinds stand apart."
         return [Note(alike)] if len(communities) else []
-    described, matrices = {}, []
+    described = {}
+    matrices: list[list[Block]] = []
     for row, shares in zip(communities.summary().itertuples(), communities.matrices, strict=True):
         name = f"Community {row.Index}"
         described[name] = f"{count(row.workers, 'worker')}, {count(row.labels, 'label')}: {row.description}"
@@ -157,25 +147,13 @@ def _communities(communities: Communities) -> list[Any]:
     return [Heading("Communities of workers who answer alike"), Facts(described), typical]
 
 
-def _diversity(view: CrowdView) -> list[Any]:
+def _diversity(view: CrowdView) -> More | None:
     busiest = np.argsort(-view.n_labels, kind="stable")[:_PAIRED]
     busiest = busiest[view.n_labels[busiest] >= _LEAST_LABELS]
-    if len(busiest) < 3 or len(view.classes) < 2:
-        return []
+    if len(busiest) < 3:
+        return None
     code = likely_positive(view.classes, view.shares) if len(view.classes) == 2 else int(view.shares.argmax())
-    scale, (start, order) = answer_scale(view.problem)[:, code], view.labels.by_worker
-    # A rank-score function ignores which item got which score, so 1,000 quantiles stand for a worker's scores.
-    quantiles = np.linspace(0.0005, 0.9995, 1000)
-    scores = pd.DataFrame(
-        {
-            view.labels.workers[worker]: np.quantile(
-                scale[view.labels.answer[order[start[worker] : start[worker + 1]]]],
-                quantiles,
-                method="nearest",
-            )
-            for worker in busiest
-        }
-    )
+    scores = _score_quantiles(view, busiest, code)
     curves = (
         f"The scores that the busiest workers give {quoted(view.classes[code])}, from the highest down, "
         "each spread over 1,000 ranks. Curves that lie apart mean that workers use the answers differently."
@@ -187,7 +165,18 @@ def _diversity(view: CrowdView) -> list[Any]:
         [Picture.of(curves, plot_rank_score, scores.iloc[:, :_CURVES], normalise=None)],
         [Picture.of(pairs, plot_diversity_rank_score, scores, normalise=None)],
     ]
-    return [More("Diversity of the busiest workers", [Columns(pictures)])]
+    return More("Diversity of the busiest workers", [Columns(pictures)])
+
+
+def _score_quantiles(view: CrowdView, workers: np.ndarray, code: int) -> pd.DataFrame:
+    """1,000 quantiles of each worker's scores for a class: a rank-score function ignores which item got which."""
+    labels, quantiles = view.labels, np.linspace(0.0005, 0.9995, 1000)
+    scale, (start, order) = answer_scale(view.problem)[:, code], labels.by_worker
+    columns = {}
+    for worker in workers:
+        scores = scale[labels.answer[order[start[worker] : start[worker + 1]]]]
+        columns[labels.workers[worker]] = np.quantile(scores, quantiles, method="nearest")
+    return pd.DataFrame(columns)
 
 
 def _agreement_section(result: Choice, run: Run) -> Section | None:
@@ -209,83 +198,12 @@ def _agreement_section(result: Choice, run: Run) -> Section | None:
         ),
         Note(f"More are in {run.file('agreement_pairs')}.") if len(pairs) > MOST_PAIRS else None,
     ]
-    blocks = [
+    blocks: list[Block] = [
         note,
         Grid.of("Agreement", table, by_group | interval | sizes | {"n_workers": Column("Workers", "count")}),
         More("The pairs who share the most items", busiest) if len(pairs) else None,
     ]
     return Section("agreement", "Agreement", blocks, files={"agreement_pairs": pairs} if len(pairs) else {})
-
-
-def review_section(
-    questions: Sequence[Choice], run: Run, ticked: Callable[[Any], Mapping[Any, str]] | None = None
-) -> Section | None:
-    """The most striking items of one question, or of all a task's options together.
-
-    For options, `ticked(item)` gives all that each worker ticked.
-    """
-    found = pd.concat([each.review().assign(question=at) for at, each in enumerate(questions)])
-    blocks: list[Any] = []
-    labels = []
-    for reason, heading in HEADINGS.items():
-        rows = found[found["reason"] == reason]
-        first = (rows.nsmallest if reason == UNCERTAIN else rows.nlargest)(MOST_CASES, "probability")
-        shown = f"{len(first)} of {len(rows):,}" if len(rows) > len(first) else str(len(rows))
-        blocks += [Heading(f"{heading} ({shown})")] * bool(len(rows))
-        for row in first.itertuples():
-            result = questions[row.question]
-            said = _labels_of(result, row.item, ticked)
-            blocks.append(_case(result, row, said, run))
-            labels.append(said.assign(item=row.item)[["item", *said]])
-    if not blocks:
-        return None
-    note = f"The full list is in {run.file('review')}. Open an item to see who said what."
-    if "weight" in labels[0]:
-        note += (
-            " A label's weight is the log-odds that it adds, before calibration. Each 0.7 doubles the odds."
-        )
-    files = {"review_labels": pd.concat(labels).drop_duplicates(ignore_index=True)}
-    return Section("review", "Items to review", [Note(note), *blocks], files=files)
-
-
-def _labels_of(result: Choice, item: Any, ticked: Callable[[Any], Mapping[Any, str]] | None) -> pd.DataFrame:
-    """Who said what on an item and, where the model can tell, how much it counted."""
-    if isinstance(result.model, IBCC):
-        said = result.model.explain(item)
-    else:
-        labels = result.model.problem_.labels
-        said = labels.take(rows_of(labels, item)).to_frame()[["worker", "label"]].reset_index(drop=True)
-    return (
-        said
-        if ticked is None
-        else said.assign(option=result.labels.option, ticked=said["worker"].map(ticked(item)))
-    )
-
-
-def _case(result: Choice, row: Any, said: pd.DataFrame, run: Run) -> Case:
-    chance = percent(row.probability, 0) if result.method in MODELS else f"a score of {row.probability:.2f}"
-    words = _SUMMARIES[row.reason].format(label=quoted(row.label), rival=quoted(row.rival), chance=chance)
-    option = f"{name_of(result.labels.option)}: " * ("option" in said)
-    blocks: list[Any] = []
-    if result.labels.item_fields is not None:
-        fields = result.labels.item_fields.reindex([row.item]).iloc[0].dropna()
-        blocks.append(Facts({name_of(name): shorten(value, 300) for name, value in fields.items()}))
-    titles = {
-        "worker": "Worker",
-        "label": "Said",
-        "favours": "Which points to",
-        "ticked": "All that they ticked",
-    }
-    shown, columns = said.head(MOST_LABELS), {key: Column(title) for key, title in titles.items()}
-    if "weight" in said:
-        sides = (quoted(said.attrs[side]) for side in ("class", "against"))
-        columns["weight"] = Column("Weight for {} against {}".format(*sides), "number")
-        shown = said.loc[said["weight"].abs().nlargest(MOST_LABELS).index.sort_values()]
-        shown = shown.assign(weight=shown["weight"].map("{:+z.2f}".format))
-    blocks.append(Grid.of("Labels", shown, columns))
-    if len(said) > len(shown):
-        blocks.append(Note(f"These are {len(shown)} of the labels. All are in {run.file('review_labels')}."))
-    return Case(name_of(row.item), f"{option}{words}; {count(len(said), 'label')}", blocks)
 
 
 def _convergence_section(result: Choice) -> Section | None:
@@ -294,15 +212,17 @@ def _convergence_section(result: Choice) -> Section | None:
     if result.method == "gibbs":
         return Section("convergence", "Convergence", _mixing(model))
     state = "converged after" if model.converged_ else "had not converged when it stopped after"
-    pictures, chosen = [], result.choices()
+    bound, chosen = None, result.choices()
     if len(model.bound_history_) > 1:
-        pictures = [Picture.of("The curve levels off as the fit converges.", plot_bound, model)]
-    explained = [Heading(f"What {result.method} chose, and why"), Findings(chosen)] if chosen else []
+        bound = Picture.of("The curve levels off as the fit converges.", plot_bound, model)
+    explained: list[Block] = (
+        [Heading(f"What {result.method} chose, and why"), Findings(chosen)] if chosen else []
+    )
     note = Note(f"The fit {state} {count(model.n_iter_, 'iteration')}.")
-    return Section("convergence", "Convergence", [note, Columns([pictures, explained])])
+    return Section("convergence", "Convergence", [note, Columns([[bound], explained])])
 
 
-def _mixing(model: Any) -> list[Any]:
+def _mixing(model: IBCC) -> list[Block]:
     figures, quality = model.diagnostics_, "well" if model.converged_ else "poorly"
     note = Note(
         f"The {count(model.chains, 'chain')} of {model.draws:,} draws mixed {quality}: "

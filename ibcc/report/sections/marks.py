@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ibcc.kinds.marks import Marks
 from ibcc.marks.pictures import UNREADABLE
-from ibcc.report.blocks import Column, Columns, Grid, Heading, Note, Picture, Run, Section, name_of
+from ibcc.report.blocks import Block, Column, Columns, Grid, Heading, Note, Picture, Run, Section, name_of
 from ibcc.report.sections.workers import workers_section
 from ibcc.text import count
 
@@ -80,26 +80,26 @@ def _images(result: Marks, run: Run) -> Section:
         f"The most doubtful images come first. {run.file('review')} lists all that are open, and "
         f"{run.file('marks')} has every candidate object."
     )
-    blocks = [
-        Note(note + " To draw over the pictures, pass --images FOLDER." * (not result.pictures)),
-        *pictures(doubtful),
-        *[Heading("The surest images")] * bool(sure),
-        *pictures(sure),
-        *[Heading(by_tool.title), by_tool] * (len(tools) > 1),
-    ]
+    if not result.pictures:
+        note += " To draw over the pictures, pass --images FOLDER."
+    blocks: list[Block] = [Note(note), *pictures(doubtful)]
+    if sure:
+        blocks += [Heading("The surest images"), *pictures(sure)]
+    if len(tools) > 1:
+        blocks += [Heading(by_tool.title), by_tool]
     return Section("marks", "Marks and their consensus", blocks)
 
 
 def _caption(result: Marks, item: Any) -> str:
     row = result.model.items_.loc[item]
-    interval = f" (95% interval: {row['low']:,} to {row['high']:,})" * bool(row["status"] == "open")
+    interval = f" (95% interval: {row['low']:,} to {row['high']:,})" if row["status"] == "open" else ""
     return f"{name_of(item)}: {count(row['count'], 'object')}{interval}, {row['status']}."
 
 
 def _expert(result: Marks) -> Section | None:
     if (comparison := result.comparison) is None:
         return None
-    blocks: list[Any] = [Grid.of("Scores", comparison.metrics.reset_index(), _SCORES)]
+    blocks: list[Block] = [Grid.of("Scores", comparison.metrics.reset_index(), _SCORES)]
     if len(comparison.curves):
         blocks.append(Picture.of("Each dot is a method's own threshold.", comparison.plot))
     note = (

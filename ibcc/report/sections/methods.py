@@ -12,7 +12,19 @@ import pandas as pd
 
 from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.models.methods import METHODS
-from ibcc.report.blocks import Column, Columns, Grid, Heading, More, Note, Picture, Run, Section, Threshold
+from ibcc.report.blocks import (
+    Block,
+    Column,
+    Columns,
+    Grid,
+    Heading,
+    More,
+    Note,
+    Picture,
+    Run,
+    Section,
+    Threshold,
+)
 from ibcc.report.plots.curves import (
     all_roc_figure,
     leading_rows,
@@ -23,10 +35,11 @@ from ibcc.report.plots.curves import (
     row_groups,
 )
 from ibcc.report.plots.diversity import plot_rank_score
-from ibcc.text import count, quoted, short_names, signed_interval
+from ibcc.text import count, percent, quoted, short_names, signed_interval
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
+    from ibcc.kinds.scoring import WholeComparison
 
 # The threshold control offers at most this many classes, the commonest in the gold.
 MOST_CLASSES = 120
@@ -44,23 +57,47 @@ def methods_section(comparison: "Comparison", run: Run, featured: str | None = N
         "learnt from: a plain name saw no gold, and a name with +gold is cross-validated. AUC is the chance "
         "that an item of the class outscores one of another; 0.5 is guessing. Lower log-loss is better."
     )
-    blocks: list[Any] = [note, metrics_table(comparison)]
+    blocks: list[Block] = [note, metrics_table(comparison)]
     if len(np.unique(comparison.truth)) < 2:
         return Section("methods", "Accuracy", blocks, files=files)
     blocks.append(_curves(comparison, leading))
     if len(leading) < len(comparison.scores):
-        groups = row_groups(comparison).items()
-        others = [
-            block for heading, rows in groups for block in (Heading(heading), _curves(comparison, rows))
-        ]
+        others: list[Block] = []
+        for heading, rows in row_groups(comparison).items():
+            others += [Heading(heading), _curves(comparison, rows)]
         blocks.append(More("The curves of all methods", [*others, _diversity(comparison)]))
     control, stops = _threshold(comparison, featured, run)
     caption = "A bar that does not cross 0 is a difference beyond noise."
-    gain = [Picture.of(caption, plot_auc_gain, comparison)] if len(comparison.scores) > 3 else []
-    blocks += [control, Columns([_calibration(comparison, featured), gain])]
+    gain = Picture.of(caption, plot_auc_gain, comparison) if len(comparison.scores) > 3 else None
+    blocks += [control, Columns([[_calibration(comparison, featured)], [gain]])]
     if len(comparison.classes) > 2:
         blocks += [Heading(f"Each class against the rest, for {featured}"), _by_class(comparison, featured)]
     return Section("methods", "Accuracy", blocks, {"thresholds": stops}, files)
+
+
+def whole_section(comparison: "WholeComparison", run: Run) -> Section:
+    """How often each method gets a whole subject right, and each of its tasks."""
+    frame = comparison.metrics.reset_index()
+    frame["interval"] = _intervals(frame, "accuracy", lambda low, high: f"{percent(low)} to {percent(high)}")
+    frame["gain"] = (100 * frame["accuracy_vs_vote"]).map("{:+z.1f}".format)
+    frame["gain_interval"] = _intervals(
+        frame, "accuracy_vs_vote", lambda low, high: f"{100 * low:+z.1f} to {100 * high:+z.1f}"
+    )
+    frame.loc[frame["method"] == "vote", ["gain", "gain_interval"]] = None
+    columns = {
+        "task": Column("Task"),
+        "method": Column("Method"),
+        "n_gold": Column("Gold subjects", "count"),
+        "accuracy": Column("Right", "share"),
+        "interval": Column("95% interval", "number"),
+        "gain": Column("Points over voting", "number"),
+        "gain_interval": Column("95% interval", "number"),
+    }
+    note = (
+        "No method saw the gold. A whole subject is right only if it matches all its gold. "
+        f"The table is in metrics.{run.suffix}."
+    )
+    return Section("methods", "Accuracy", [Note(note), Grid.of("Methods by task", frame, columns)])
 
 
 def tables(comparison: "Comparison", name: str) -> dict[str, pd.DataFrame]:
@@ -71,10 +108,10 @@ def tables(comparison: "Comparison", name: str) -> dict[str, pd.DataFrame]:
 
 def figures(comparison: "Comparison") -> dict[str, Callable[[], Any]]:
     leading = leading_rows(comparison)
-    rest = (
-        {"roc_all.png": partial(all_roc_figure, comparison)} if len(leading) < len(comparison.scores) else {}
-    )
-    return {"roc.png": partial(plot_roc, comparison, methods=leading), **rest}
+    drawn: dict[str, Callable[[], Any]] = {"roc.png": partial(plot_roc, comparison, methods=leading)}
+    if len(leading) < len(comparison.scores):
+        drawn["roc_all.png"] = partial(all_roc_figure, comparison)
+    return drawn
 
 
 def metrics_table(comparison: "Comparison") -> Grid:
@@ -113,18 +150,16 @@ def _curves(comparison: "Comparison", rows: list[str]) -> Columns:
     return Columns([[Picture.of(caption, plot, comparison, methods=rows)] for caption, plot in plots.items()])
 
 
-def _calibration(comparison: "Comparison", featured: str) -> list[Picture]:
+def _calibration(comparison: "Comparison", featured: str) -> Picture | None:
     probable = comparison.metrics["log_loss"].dropna().index
-    rows = [
-        row for row in dict.fromkeys([featured, "vb", "vote", "vote+gold", *probable[:1]]) if row in probable
-    ][:3]
-    if not rows:
-        return []
+    wanted = dict.fromkeys([featured, "vb", "vote", "vote+gold", *probable[:1]])
+    if not (rows := [row for row in wanted if row in probable][:3]):
+        return None
     caption = (
         "Probabilities can be believed where the points lie on the diagonal. Larger points hold more items, "
         f"and the bars are 95% intervals for {rows[0]}."
     )
-    return [Picture.of(caption, plot_calibration, comparison, methods=rows)]
+    return Picture.of(caption, plot_calibration, comparison, methods=rows)
 
 
 def _diversity(comparison: "Comparison") -> Picture:
@@ -176,10 +211,8 @@ def _threshold(comparison: "Comparison", featured: str, run: Run) -> tuple[Thres
         first_method=list(comparison.scores).index(featured),
         first_class=codes.index(comparison.positive_code) if comparison.positive_code in codes else 0,
     )
-    return control, {
-        "methods": methods,
-        "positives": [shlex.quote(f"--positive={name}") for name in classes[codes]],
-    }
+    positives = [shlex.quote(f"--positive={name}") for name in classes[codes]]
+    return control, {"methods": methods, "positives": positives}
 
 
 def _fitting(row: str, run: Run, is_fitted: bool) -> dict[str, Any]:
@@ -206,12 +239,15 @@ def _stops(scores: np.ndarray, is_positive: np.ndarray, n_steps: int) -> dict[st
     There is one just below and one just above the score at which each step of recall is reached, so that
     they are also the corners of the ROC curve. The first accepts every item.
     """
-    hits, alarms, distinct = np.sort(scores[is_positive]), np.sort(scores[~is_positive]), np.unique(scores)
+    hits, alarms, ranked = np.sort(scores[is_positive]), np.sort(scores[~is_positive]), np.sort(scores)
+    # No cut can part two scores that differ only by rounding.
+    gaps = np.flatnonzero(np.diff(ranked) > 4 * TIE_TOLERANCE * np.abs(ranked[1:]))
+    lows, highs = ranked[gaps], ranked[gaps + 1]
     needed = -(-np.arange(1, n_steps + 1) * len(hits) // n_steps)
-    places = np.searchsorted(distinct, hits[-needed])
-    places = np.intersect1d(np.r_[places, places + 1], np.arange(1, len(distinct)))
-    cuts = {str(min(math.floor(distinct[0]), 0)), "0.5"}
-    cuts |= set(map(_between, distinct[places - 1].tolist(), distinct[places].tolist()))
+    above = np.searchsorted(lows, hits[-needed])
+    chosen = np.intersect1d(np.r_[above - 1, above], np.arange(len(gaps)))
+    cuts = {str(min(math.floor(ranked[0]), 0)), "0.5"}
+    cuts |= set(map(_between, lows[chosen].tolist(), highs[chosen].tolist()))
     typed = sorted(cuts, key=float)
     values = np.array(typed, np.float64)
     least = values - TIE_TOLERANCE * np.abs(values)

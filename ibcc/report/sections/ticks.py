@@ -12,11 +12,12 @@ from ibcc.data.ticks import options_in
 from ibcc.kinds.base import SETTLED
 from ibcc.kinds.choice import MODELS, UNJUDGED, Choice
 from ibcc.kinds.survey import Survey
-from ibcc.kinds.tables import rows_of
 from ibcc.kinds.ticks import YES, Ticks, is_checked, is_tick
 from ibcc.report.blocks import Column, Columns, Grid, Note, Picture, Run, Section
 from ibcc.report.plots.model import plot_matrix
-from ibcc.report.sections.choice import commonest_mistakes, review_section
+from ibcc.report.plots.style import set_title
+from ibcc.report.sections.choice import commonest_mistakes
+from ibcc.report.sections.review import review_section, said_on
 from ibcc.report.sections.workers import Breakdown, workers_section
 
 _LONE = (
@@ -26,19 +27,16 @@ _RATES = {"sensitivity": Column("Ticked when present", "share"), "upheld": Colum
 
 
 def sections(result: Ticks, run: Run) -> list[Section | None]:
-    labels, options = result.labels, result.options
-
     def ticked(item: Any) -> dict[Any, str]:
-        said = labels.take(rows_of(labels, item)).to_frame()
+        said = said_on(result.labels, item)
         return {row.worker: ", ".join(options_in(row.label)) or "nothing" for row in said.itertuples()}
 
+    note = "Counts are against the consensus." + _LONE
     return [
-        options_section(options, run),
-        workers_section(
-            result, _RATES, "Counts are against the consensus." + _LONE, run, _by_option(result.agreement)
-        ),
-        confusion_section(result),
-        review_section(options, run, ticked),
+        _options_section(result.options, run),
+        workers_section(result, _RATES, note, run, _by_option(result.agreement)),
+        _confusion_section(result, run),
+        review_section(result.options, run, ticked),
     ]
 
 
@@ -49,13 +47,17 @@ def figures(result: Ticks) -> dict[str, Callable[[], Any]]:
 def plot_option_confusion(result: Ticks | Survey, ax: Axes | None = None) -> Axes:
     """For the items that hold each option or species, how often workers ticked it, and each absent one."""
     rates = result.named_rates() if isinstance(result, Survey) else option_confusion(result.options)[0]
+    return _plot_rates(rates, result.labels.simulated, ax)
+
+
+def _plot_rates(rates: pd.DataFrame, simulated: bool, ax: Axes | None = None) -> Axes:
     ax = plot_matrix(rates.dropna(how="all") if rates.notna().any(axis=None) else rates, ax)
     ax.set(xlabel="Ticked", ylabel="Present, by the consensus")
-    ax.set_title("What workers ticked" + " (simulated)" * result.labels.simulated, loc="left")
+    set_title(ax, "What workers ticked", simulated)
     return ax
 
 
-def options_section(options: Sequence[Choice], run: Run) -> Section:
+def _options_section(options: Sequence[Choice], run: Run) -> Section:
     """How often each option was found, and how well."""
     table = option_table(options)
     if options[0].method not in MODELS:
@@ -83,24 +85,20 @@ def options_section(options: Sequence[Choice], run: Run) -> Section:
     )
 
 
-def confusion_section(result: Ticks) -> Section:
+def _confusion_section(result: Ticks, run: Run) -> Section:
     """Which options are taken for which."""
     rates, ticks = option_confusion(result.options)
     caption = (
         "Each row is the items that hold one option. It shows how often workers ticked that option, and how often "
         "each option that was absent."
     )
-    mistakes = commonest_mistakes(rates, ticks * (1 - np.eye(len(ticks))), "Present", "Ticked, though absent")
-    return Section(
-        "crowd",
-        "The crowd",
-        [Columns([[Picture.of(caption + _LONE, plot_option_confusion, result)], mistakes])],
-        files={
-            "confused_options": pd.concat({"ticks": ticks.stack(), "share": rates.stack()}, axis=1)
-            .rename_axis(["option", "ticked"])
-            .query("ticks > 0")
-        },
-    )
+    picture = Picture.of(caption + _LONE, _plot_rates, rates, result.labels.simulated)
+    note = f"All are in {run.file('confused_options')}."
+    wrong = ticks * (1 - np.eye(len(ticks)))
+    mistakes = commonest_mistakes(rates, wrong, "Present", "Ticked, though absent", note)
+    pairs = pd.concat({"ticks": ticks.stack(), "share": rates.stack()}, axis=1)
+    files = {"confused_options": pairs.rename_axis(["option", "ticked"]).query("ticks > 0")}
+    return Section("crowd", "The crowd", [Columns([[picture], mistakes])], files=files)
 
 
 def _by_option(rows: pd.DataFrame) -> Breakdown:
@@ -123,7 +121,7 @@ def option_table(options: Sequence[Choice]) -> pd.DataFrame:
         hits = np.count_nonzero(ticks & present)
         rows[fitted.labels.option] = {
             "found": int(found.sum()),
-            "unsettled": int((fitted.model.proba_.max(axis=1) < SETTLED).sum()),
+            "unsettled": np.count_nonzero(fitted.proba.to_numpy().max(axis=1) < SETTLED),
             "ticks": int(is_tick(fitted.labels).sum()),
             "sensitivity": hits / present.sum() if present.any() else np.nan,
             "upheld": hits / ticks.sum() if ticks.any() else np.nan,
@@ -157,4 +155,5 @@ def option_confusion(options: Sequence[Choice]) -> tuple[pd.DataFrame, pd.DataFr
         np.fill_diagonal(sums, (present * values).sum(axis=0, dtype=np.float64))
         return pd.DataFrame(sums.round().astype(np.int64), names, names)
 
-    return total(ticks) / total(seen), total(ticks)
+    n_ticks = total(ticks)
+    return n_ticks / total(seen), n_ticks

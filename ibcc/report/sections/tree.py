@@ -27,8 +27,8 @@ def tree_section(tree: Tree, results: Results) -> Section | None:
         columns=["task", "wording", "asked"],
     )
     columns = {"task": Column("Task"), "wording": Column("Question"), "asked": Column("Asked")}
-    blocks = [Note(f"The links are {tree.source}."), Picture.of(caption, plot_tree, tree, results)]
-    return Section("tree", "Decision tree", [*blocks, Grid.of("Links", table, columns)])
+    source, picture = Note(f"The links are {tree.source}."), Picture.of(caption, plot_tree, tree, results)
+    return Section("tree", "Decision tree", [source, picture, Grid.of("Links", table, columns)])
 
 
 def plot_tree(tree: Tree, results: Results) -> Axes:

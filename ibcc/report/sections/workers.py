@@ -12,11 +12,12 @@ from ibcc.crowd.view import CrowdView
 from ibcc.kernels.grouping import pieces
 from ibcc.kinds.base import QuestionModel
 from ibcc.kinds.tables import matrix_entries
-from ibcc.report.blocks import Column, Grid, Matrix, Note, Run, Section, Workers, formatted
+from ibcc.report.blocks import Block, Column, Grid, Matrix, Note, Run, Section, Workers, formatted
 from ibcc.text import count, in_order, percent, printable, quoted, short_names
 
 MOST_ROWS = 10_000
-MOST_FLAGGED = 1_000
+# Space goes first to this many of the busiest workers, and then to this many of the flagged.
+_BUSIEST, MOST_FLAGGED = 50, 1_000
 MOST_ENTRIES = 60_000
 MOST_TRAJECTORIES = 200
 # A matrix with more rows or columns than this is shown as a list of the entries that hold about a label or more.
@@ -44,9 +45,9 @@ def workers_section(
     """`result.workers()` as a table to search and sort. Ids, names, labels and flags need no entry in `columns`."""
     shown = _most_telling(result)
     details = [{"note": words} for words in _flag_notes(shown)]
-    n_detailed = (
-        len(shown) if breakdown is None else _add(details, "breakdown", _breakdowns(breakdown, shown))
-    )
+    n_detailed = len(shown)
+    if breakdown is not None:
+        n_detailed = _add(details, "breakdown", _breakdowns(breakdown, shown))
     note += _coverage(len(result.workers()), len(shown), n_detailed, run.file("workers"))
     return _section(shown, columns, details, note, breakdown)
 
@@ -80,9 +81,9 @@ def matrices_section(result: QuestionModel, view: CrowdView, communities: Commun
         "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
         "it stays near the prior. Information is the bits that one answer tells about the class. "
         "Choose a worker to see their matrix."
-    ) + _coverage(
-        len(view.n_labels), len(shown), n_detailed, f"{run.file('workers')} and {run.file('confusion')}"
     )
+    files = f"{run.file('workers')} and {run.file('confusion')}"
+    note += _coverage(len(view.n_labels), len(shown), n_detailed, files)
     return _section(shown, columns, details, note, breakdown, crowd)
 
 
@@ -91,7 +92,7 @@ def _most_telling(result: QuestionModel) -> pd.DataFrame:
     table = result.workers()
     by_labels = np.argsort(-table["n_labels"].to_numpy(), kind="stable")
     is_flagged = table.filter(["flag", "trend"]).notna().any(axis=1).to_numpy()
-    first = np.r_[by_labels[:50], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
+    first = np.r_[by_labels[:_BUSIEST], by_labels[is_flagged[by_labels]][:MOST_FLAGGED]]
     shown = table.iloc[pd.unique(np.r_[first, by_labels[:MOST_ROWS]])[:MOST_ROWS]].copy()
     names = pd.Series(result.labels.worker_names, dtype=object).reindex(shown.index)
     return shown.assign(name=names.where(names != shown.index.astype(str)))
@@ -120,7 +121,7 @@ def _section(
         "details": [details[at] | {"note": in_order(printable(details[at]["note"].strip()))} for at in order],
     }
     heading = None if breakdown is None else Grid(breakdown.title, list(breakdown.columns.values()), [])
-    blocks = [Note(note.strip()), Workers(list(columns.values()), heading, crowd)]
+    blocks: list[Block] = [Note(note), Workers(list(columns.values()), heading, crowd)]
     return Section("workers", "Workers", blocks, {"workers": data})
 
 
@@ -205,17 +206,10 @@ def _flag_notes(shown: pd.DataFrame) -> list[str]:
 
 def _skill_notes(shown: pd.DataFrame, communities: Communities) -> Iterator[str]:
     described = communities.descriptions.to_dict()
-    wanted = [
-        "accuracy",
-        "accuracy_low",
-        "accuracy_high",
-        "community",
-        "trend",
-        "accuracy_before",
-        "accuracy_after",
-    ]
-    for row, flagged in zip(shown.reindex(columns=wanted).itertuples(), _flag_notes(shown), strict=True):
-        note = "Accuracy {} (95% interval {} to {}).".format(*map(percent, row[1:4]))
+    rows = shown.reindex(columns=shown.columns.union(["trend"])).itertuples()
+    for row, flagged in zip(rows, _flag_notes(shown), strict=True):
+        interval = f"{percent(row.accuracy_low)} to {percent(row.accuracy_high)}"
+        note = f"Accuracy {percent(row.accuracy)} (95% interval {interval})."
         if not pd.isna(row.trend):
             note += f" {row.trend.capitalize()}, from {row.accuracy_before:.0%} to {row.accuracy_after:.0%}."
         if not pd.isna(row.community):
