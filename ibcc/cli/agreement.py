@@ -16,8 +16,8 @@ from ibcc.cli.options import (
     Several,
     WorkerFlags,
     given,
-    split_list,
 )
+from ibcc.kinds.settings import split_list
 
 
 def agreement(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import ibcc
 from ibcc.cli.console import list_files, say, tell
-from ibcc.cli.options import Seed, Several, split_list
+from ibcc.cli.options import Seed, Several
+from ibcc.kinds.settings import split_list
 from ibcc.project.folder import Folder
 
 

@@ -41,8 +41,8 @@ def list_files(folder: Path, written: Sequence[str]) -> None:
     names = list(dict.fromkeys("".join(name.partition("/")[:2]) for name in written))
     more = f" and {len(names) - _MOST_FILES} more" if len(names) > _MOST_FILES else ""
     tell(f"\nWrote to {folder}: {', '.join(names[:_MOST_FILES])}{more}")
-    if "report.html" in names:
-        say(f"Open {folder / 'report.html'} in a browser.")
+    for page in (name for name in names if name.endswith("report.html")):
+        say(f"Open {folder / page} in a browser.")
 
 
 def complain(text: Any, heading: str = "Error") -> None:

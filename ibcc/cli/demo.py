@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ibcc
 from ibcc.cli import console
-from ibcc.cli.fitting import show_comparison
+from ibcc.cli.compare import show_comparison
 from ibcc.cli.options import OutputFlags, Seed, given
 
 EXPORT, GOLD, AUDIT = "simulated-export.csv", "simulated-gold.csv", "simulated-audit.csv"

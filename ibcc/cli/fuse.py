@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from ibcc.cli.console import say, show_table
-from ibcc.cli.options import Several, split_list
+from ibcc.cli.options import Several, typed
+from ibcc.kinds.settings import split_list
 
 _SHOWN = ["systems", "method", "weights", "performance", "best_member", "gain", "beyond_noise"]
 
@@ -57,13 +58,8 @@ def fuse(
     """
     from ibcc.fusion.table import fuse_file
 
-    choices: dict[str, Any] = {
-        "normalise": normalise,
-        "positive": positive,
-        "seed": seed,
-        "max_exhaustive": max_exhaustive,
-    }
-    columns: dict[str, Any] = {"systems": split_list(systems), "item": item}
+    choices = typed(normalise=normalise, positive=positive, seed=seed, max_exhaustive=max_exhaustive)
+    columns = typed(systems=split_list(systems), item=item)
     sentence, search = fuse_file(scores, out, method, _weights(weights), gold=gold, **columns, **choices)
     if search:
         say(f"{search.summary}\n")

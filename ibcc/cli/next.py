@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 
 import ibcc
 from ibcc.cli.console import list_files, tell
-from ibcc.cli.options import Positive
+from ibcc.cli.options import Positive, typed
 from ibcc.errors import InputError, listing
 from ibcc.project.folder import Folder
 
@@ -29,13 +29,7 @@ class RetirementOptions:
 
     def keywords(self) -> dict[str, Any]:
         """Those that were given, as `plan_next` and `replay` take them."""
-        given = {
-            "error_rate": self.error_rate,
-            "costs": _costs(self.costs) if self.costs else None,
-            "min_labels": self.min_labels,
-            "max_labels": self.max_labels,
-        }
-        return {name: value for name, value in given.items() if value is not None}
+        return typed(**vars(self) | {"costs": _costs(self.costs) if self.costs else None})
 
 
 def _costs(words: list[str]) -> float | dict[str, float]:
@@ -91,16 +85,9 @@ def next(
     format
         The format of the tables. Parquet keeps exact values.
     """
-    project = ibcc.Project.load(model, **({"format": format} if format else {}))
-    routing: dict[str, Any] = {
-        "cap": cap,
-        "per_item": per_item,
-        "gold_for": gold_for,
-        "gold_count": gold_count,
-    }
-    routing |= {"workers": workers, "new_items": new_items}
-    given = {name: value for name, value in routing.items() if value is not None}
-    plan = project.next(**(rule or RetirementOptions()).keywords(), **given)
+    project = ibcc.Project.load(model, **typed(format=format))
+    routing = typed(cap=cap, per_item=per_item, workers=workers, new_items=new_items, gold_for=gold_for)
+    plan = project.next(**(rule or RetirementOptions()).keywords(), **routing, gold_count=gold_count)
     if send:
         plan.require_sendable()
     out = out or Folder.of(model).path

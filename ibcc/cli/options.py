@@ -19,8 +19,6 @@ from ibcc.kinds.settings import (
 )
 from ibcc.readers.options import Options
 
-__all__ = ["split_list"]
-
 Declaration = TypeVar("Declaration", bound=type)
 
 OUTPUT = Group("Output", sort_key=0)
@@ -51,51 +49,48 @@ def flags(cls: Declaration) -> Declaration:
     bases = [base for base in reversed(cls.__mro__[1:]) if vars(base).get("__annotations__")]
     hints = {}
     for place, base in enumerate(bases):
-        group = (
-            OUTPUT
-            if base is OutputSettings
-            else Group(str(base.__doc__), sort_key=1 + place + 10 * issubclass(cls, Options))
-        )
+        # The reading options are many, so they come last in the help.
+        order = 1 + place + (10 if issubclass(cls, Options) else 0)
+        group = OUTPUT if base is OutputSettings else Group(str(base.__doc__), sort_key=order)
         for name, hint in base.__annotations__.items():
-            kind = _typed_as(name, hint)
-            own = (
-                {"negative": f"--no-{name.replace('_', '-')}"}
-                if kind is bool
-                else {"allow_leading_hyphen": True}
-            )
-            default = getattr(base, name)
-            shown = {"show_default": (lambda _, default=default: str(default)) if default else False}
-            hints[name] = Annotated[
-                kind | None, Parameter(group=group, **own | shown | _PARAMETERS.get(name, {}))
-            ]
+            hints[name] = _flag(name, hint, getattr(base, name), group)
             setattr(cls, name, None)
+    # The declarations check their values, which is for the library to do once they are parsed.
     cls.__annotations__, cls.__post_init__ = hints, lambda self: None  # type: ignore[attr-defined]
     Parameter(name="*")(dataclass(frozen=True, kw_only=True)(cls))
     return cls
 
 
+def _flag(name: str, hint: Any, default: Any, group: Group) -> Any:
+    """The annotation that makes an option a flag."""
+    kind = _typed_as(name, hint)
+    details: dict[str, Any] = {"show_default": (lambda _: str(default)) if default else False}
+    if kind is bool:
+        details["negative"] = f"--no-{name.replace('_', '-')}"
+    else:
+        details["allow_leading_hyphen"] = True
+    return Annotated[kind | None, Parameter(group=group, **details | _PARAMETERS.get(name, {}))]
+
+
 def _typed_as(name: str, hint: Any) -> Any:
     """The type in which the command line takes an option that Python takes as `hint`."""
-    kinds = [
-        kind
-        for kind in (get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint])
-        if kind is not NoneType
-    ]
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    first, *others = kinds = [kind for kind in members if kind is not NoneType]
     if name in ("experts", "missing") or any(get_origin(kind) in (Iterable, Mapping) for kind in kinds):
         return list[str]
-    return (
-        kinds[0]
-        if len(kinds) == 1 and (kinds[0] in (bool, int, float) or get_origin(kinds[0]) is Literal)
-        else str
-    )
+    is_plain = not others and (first in (bool, int, float) or get_origin(first) is Literal)
+    return first if is_plain else str
+
+
+def typed(**options: Any) -> dict[str, Any]:
+    """Those of the options that are not None, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def given(*groups: Any) -> dict[str, Any]:
     """The options that were typed, as the library takes them."""
-    typed = {
-        name: value for group in groups if group for name, value in vars(group).items() if value is not None
-    }
-    return {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in typed.items()}
+    options = typed(**{name: value for group in groups if group for name, value in vars(group).items()})
+    return {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in options.items()}
 
 
 def _names(words: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ibcc.cli.console import say
 from ibcc.cli.options import LabelFiles, ReaderFlags, given
+from ibcc.text import row_sum
 
 
 def inspect(labels: LabelFiles, /, *, reader: ReaderFlags | None = None) -> None:
@@ -33,7 +34,6 @@ def convert(
     gold_out
         Also write the gold that was found among the labels, as item and truth.
     """
-    from ibcc.readers.inspection import row_sum
     from ibcc.readers.reading import convert_labels
 
     questions = convert_labels(labels, out, gold_out, **given(reader))

@@ -1,7 +1,6 @@
 """What the model of every kind of question gives, and what a project gives it to fit."""
 
 import importlib
-import importlib.util
 import os
 import re
 from abc import ABC, abstractmethod
@@ -10,22 +9,36 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 from ibcc.data.gold import as_gold
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
-from ibcc.errors import InputError
 from ibcc.evaluation.audit import count_sentences
 from ibcc.kinds.settings import Settings
 from ibcc.models.counts import Census
 from ibcc.readers.reading import read_gold
-from ibcc.text import count
+from ibcc.text import count, percent
 
 # An item is settled when its result has at least this probability.
 SETTLED = 0.95
 STATUS = pd.CategoricalDtype(["settled", "open", "gold", "not applicable", "unanswered"])
 
+NO_GOLD = "There is no gold, so the accuracy of these results has not been measured."
+# Each kind's class, in the module that is named after the kind. Only those that a project needs are imported.
+_MODELS = {
+    "choice": "Choice",
+    "ticks": "Ticks",
+    "survey": "Survey",
+    "text": "Text",
+    "number": "Number",
+    "marks": "Marking",
+}
+
+Key = str | None
+"""A task's name. The only question of a plain table has none."""
+ByTask = Mapping[Key, "QuestionModel"]
 Tables = Iterator[tuple[str, Any]]
 
 
@@ -49,7 +62,7 @@ class Context:
     """Oldest first. On an item, a later source outranks an earlier one, and any outranks `labels.gold`."""
     applies: pd.Series | None = None
     """By item, the chance that the question applies. None if it always does."""
-    earlier: Mapping[str | None, "QuestionModel"] = field(default_factory=dict)
+    earlier: ByTask = field(default_factory=dict)
     """The project's questions that were fitted before this one, among them all that lead to it."""
     origins: pd.Series | None = None
     """By gold item, how it was picked, where that is known."""
@@ -69,7 +82,7 @@ class Update(NamedTuple):
 class QuestionModel(ABC):
     """One question, fitted. It is all that a project, its tables and its report know of a kind.
 
-    A kind writes `fit`, `items`, `workers`, `tables` and `findings`. The other methods have defaults.
+    A kind writes `fit`, `items`, `workers`, `tables`, `findings`, `as_results` and `predict`. The rest have defaults.
     Raise `InputError` for a question that cannot be fitted, and `notify` of anything doubtful.
     """
 
@@ -117,6 +130,10 @@ class QuestionModel(ABC):
     def findings(self) -> list[str]:
         """What was found and how far to trust it, in plain sentences."""
 
+    @abstractmethod
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        """Workers' or experts' answers, by item, in the form that results have."""
+
     def summary(self, is_alone: bool = True) -> list[str]:
         """What was read, and then the findings. Among other tasks, its heading says where its labels came from."""
         columns = {role: name for role, name in self.labels.columns.items() if is_alone or role != "label"}
@@ -151,11 +168,9 @@ class QuestionModel(ABC):
         """What the method chose by itself, and why."""
         return []
 
+    @abstractmethod
     def predict(self, question: Question) -> "QuestionModel":
         """The results for new items, by what was learnt here. They need no `workers` or `state`."""
-        raise InputError(
-            f"A {self.question.kind} question cannot predict. Add the labels with `ibcc update`."
-        )
 
     def as_choices(self) -> list[Labels]:
         """The one-answer questions within this one, each holding its gold, for comparing methods. It needs no fit."""
@@ -176,11 +191,33 @@ class QuestionModel(ABC):
 
 
 def model_of(kind: str) -> type[QuestionModel]:
-    """The class that fits this kind of question: `Survey` in survey.py, and so on."""
-    module = f"{__package__}.{kind}"
-    if not importlib.util.find_spec(module):
-        raise InputError(f"There is no model for {kind} questions.")
-    return getattr(importlib.import_module(module), kind.title())
+    """The class that fits this kind of question."""
+    return getattr(importlib.import_module(f"{__package__}.{kind}"), _MODELS[kind])
+
+
+def statuses(is_gold: Any, is_settled: Any) -> pd.Categorical:
+    """Each item's status, from two arrays of truth values. Gold comes before the model's word."""
+    gold, settled, still_open = map(STATUS.categories.get_loc, ("gold", "settled", "open"))
+    codes = np.select([np.asarray(is_gold), np.asarray(is_settled)], [gold, settled], still_open)
+    return pd.Categorical.from_codes(codes, dtype=STATUS)
+
+
+def settled_sentence(status: pd.Series, noun: str, ending: str = "") -> str:
+    """How many of the items without gold are settled. `ending` goes before the full stop."""
+    sizes = status.value_counts()
+    if not (n_judged := sizes["settled"] + sizes["open"]):
+        return f"Every {noun} has gold, and is held at its known answer."
+    judged = count(n_judged, noun) + " without gold" * bool(sizes["gold"])
+    return (
+        f"{sizes['settled']:,} of {judged} ({percent(sizes['settled'] / n_judged)}) are settled, with a "
+        f"probability of {SETTLED:.0%} or more{ending}."
+    )
+
+
+def unrated_sentence(method: str, noun: str) -> str:
+    """Why a method that gives no probabilities settles nothing."""
+    results = "vote shares" if method == "vote" else "scores"
+    return f"The results of {method} are {results}, which do not say how many {noun}s are settled."
 
 
 def summaries(results: Sequence[QuestionModel]) -> tuple[list[list[str]], list[str]]:

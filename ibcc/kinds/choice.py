@@ -22,7 +22,17 @@ from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, collect_notices, notify
 from ibcc.evaluation.audit import candidates, settled_error
 from ibcc.fusion.outside import positive_code
-from ibcc.kinds.base import SETTLED, STATUS, Context, QuestionModel, Tables, size_phrase
+from ibcc.kinds.base import (
+    NO_GOLD,
+    SETTLED,
+    Context,
+    QuestionModel,
+    Tables,
+    settled_sentence,
+    size_phrase,
+    statuses,
+    unrated_sentence,
+)
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tables import confusion_table, with_fields
 from ibcc.metrics.intervals import Estimate
@@ -46,6 +56,8 @@ UNJUDGED = "too little gold"
 UNCERTAIN, OVERRULED, DISPUTED = "uncertain", "overrules the vote", "disputed gold"
 # Gold is disputed when the labels alone give another class at least this probability.
 DISPUTE = 0.9
+# The findings name no more classes than this.
+_MOST_NAMED = 6
 
 
 class Choice(QuestionModel):
@@ -65,26 +77,26 @@ class Choice(QuestionModel):
         return choice
 
     def as_choices(self) -> list[Labels]:
-        sources = [self._as_classes(source.known) for source in self.context.gold]
+        sources = [self.as_results(source.known) for source in self.context.gold]
         if sources:
             with collect_notices(quiet=True):
                 # Among the others, a file of gold that matches no item would go unnoticed.
                 place_gold(sources[-1], self.labels.items)
-        own = None if self.labels.gold is None else self._as_classes(self.labels.gold)
+        own = None if self.labels.gold is None else self.as_results(self.labels.gold)
         gold = reduce(merge_by_item, sources, own if own is None or len(own) else None)
         return [replace(self.labels, gold=with_origins(gold, self.context.origins))]
 
-    def _as_classes(self, gold: pd.Series) -> pd.Series:
-        """An expert gives the same answers as the crowd, which may abstain or only point to a class."""
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        # An expert gives the same answers as the crowd, which may abstain or only point to a class.
         meaning = self.settings.meaning(self.labels)
         if meaning["abstain"] is not None:
-            gold = gold[match(gold, pd.Index(as_list(meaning["abstain"])), ignore_case=True) < 0]
-        if not (mapped := meaning["answer_map"]):
-            return gold
-        classes = pd.Series(mapped)
-        answer = match(gold, classes.index, ignore_case=True)
-        is_class = match(gold, pd.Index(classes.unique()), ignore_case=True) >= 0
-        return gold.astype(object).where(is_class | (answer < 0), classes.to_numpy()[answer]).infer_objects()
+            answers = answers[match(answers, pd.Index(as_list(meaning["abstain"])), ignore_case=True) < 0]
+        if not meaning["answer_map"]:
+            return answers
+        classes = pd.Series(meaning["answer_map"])
+        place = match(answers, classes.index, ignore_case=True)
+        is_class = match(answers, pd.Index(classes.unique()), ignore_case=True) >= 0
+        return answers.astype(object).where(is_class | (place < 0), classes.to_numpy()[place]).infer_objects()
 
     def fit(self) -> Self:
         (labels,) = self.as_choices()
@@ -206,6 +218,10 @@ class Choice(QuestionModel):
         return np.take_along_axis(self.proba.to_numpy(), self.chosen[:, None], axis=1)[:, 0]
 
     def items(self) -> pd.DataFrame:
+        return self._items
+
+    @cached_property
+    def _items(self) -> pd.DataFrame:
         labels, problem = self.labels, self.model.problem_
         meaning = problem.answer_class[match(labels.answers, problem.labels.answers, ignore_case=True)]
         rows = match(labels.items, self.proba.index)
@@ -216,19 +232,20 @@ class Choice(QuestionModel):
         n[rows], n_agreeing[rows] = np.diff(labels.by_item[0]), np.bincount(labels.item, agrees)
         # Where only one answer occurs its probability is 1, so it takes a second label to settle an item.
         is_sure = (self.chance >= SETTLED) & (self.method in MODELS) & ((n > 1) | (self.proba.shape[1] > 1))
-        status = np.where(self.is_gold, 2, ~is_sure)
         columns = {
             "result": self.proba.columns[chosen].astype(self.decisions.dtype).array,
-            "status": pd.Categorical.from_codes(status, dtype=STATUS),
+            "status": statuses(self.is_gold, is_sure),
             "p": np.where(self.is_gold, 1.0, self.chance),
             "n": n,
             "votes": n_agreeing / np.where(n, n, np.nan),
         }
+        if self.question.form.get("is_dropdown"):
+            support = _support(labels, n_agreeing[rows])
+            columns["support"] = support.set_axis(self.proba.index[rows])
         return pd.DataFrame(columns, self.proba.index, copy=False)
 
-    def item_table(self, **more: Any) -> pl.DataFrame:
+    def _item_table(self, labels: Labels, **more: Any) -> pl.DataFrame:
         """`item, label, n_labels, p_<class>...`, then the columns in `more` that are not None, then item fields."""
-        labels = self.model.problem_.labels if more else self.labels
         table = to_polars(item_frame(labels, self.decisions, self.proba, **more))
         return with_fields(table, labels, labels.items)
 
@@ -260,7 +277,7 @@ class Choice(QuestionModel):
         more = {"difficulty": getattr(self.model, "difficulty_", None), "is_gold": is_gold}
         if self.is_training.any() and "is_training" not in getattr(self.labels.item_fields, "columns", ()):
             more["is_training"] = self.is_training.astype(np.int8)
-        yield "items", self.item_table(**more, **self.candidates)
+        yield "items", self._item_table(self.model.problem_.labels, **more, **self.candidates)
         yield "workers", self.workers()
         yield "confusion", confusion_table(CrowdView(self.model))
         if self.settings.report:
@@ -323,9 +340,10 @@ class Choice(QuestionModel):
 
     def findings(self) -> list[str]:
         gold = f" ({self.is_gold.sum():,} with gold)" if self.is_gold.any() else ""
+        apart = ", training subjects apart" if self.is_training.any() else ""
         sentences = [
             f"From {size_phrase(self.labels)}{gold}, the model ({self.method}) labels "
-            f"{tally(self.decisions[~self.is_training])}{', training subjects apart' * bool(self.is_training.any())}.",
+            f"{_tally(self.decisions[~self.is_training])}{apart}.",
             self.cut and self.cut.summary,
             self._settled_sentence(),
             self._error_sentence,
@@ -336,24 +354,17 @@ class Choice(QuestionModel):
         return [sentence for sentence in sentences if sentence]
 
     def _settled_sentence(self) -> str:
-        """How many of the items without gold need no more labels."""
-        chance = self.chance[~self.is_gold & ~self.is_training]
         if self.method not in MODELS:
-            kind = "vote shares" if self.method == "vote" else "scores"
-            return f"The results of {self.method} are {kind}, which do not say how many items are settled."
+            return unrated_sentence(self.method, "item")
         if len(self.model.classes_) == 1:
             return (
                 "Only one class occurs, so there was nothing to decide and nothing to judge the workers by."
             )
-        if not len(chance):
-            return "Every item has gold, and is held at its known class."
-        items = count(len(chance), "item") + " without gold" * bool(self.is_gold.any())
-        settled = np.count_nonzero(chance >= SETTLED)
-        caveat = f" {self.method} tends to be overconfident; auto is calibrated."
-        return (
-            f"{settled:,} of {items} ({percent(settled / len(chance))}) are settled, with a probability of "
-            f"{SETTLED:.0%} or more; {len(chance) - settled:,} would gain from more labels or an expert."
-        ) + caveat * (self.method not in ("auto", "dynamic"))
+        status = self.items()["status"][self.is_gold | ~self.is_training]
+        ending = f"; {(status == 'open').sum():,} would gain from more labels or an expert"
+        if self.method not in ("auto", "dynamic"):
+            ending += f". {self.method} tends to be overconfident; auto is calibrated"
+        return settled_sentence(status, "item", ending)
 
     @cached_property
     def settled_error(self) -> Estimate | None:
@@ -383,13 +394,13 @@ class Choice(QuestionModel):
         if comparison is None or len(comparison.truth) - np.bincount(comparison.truth).max() < LEAST_GOLD:
             return UNJUDGED
         row = comparison.metrics.loc[self.held_out_row]
-        return BEATS if row["auc_vs_vote_low"] > 0 else LOSES if row["auc_vs_vote_high"] < 0 else LEVEL
+        return against_voting(row["auc_vs_vote_low"], row["auc_vs_vote_high"])
 
     def voting_sentence(self) -> str | None:
         """Whether the model beat voting on gold that it had not seen, and how surely."""
         comparison = self.comparison
         if not self.is_gold.any():
-            return "There is no gold, so the accuracy of these results has not been measured."
+            return NO_GOLD
         if comparison is None or self.held_out_row is None or self.method == "vote":
             return None
         gold = count(len(comparison.truth), "gold item")
@@ -431,12 +442,12 @@ class _Prediction(Choice):
         return np.zeros(len(self.proba), np.bool_)
 
     def tables(self) -> Tables:
-        yield "items", self.item_table()
+        yield "items", self._item_table(self.labels)
 
     def findings(self) -> list[str]:
         n_new = int((match(self.labels.workers, self.model.problem_.labels.workers) < 0).sum())
         return [
-            f"From {size_phrase(self.labels)}, the model labels {tally(self.decisions)}.",
+            f"From {size_phrase(self.labels)}, the model labels {_tally(self.decisions)}.",
             self._settled_sentence(),
             *[f"New to the model, and judged by its prior: {count(n_new, 'worker')}."] * bool(n_new),
         ]
@@ -454,18 +465,31 @@ def items_to_review(model: Aggregator) -> pd.DataFrame:
     return Choice.of(model, check=False).review()
 
 
-def tally(decisions: pd.Series, most: int = 6) -> str:
+def against_voting(low: float, high: float) -> str:
+    """What the 95% interval of a lead over voting shows."""
+    return BEATS if low > 0 else LOSES if high < 0 else LEVEL
+
+
+def _support(labels: Labels, n_agreeing: np.ndarray) -> pd.Series:
+    """For each item, how many gave its result, in the words that are used for typed text."""
+    n = np.diff(labels.by_item[0])
+    pairs = pd.unique(labels.item.astype(np.int64) * len(labels.answers) + labels.answer)
+    all_differ = np.bincount(pairs // len(labels.answers)) == n
+    support = pd.Series(n_agreeing).astype(str) + " of " + pd.Series(n).astype(str)
+    return support.mask(all_differ, "no match").mask(n == 1, "one answer")
+
+
+def _tally(decisions: pd.Series) -> str:
     """Such as "2,900 as 'bogus', 1,100 as 'supernova'"."""
     sizes = decisions.value_counts()
     sizes = sizes[sizes > 0]
+    first, rest = sizes.iloc[:_MOST_NAMED], sizes.iloc[_MOST_NAMED:]
     named = ", ".join(
-        f"{size:,} as {quoted(name)}"
-        for name, size in zip(short_names(sizes.index[:most]), sizes, strict=False)
+        f"{size:,} as {quoted(name)}" for name, size in zip(short_names(first.index), first, strict=True)
     )
-    rest = sizes.iloc[most:]
-    return named + f" and {rest.sum():,} in {count(len(rest), 'other class', 'other classes')}" * bool(
-        len(rest)
-    )
+    if rest.empty:
+        return named
+    return f"{named} and {rest.sum():,} in {count(len(rest), 'other class', 'other classes')}"
 
 
 def lone_sentence(labels: Labels) -> str | None:

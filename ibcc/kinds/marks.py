@@ -17,10 +17,10 @@ from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import collect_notices, listing, notify
 from ibcc.kinds.base import STATUS, QuestionModel, Tables
-from ibcc.kinds.tree import classifications
-from ibcc.marks import estimator
+from ibcc.kinds.links import classifications
 from ibcc.marks.comparison import MarksComparison, compare_marks
 from ibcc.marks.drawings import Drawings
+from ibcc.marks.estimator import Marks
 from ibcc.marks.experts import read_expert
 from ibcc.marks.geometry import places
 from ibcc.marks.pictures import find_pictures, size_of
@@ -39,10 +39,10 @@ _ENOUGH_TO_FLAG = 20
 _PICTURES_CHECKED, _MOST_OUTSIDE = 200, 0.1
 
 
-class Marks(QuestionModel):
+class Marking(QuestionModel):
     """An image's result is the number of objects found in it."""
 
-    model: estimator.Marks
+    model: Marks
 
     def fit(self) -> Self:
         return self.restore({"passed_by": self._said_nothing_earlier()})
@@ -60,7 +60,7 @@ class Marks(QuestionModel):
 
     def predict(self, question: Question) -> QuestionModel:
         # The earlier marks are fitted beside the new, since they are what is known of the workers.
-        new = Marks(question, replace(self.context, gold=(), applies=None))
+        new = Marking(question, replace(self.context, gold=(), applies=None))
         new.passed_by, new.coco = self.passed_by[:0], None
         with collect_notices(quiet=True):
             new.model = self._fitted(self.model.as_drawn_.with_looks(new._drawings()))
@@ -72,9 +72,9 @@ class Marks(QuestionModel):
             return drawings
         return drawings.with_looks(Drawings.from_frame(self.passed_by.assign(x=np.nan, y=np.nan)))
 
-    def _fitted(self, drawings: Drawings) -> estimator.Marks:
+    def _fitted(self, drawings: Drawings) -> Marks:
         gold = [self.labels.gold, *(source.known for source in self.context.gold)]
-        return estimator.Marks(self.settings.pool_frames, self.settings.n_jobs).fit_drawings(drawings, gold)
+        return Marks(self.settings.pool_frames, self.settings.n_jobs).fit_drawings(drawings, gold)
 
     def _said_nothing_earlier(self) -> pd.DataFrame:
         """The `item` and `worker` of each classification that an answer such as "No" kept from this task."""
@@ -129,6 +129,11 @@ class Marks(QuestionModel):
         """How the crowd alone does against the expert, if there is one."""
         return compare_marks(self.model) if (self.items()["status"] == "gold").any() else None
 
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        drawings = Drawings.from_answers(answers)
+        item = drawings.item[drawings.marks["look"].to_numpy()]
+        return pd.Series(np.bincount(item, minlength=len(drawings.items)), drawings.items)
+
     def items(self) -> pd.DataFrame:
         return self._items
 
@@ -156,18 +161,14 @@ class Marks(QuestionModel):
 
     def workers(self) -> pd.DataFrame:
         table = self.model.workers_
-        false, usual = table["false_marks"], table[["false_marks", "miss_rate"]].median()
-        scribbles = (false * table["n_labels"] > np.maximum(table["n_marks"] / 2, _ENOUGH_TO_FLAG)) & (
-            false > 5 * usual["false_marks"]
-        )
-        overlooks = (1 - table["miss_rate"] < (1 - usual["miss_rate"]) / 4) & (
-            table["n_objects"] >= _ENOUGH_TO_FLAG
-        )
-        flag = (
-            pd.Series(index=table.index, dtype="str")
-            .mask(overlooks, "overlooks")
-            .mask(scribbles, "scribbles")
-        )
+        usual = table[["false_marks", "miss_rate"]].median()
+        n_false = table["false_marks"] * table["n_labels"]
+        scribbles = n_false > np.maximum(table["n_marks"] / 2, _ENOUGH_TO_FLAG)
+        scribbles &= table["false_marks"] > 5 * usual["false_marks"]
+        overlooks = 1 - table["miss_rate"] < (1 - usual["miss_rate"]) / 4
+        overlooks &= table["n_objects"] >= _ENOUGH_TO_FLAG
+        flag = pd.Series(index=table.index, dtype="str")
+        flag[overlooks], flag[scribbles] = "overlooks", "scribbles"
         reasons = {
             "scribbles": "most of their marks are false, at over five times the usual rate",
             "overlooks": "they find under a quarter of what the usual worker does",

@@ -19,7 +19,6 @@ class Number(Typed):
         n = found["n_labels"]
         return ((n > 1) & (found["spread"] == 0)) | ((n > 2) & (found["agreement"] > 0.5))
 
-    def as_results(self, known: pd.Series) -> pd.Series:
-        return pd.Series(
-            parse_numbers(pl.Series(known.astype(str).tolist(), dtype=pl.String))[0], known.index
-        )
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        numbers = parse_numbers(pl.Series(answers.astype(str).tolist(), dtype=pl.String))[0]
+        return pd.Series(numbers, answers.index)

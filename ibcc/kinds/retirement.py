@@ -25,9 +25,10 @@ from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.question import Question
 from ibcc.errors import InputError, listing, notify
-from ibcc.kinds.base import QuestionModel
+from ibcc.kinds.base import ByTask, Key, QuestionModel
 from ibcc.kinds.choice import Choice
-from ibcc.kinds.tree import Key, Results, Tree, classifications
+from ibcc.kinds.links import classifications
+from ibcc.kinds.tree import Tree
 
 # A subject takes the status of its task that comes first here.
 _PRECEDENCE = np.array([OPEN, EXPERT, GOLD, SETTLED])
@@ -35,7 +36,7 @@ _PRECEDENCE = np.array([OPEN, EXPERT, GOLD, SETTLED])
 
 def plan_project(
     tree: Tree,
-    results: Results,
+    results: ByTask,
     *,
     cap: int = DEFAULT_CAP,
     per_item: int = 1,
@@ -71,7 +72,7 @@ def plan_project(
     )
 
 
-def _assignments(results: Results, items: pd.DataFrame, roster: Roster, new_items: pd.Index) -> pd.DataFrame:
+def _assignments(results: ByTask, items: pd.DataFrame, roster: Roster, new_items: pd.Index) -> pd.DataFrame:
     """Whom to ask about each open subject, judged on the task that keeps it open. New ones start at the first."""
     waiting = items[(items["status"] == "open") & ~items["is_retired"]]
     first, *others = results
@@ -91,7 +92,7 @@ def _assignments(results: Results, items: pd.DataFrame, roster: Roster, new_item
 
 
 def judge_subjects(
-    tree: Tree, results: Results, rule: RetirementRule, seen: Labels, exhausted: np.ndarray
+    tree: Tree, results: ByTask, rule: RetirementRule, seen: Labels, exhausted: np.ndarray
 ) -> pd.DataFrame:
     """The table of `item_status` for the items of `seen`, with the `task` that keeps each from being settled."""
     is_one_choice = len(results) == 1 and all(isinstance(result, Choice) for result in results.values())
@@ -150,7 +151,7 @@ def _task_table(result: QuestionModel, rule: RetirementRule) -> pd.DataFrame:
     )
 
 
-def _status_codes(tree: Tree, results: Results, key: Key, table: pd.DataFrame, seen: Labels) -> np.ndarray:
+def _status_codes(tree: Tree, results: ByTask, key: Key, table: pd.DataFrame, seen: Labels) -> np.ndarray:
     """A task's status code for each subject, or -1 where it has no bearing."""
     result = results[key]
     if len(results) > 1 and isinstance(result, Choice) and len(result.model.classes_) == 1:

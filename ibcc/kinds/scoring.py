@@ -11,10 +11,12 @@ from ibcc.crowd.retirement import LABEL_LIMITS, RetirementRule
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices
 from ibcc.evaluation.replay import ALL_BY_MODEL, ALL_BY_VOTE, FIXED, POLICY, Replay, summarised
-from ibcc.kinds.base import Context, QuestionModel, model_of
+from ibcc.kinds.base import Context, Key, QuestionModel, model_of
+from ibcc.kinds.choice import against_voting
+from ibcc.kinds.links import classifications
 from ibcc.kinds.retirement import judge_subjects
 from ibcc.kinds.settings import Settings
-from ibcc.kinds.tree import Key, Tree, classifications, has_gold, narrowed
+from ibcc.kinds.tree import Tree, has_gold, narrowed, without_gold
 from ibcc.metrics.intervals import mean_interval, wilson
 from ibcc.progress import track
 from ibcc.text import count, percent
@@ -22,17 +24,15 @@ from ibcc.text import count, percent
 WHOLE = "whole subject"
 # The settings that every method shares.
 _KEPT = ("classes", "abstain", "answer_map", "seed", "n_jobs")
-Tasks = Sequence[tuple[Question, Context]]
+Asked = Sequence[tuple[Question, Context]]
 
 
 class _Blind:
     """A project's tasks without their gold, which is kept aside to score by."""
 
-    def __init__(self, tasks: Tasks) -> None:
+    def __init__(self, tasks: Asked) -> None:
         self.contexts = {question.key: replace(context, gold=()) for question, context in tasks}
-        self.tree = Tree(
-            [replace(question, labels=replace(question.labels, gold=None)) for question, _ in tasks]
-        )
+        self.tree = Tree([without_gold(question) for question, _ in tasks])
         self.seen, self.visits = classifications(list(self.tree.questions.values()))
         self.truth: dict[Key, pd.Series] = {}
         for question, context in tasks:
@@ -120,9 +120,7 @@ class WholeComparison:
         whole = self.metrics.xs(WHOLE, level="task")
         own, vote = whole.iloc[0], whole.loc["vote"]
         low, high = own["accuracy_vs_vote_low"], own["accuracy_vs_vote_high"]
-        outcome = (
-            "beats voting" if low > 0 else "loses to voting" if high < 0 else "is within noise of voting"
-        )
+        outcome = against_voting(low, high)
         return (
             f"Of {count(int(own['n_gold']), 'gold subject')}, {own.name} gets {percent(own['accuracy'])} wholly "
             f"right, and voting {percent(vote['accuracy'])}. It {outcome} (95% interval of the difference: "
@@ -133,11 +131,10 @@ class WholeComparison:
         return f"<WholeComparison: {self.verdict}>"
 
 
-def compare_whole(tasks: Tasks, methods: Iterable[str] | None = None) -> WholeComparison:
+def compare_whole(tasks: Asked, methods: Iterable[str] | None = None) -> WholeComparison:
     """Score each method, by default "auto", and voting. Survey and text models have no other methods."""
-    names = [
-        name for name in ([methods] if isinstance(methods, str) else methods or ()) if name != "vote"
-    ] or ["auto"]
+    given = [methods] if isinstance(methods, str) else methods or ()
+    names = [name for name in given if name != "vote"] or ["auto"]
     if names != ["auto"] and all(question.kind not in ("choice", "ticks") for question, _ in tasks):
         raise InputError("These tasks have one model, auto, to compare with voting. Leave out --methods.")
     blind = _Blind(tasks)
@@ -146,32 +143,32 @@ def compare_whole(tasks: Tasks, methods: Iterable[str] | None = None) -> WholeCo
     for task in right["vote"].columns[right["vote"].count() > 0]:
         for name, table in right.items():
             own = table[task].dropna()
-            lead = (own - right["vote"][task]).dropna().to_numpy()
-            # One subject, or no difference on any, gives no estimate of the spread.
-            margin = float(wilson(0, len(lead))[1]) * (name != "vote")
-            versus = (
-                mean_interval(lead)
-                if np.ptp(lead)
-                else np.clip(lead[0] + np.array([0, -margin, margin]), -1, 1)
+            lead = (
+                (0.0, 0.0, 0.0) if name == "vote" else _lead((own - right["vote"][task]).dropna().to_numpy())
             )
-            rows[name, task] = (len(own), own.mean(), *map(float, wilson(own.sum(), len(own))), *versus)
+            rows[name, task] = (len(own), own.mean(), *map(float, wilson(own.sum(), len(own))), *lead)
     measures = [name + end for name in ("accuracy", "accuracy_vs_vote") for end in ("", "_low", "_high")]
     index = pd.MultiIndex.from_tuples(rows, names=["method", "task"])
     return WholeComparison(pd.DataFrame(list(rows.values()), index, ["n_gold", *measures]))
 
 
-def replay_whole(tasks: Tasks, *, cap: int | None = None, seed: int | None = 0, **retirement: Any) -> Replay:
+def _lead(differences: np.ndarray) -> Iterable[float]:
+    """The mean of the subjects' differences from voting, and the ends of its 95% interval."""
+    if np.ptp(differences):
+        return mean_interval(differences)
+    # One subject, or the same difference on all, gives no estimate of the spread.
+    margin = float(wilson(0, len(differences))[1])
+    return np.clip(differences[0] + np.array([0, -margin, margin]), -1, 1)
+
+
+def replay_whole(tasks: Asked, *, cap: int | None = None, seed: int | None = 0, **retirement: Any) -> Replay:
     """`replay`, where a label is a whole classification, and each open subject gets its next at random."""
     if cap is not None:
         raise InputError("cap limits whom to ask, and a whole project is replayed with workers as they come.")
     rule, blind = RetirementRule(**retirement), _Blind(tasks)
     seen = blind.seen
-    turn = (
-        pd.Series(seen.item)
-        .sample(frac=1, random_state=seed)
-        .pipe(lambda item: item.groupby(item).cumcount())
-    )
-    turn, available = turn.sort_index().to_numpy(), np.bincount(seen.item)
+    shuffled = pd.Series(seen.item).sample(frac=1, random_state=seed)
+    turn, available = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy(), np.bincount(seen.item)
     n_asked = np.minimum(available, min(max(rule.min_labels, 2), rule.max_labels or len(seen)))
     was_settled, reopened = np.zeros((2, len(seen.items)), bool)
     points: list[tuple[str, Any, Any, float]] = []
@@ -189,13 +186,10 @@ def replay_whole(tasks: Tasks, *, cap: int | None = None, seed: int | None = 0, 
             if not is_open.any():
                 break
         for fixed in range(1, min(available.max(), rule.max_labels or LABEL_LIMITS[1]) + 1):
-            points.append(
-                (FIXED, fixed, np.count_nonzero(turn < fixed), blind.accuracy("vote", turn < fixed))
-            )
-    points += [
-        (name, None, len(seen), blind.accuracy(by))
-        for name, by in ((ALL_BY_VOTE, "vote"), (ALL_BY_MODEL, None))
-    ]
+            first = turn < fixed
+            points.append((FIXED, fixed, np.count_nonzero(first), blind.accuracy("vote", first)))
+    points.append((ALL_BY_VOTE, None, len(seen), blind.accuracy("vote")))
+    points.append((ALL_BY_MODEL, None, len(seen), blind.accuracy(None)))
     items = items[["status", "label", "n_labels"]].assign(reopened=reopened)
     simulated = tasks[0][0].labels.simulated
     return summarised(points, items, 1 - right.to_numpy(), rule, np.flatnonzero(shown), simulated)

@@ -1,27 +1,37 @@
 """A survey, as of camera traps: the species on each subject, with their counts and behaviours."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 from ibcc.data.gold import training_items
-from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
-from ibcc.data.sightings import NO_ANIMAL, means_empty, sightings_in, sightings_label
+from ibcc.data.sightings import NO_ANIMAL, means_empty, set_name, sightings_in, sightings_label
 from ibcc.data.tables import to_polars
-from ibcc.data.ticks import options_in, options_of, ticked
+from ibcc.data.ticks import options_in, options_of
 from ibcc.errors import listing, notify
-from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
+from ibcc.kinds.base import (
+    NO_GOLD,
+    SETTLED,
+    QuestionModel,
+    Tables,
+    settled_sentence,
+    size_phrase,
+    statuses,
+    unrated_sentence,
+)
 from ibcc.kinds.choice import DISPUTE, DISPUTED, OVERRULED, UNCERTAIN, lone_sentence
 from ibcc.kinds.tables import with_fields
-from ibcc.kinds.ticks import NO, YES, Ticks, ticked_gold
+from ibcc.kinds.ticks import NO, YES, Ticks, survey_as_ticks, ticked_gold
 from ibcc.metrics.intervals import wilson
 from ibcc.models import survey
 from ibcc.models.counts import Census
@@ -75,17 +85,8 @@ class Survey(QuestionModel):
     def as_choices(self) -> list[Labels]:
         return self._as_ticks().as_choices()
 
-    @staticmethod
-    def from_ticks(question: Question) -> Question:
-        """The survey of a question that holds only the species, as results saved in format 1 do."""
-        labels = _relabelled(question.labels, lambda label: sightings_label(options_in(label)))
-        return replace(question, labels=labels, kind="survey")
-
-    @staticmethod
-    def to_ticks(question: Question) -> Question:
-        """The choices of a survey without their follow-ups."""
-        labels = _relabelled(question.labels, lambda label: ticked(sightings_in(label)))
-        return replace(question, labels=labels, kind="ticks")
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        return answers.map(lambda label: set_name(filterfalse(means_empty, sightings_in(label))))
 
     @property
     def _is_by_species(self) -> bool:
@@ -93,29 +94,25 @@ class Survey(QuestionModel):
         return is_set or self.settings.method not in ("auto", "vote") or "chosen" in self.question.form
 
     def _as_ticks(self) -> Ticks:
-        question = self.to_ticks(self.question)
+        question = survey_as_ticks(self.question)
         species = [name for name in options_of(question.labels) if not means_empty(name)]
         return Ticks(replace(question, form={"chosen": species, **question.form}), self.context)
 
     def _with_gold(self) -> Labels:
         """The labels with the gold of every source. A file may name a species by its id or its wording."""
-        labels = self.labels
         if not self.context.gold:
-            return labels
-        ticks = {name for label in labels.answers for name in sightings_in(label)}
-        names = {name: name for name in (*sorted(ticks), *self.wording)}
+            return self.labels
+        names = {name: name for name in (*self._ticked, *self.wording)}
         names |= {text: name for name, text in self.wording.items() if text not in names}
-
-        def as_label(known: str) -> str:
-            return sightings_label(names[name] for name in options_in(known))
-
-        # Rows that a later source replaces are dropped first, so that a corrected slip is not reported again.
-        given = self.context.gold[0].known
-        for later in (source.known for source in self.context.gold[1:]):
-            given = pd.concat([given[match(given.index, later.index.unique()) < 0], later])
-        return replace(
-            labels, gold=merge_by_item(labels.gold, ticked_gold(given, list(names), []).map(as_label))
+        known = ticked_gold(self.context.gold, list(names)).map(
+            lambda ticks: sightings_label(names[name] for name in options_in(ticks))
         )
+        return replace(self.labels, gold=merge_by_item(self.labels.gold, known))
+
+    @cached_property
+    def _ticked(self) -> list[str]:
+        """Every choice that a worker made, sorted."""
+        return sorted({name for label in self.labels.answers for name in sightings_in(label)})
 
     @property
     def wording(self) -> Mapping[str, str]:
@@ -148,8 +145,8 @@ class Survey(QuestionModel):
 
     def items(self) -> pd.DataFrame:
         items = self.model.items_.copy()
-        status = np.where(self.is_gold, 2, items["p"] < SETTLED)
-        items.insert(1, "status", pd.Categorical.from_codes(status, dtype=STATUS))
+        is_sure = (items["p"] >= SETTLED) & (self.model.method != "vote")
+        items.insert(1, "status", statuses(self.is_gold, is_sure))
         if self.wording:
             items["name"] = items["result"].map(self.worded)
         return items
@@ -186,7 +183,7 @@ class Survey(QuestionModel):
         is_checked = presence["found"] & self._is_checked[item]
         columns = {
             "found": presence["found"],
-            "in_doubt": presence["probability"].between(1 - SETTLED, SETTLED, "neither"),
+            "in_doubt": self._is_in_doubt,
             "ticks": presence["votes"],
             "named": presence["votes"] * is_checked,
             "chances": n[item] * is_checked,
@@ -198,7 +195,13 @@ class Survey(QuestionModel):
         return table.sort_values(["found", "ticks"], ascending=False, kind="stable")
 
     @property
+    def _is_in_doubt(self) -> np.ndarray:
+        """For each row of the model's `presence_`."""
+        return self.model.presence_["probability"].between(1 - SETTLED, SETTLED, "neither").to_numpy()
+
+    @property
     def _is_checked(self) -> np.ndarray:
+        """For each item, whether gold or another classification bears on it."""
         return (self.model.votes_.n > 1) | self.is_gold
 
     @cached_property
@@ -246,39 +249,32 @@ class Survey(QuestionModel):
 
     @cached_property
     def _workers(self) -> pd.DataFrame:
-        table, labels, said = self.model.workers_, self.labels, self.model.votes_.said
-        answer, n_workers = said.codes[labels.answer], len(table)
+        table = self.model.workers_
+        stuck, guessing = self._stuck(), _guessing(table)
+        is_flagged = [table.index.isin(reasons.index) for reasons in (stuck, guessing)]
+        flag = pd.Categorical.from_codes(np.select(is_flagged, [1, 0], -1), ["guessing", "one answer"])
+        return table.assign(flag=flag, flag_reason=stuck.combine_first(guessing))
+
+    def _stuck(self) -> pd.Series:
+        """The evidence against each worker who keeps to their usual answer where the subject is something else."""
+        labels, said = self.labels, self.model.votes_.said
+        answer, n_workers = said.codes[labels.answer], len(labels.workers)
         uses = sparse.csr_array(
             (np.ones_like(labels.worker), (labels.worker, answer)), (n_workers, len(said.categories))
         )
-        usual, n_usual = uses.argmax(axis=1), uses.max(axis=1).toarray().ravel()
+        usual, n_usual, n_labels = uses.argmax(axis=1), uses.max(axis=1).toarray().ravel(), uses.sum(axis=1)
         result = self.model.items_["result"].cat.set_categories(said.categories).cat.codes.to_numpy()
         is_telling = self._is_checked[labels.item] & (result[labels.item] != usual[labels.worker])
+        is_usual = answer == usual[labels.worker]
         n_telling = np.bincount(labels.worker[is_telling], minlength=n_workers)
-        n_anyway = np.bincount(
-            labels.worker[is_telling & (answer == usual[labels.worker])], minlength=n_workers
-        )
-        is_stuck = (n_telling >= _LEAST_EVIDENCE) & (n_anyway >= 0.9 * n_telling)
-        animals = table["animals"].to_numpy()
-        n_named = table["named"].fillna(0).to_numpy() * animals
-        crowd = n_named.sum() / max(animals.sum(), 1)
-        is_guessing = (animals >= _LEAST_EVIDENCE) & (wilson(n_named, animals.clip(1))[1] < crowd / 2)
-        is_guessing &= ~is_stuck & (table["misnamed"] > table["named"]).to_numpy()
-        reason = np.full(n_workers, None, object)
-        for at in np.flatnonzero(is_stuck):
-            reason[at] = (
-                f"Said {quoted(said.categories[usual[at]])} on {n_usual[at]:,} of {table['n_labels'].iat[at]:,} "
-                f"subjects, although {n_anyway[at]:,} of those are something else."
-            )
-        for at in np.flatnonzero(is_guessing):
-            reason[at] = (
-                f"Named {percent(table['named'].iat[at], 0)} of {animals[at]:,} animals rightly, against "
-                f"{percent(crowd, 0)} for the crowd."
-            )
-        flag = pd.Categorical.from_codes(
-            np.select([is_guessing, is_stuck], [0, 1], -1), ["guessing", "one answer"]
-        )
-        return table.assign(flag=flag, flag_reason=pd.array(reason, "string"))
+        n_anyway = np.bincount(labels.worker[is_telling & is_usual], minlength=n_workers)
+        stuck = np.flatnonzero((n_telling >= _LEAST_EVIDENCE) & (n_anyway >= 0.9 * n_telling))
+        reasons = [
+            f"said {quoted(said.categories[usual[at]])} on {n_usual[at]:,} of {n_labels[at]:,} "
+            f"subjects, although {n_anyway[at]:,} of those are something else"
+            for at in stuck
+        ]
+        return pd.Series(reasons, labels.workers[stuck], "string")
 
     @cached_property
     def plurality(self) -> pd.Series:
@@ -287,23 +283,15 @@ class Survey(QuestionModel):
     @cached_property
     def review(self) -> pd.DataFrame:
         """`item, reason, label, probability, rival`, as for a question with one answer."""
-        items, presence = self.model.items_, self.model.presence_
+        items = self.model.items_
         is_open = ~self.is_gold & (items["p"] < SETTLED).to_numpy()
-        others = presence[~presence["found"] & is_open[presence["item"].cat.codes]]
-        others = others.sort_values("probability", ascending=False, kind="stable").drop_duplicates("item")
-        others = others.astype({"option": str}).set_index(items.index[others["item"].cat.codes])
-        unsure = items[is_open].sort_values("p", kind="stable")
-        others = others.reindex(unsure.index)
-        could_be_empty = (unsure["result"] != NO_ANIMAL) & (
-            unsure["empty"] > others["probability"].fillna(1 - SETTLED)
-        )
         vote = self.plurality.cat.set_categories(items["result"].cat.categories).cat.codes
         outvoted = items[~self.is_gold & (vote != items["result"].cat.codes) & (items["votes"] < 0.5)]
         crowd = items[:0] if self.model.held_out_ is None else self.model.held_out_
         gold = items["result"][crowd.index].astype(str)
         disputed = crowd[(crowd["result"].astype(str) != gold) & (crowd["p"] >= DISPUTE)]
         parts = [
-            (UNCERTAIN, unsure, others["option"].mask(could_be_empty, NO_ANIMAL)),
+            (UNCERTAIN, items[is_open].sort_values("p", kind="stable"), self._runners_up(is_open)),
             (OVERRULED, outvoted.sort_values("p", ascending=False, kind="stable"), self.plurality),
             (DISPUTED, disputed.sort_values("p", ascending=False, kind="stable"), gold),
         ]
@@ -315,32 +303,49 @@ class Survey(QuestionModel):
         )
         return pd.concat(tables).reset_index()
 
-    def tables(self) -> Tables:
-        sightings = self.sightings()
-        yield "sightings", with_fields(to_polars(sightings), self.labels, pd.Index(sightings["item"]))
-        del sightings
-        presence, votes = self.model.presence_, self.model.votes_
+    def _runners_up(self, is_open: np.ndarray) -> pd.Series:
+        """For each of these items, the likeliest species that was not found, or no animal if that is likelier."""
+        items, presence = self.model.items_, self.model.presence_
+        others = presence[~presence["found"] & is_open[presence["item"].cat.codes]]
+        others = others.sort_values("probability", ascending=False, kind="stable").drop_duplicates("item")
+        others = others.astype({"option": str}).set_index(items.index[others["item"].cat.codes])
+        unsure = items[is_open]
+        others = others.reindex(unsure.index)
+        is_empty_likelier = unsure["empty"] > others["probability"].fillna(1 - SETTLED)
+        return others["option"].mask(is_empty_likelier & (unsure["result"] != NO_ANIMAL), NO_ANIMAL)
+
+    def _by_species(self) -> pd.DataFrame:
+        """A row for each species that was ticked on a subject, in the columns that `Ticks` gives an option."""
+        presence = self.model.presence_
         item = presence["item"].cat.codes.to_numpy()
         columns = {
             "item": self.labels.items[item],
             "option": presence["option"],
             "label": pd.Categorical.from_codes(presence["found"].astype(np.int8), [NO, YES]),
-            "n_labels": votes.n[item],
+            "n_labels": self.model.votes_.n[item],
             "p_no": 1 - presence["probability"],
             "p_yes": presence["probability"],
         }
-        yield "items", with_fields(to_polars(pd.DataFrame(columns)), self.labels, columns["item"])
-        doubtful = votes.by_candidate(
-            presence["probability"].between(1 - SETTLED, SETTLED, "neither").to_numpy()
-        )
+        return pd.DataFrame(columns)
+
+    def _consensus(self) -> pd.DataFrame:
+        """Each subject's species, and those in doubt."""
+        items, votes = self.model.items_, self.model.votes_
+        doubtful = votes.by_candidate(self._is_in_doubt)
         columns = {
-            "options": self.model.items_["result"],
+            "options": items["result"],
             "n_options": np.diff(self.model.found_.indptr),
-            "unsettled": pd.Series(votes.names(doubtful), self.model.items_.index).where(
-                np.diff(doubtful.indptr) > 0
-            ),
+            "unsettled": pd.Series(votes.names(doubtful), items.index).where(np.diff(doubtful.indptr) > 0),
         }
-        yield "consensus", with_fields(to_polars(pd.DataFrame(columns)), self.labels, self.labels.items)
+        return pd.DataFrame(columns).reset_index()
+
+    def _with_fields(self, table: pd.DataFrame) -> pl.DataFrame:
+        return with_fields(to_polars(table), self.labels, pd.Index(table["item"]))
+
+    def tables(self) -> Tables:
+        yield "sightings", self._with_fields(self.sightings())
+        yield "items", self._with_fields(self._by_species())
+        yield "consensus", self._with_fields(self._consensus())
         if self._is_prediction:
             return
         yield "species", self.species
@@ -349,10 +354,7 @@ class Survey(QuestionModel):
         yield "review", self.review
 
     def choices(self) -> list[str]:
-        blanks = sorted(
-            {name for label in self.labels.answers for name in sightings_in(label)} - set(self.species.index)
-        )
-        blanks = [name for name in blanks if means_empty(name)]
+        blanks = list(filter(means_empty, self._ticked))
         return [f"The choice {listing(blanks)} was read as an empty subject."] if blanks else []
 
     def findings(self) -> list[str]:
@@ -364,7 +366,9 @@ class Survey(QuestionModel):
             f"From {size_phrase(self.labels)}, the model ({self.model.method}) finds {count(n_empty, 'subject')} "
             f"empty, and {len(found):,} species on the other {len(items) - n_empty:,}.",
             commonest and f"The commonest: {commonest}.",
-            self._settled_sentence(),
+            unrated_sentence("vote", "subject")
+            if self.model.method == "vote"
+            else settled_sentence(self.items()["status"], "subject"),
             lone_sentence(self.labels),
             *(
                 f"The species most often confused are {quoted(self.worded(pair.one))} and "
@@ -389,22 +393,10 @@ class Survey(QuestionModel):
         worded = self._follow_ups.select_dtypes("category")
         return [one for _, column in worded.items() if column.cat.ordered for one in column.cat.categories]
 
-    def _settled_sentence(self) -> str:
-        items = self.model.items_[~self.is_gold]
-        if self.model.method == "vote":
-            return "The results of vote are vote shares, which do not say how many subjects are settled."
-        if not len(items):
-            return "Every subject has gold, and is held at its known species."
-        is_open = items["p"] < SETTLED
-        return (
-            f"{(~is_open).sum():,} of {count(len(items), 'subject')}{' without gold' * bool(self.is_gold.any())} "
-            f"({percent(1 - is_open.mean())}) are settled, with a probability of {SETTLED:.0%} or more."
-        )
-
     def _gold_sentence(self) -> str | None:
         crowd = self.model.held_out_
         if crowd is None:
-            return "There is no gold, so the accuracy of these results has not been measured."
+            return NO_GOLD
         gold = self.model.items_["result"][crowd.index].astype(str)
         n_right, n_by_vote = (
             (said.astype(str) == gold).sum() for said in (crowd["result"], self.plurality[crowd.index])
@@ -415,7 +407,16 @@ class Survey(QuestionModel):
         )
 
 
-def _relabelled(labels: Labels, new_label: Callable[[str], str]) -> Labels:
-    codes, answers = encode([new_label(label) for label in labels.answers])
-    gold = None if labels.gold is None else labels.gold.map(new_label)
-    return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
+def _guessing(workers: pd.DataFrame) -> pd.Series:
+    """The evidence against each worker who surely names under half the crowd's share of animals rightly."""
+    animals = workers["animals"].to_numpy()
+    n_named = workers["named"].fillna(0).to_numpy() * animals
+    crowd = n_named.sum() / max(animals.sum(), 1)
+    is_poor = (animals >= _LEAST_EVIDENCE) & (wilson(n_named, animals.clip(1))[1] < crowd / 2)
+    guessers = workers[is_poor & (workers["misnamed"] > workers["named"])]
+    reasons = [
+        f"named {percent(own.named, 0)} of {own.animals:,} animals rightly, against "
+        f"{percent(crowd, 0)} for the crowd"
+        for own in guessers.itertuples()
+    ]
+    return pd.Series(reasons, guessers.index, "string")

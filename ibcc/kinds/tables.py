@@ -1,6 +1,6 @@
 """Tables that several kinds write. They are polars frames, which hold millions of rows in little memory."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +15,15 @@ from ibcc.kernels.special import beta_interval
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.progress import track
 
-LEVEL = 0.95
+_INTERVAL = 0.95
 # Past this many entries in all matrices, the table keeps those with at least LEAST_COUNT labels.
 MOST_ENTRIES = 10_000_000
 LEAST_COUNT = 0.1
+_NULLABLE = {"i": "Int64", "u": "UInt64", "b": "boolean"}
 
 
 class Entries(NamedTuple):
-    """Entries of workers' confusion matrices, in codes. `count` is the labels expected to fall in each."""
+    """Entries of workers' confusion matrices, in codes. `n_labels` is the number expected to fall in each."""
 
     worker: np.ndarray
     true_class: np.ndarray
@@ -33,14 +34,25 @@ class Entries(NamedTuple):
     high: np.ndarray
 
 
+def nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with columns whose whole numbers and truth values stay what they are beside missing ones."""
+    return table.astype(
+        {name: _NULLABLE[kind] for name in table if (kind := table[name].dtype.kind) in _NULLABLE}
+    )
+
+
+def field_name(name: str, taken: Container[str]) -> str:
+    """The name under which an item field goes beside the columns of results."""
+    while name in taken:
+        name = f"field_{name}"
+    return name
+
+
 def with_fields(table: pl.DataFrame, labels: Labels, items: pd.Index) -> pl.DataFrame:
     """A table with a row for each of `items`, and after its columns the fields that came with the labels."""
     if labels.item_fields is not None:
         for field in to_polars(labels.item_fields.reindex(items).reset_index(drop=True)):
-            name = field.name
-            while name in table.columns or name == "option":
-                name = f"field_{name}"
-            table = table.with_columns(field.alias(name))
+            table = table.with_columns(field.alias(field_name(field.name, [*table.columns, "option"])))
     return table
 
 
@@ -67,7 +79,7 @@ def matrix_entries(view: CrowdView, workers: np.ndarray, least_count: float = 0.
     place = worker, true_class, answer = np.nonzero(counts >= least_count)
     own, total = alpha[place], alpha.sum(axis=2)[worker, true_class]
     codes = (column.astype(np.int32) for column in (workers[worker], true_class, answer))
-    return Entries(*codes, counts[place], own / total, *beta_interval(own, total - own, LEVEL))  # type: ignore[call-arg]
+    return Entries(*codes, counts[place], own / total, *beta_interval(own, total - own, _INTERVAL))  # type: ignore[call-arg]
 
 
 def confusion_table(view: CrowdView) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A text box: each item's transcriptions reconciled, with the support for the result."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ import pandas as pd
 from ibcc.data.ids import match
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
-from ibcc.kinds.base import STATUS, QuestionModel, Tables, size_phrase
+from ibcc.kinds.base import QuestionModel, Tables, size_phrase, statuses
 from ibcc.median.consensus import Consensus
 from ibcc.text import count, percent
 
@@ -37,16 +38,12 @@ class Typed(QuestionModel):
     def predict(self, question: Question) -> QuestionModel:
         return type(self)(question, replace(self.context, gold=(), applies=None)).fit()
 
+    @abstractmethod
     def is_settled(self, found: pd.DataFrame) -> pd.Series:
         """Whether each row of the consensus needs no second look."""
-        raise NotImplementedError
-
-    def as_results(self, known: pd.Series) -> pd.Series:
-        """Gold in the form that results have."""
-        raise NotImplementedError
 
     def values(self) -> np.ndarray:
-        """Each row's answer, in that form."""
+        """Each row's answer, in the form that results have."""
         return self.as_results(self.labels.answers.to_series()).to_numpy()[self.labels.answer]
 
     def items(self) -> pd.DataFrame:
@@ -55,19 +52,16 @@ class Typed(QuestionModel):
     @cached_property
     def _items(self) -> pd.DataFrame:
         found, labels = self.model.items_, self.labels
-        result, status = (
-            found["label"].copy(),
-            np.where(self.is_settled(found), "settled", "open").astype(object),
-        )
+        result, is_gold = found["label"].copy(), np.zeros(len(found), np.bool_)
         gold = reduce(merge_by_item, [source.known for source in self.context.gold], labels.gold)
         if gold is not None:
             known = self.as_results(gold).dropna()
             rows = match(known.index, found.index)
-            result.iloc[rows[rows >= 0]], status[rows[rows >= 0]] = known[rows >= 0].to_numpy(), "gold"
+            result.iloc[rows[rows >= 0]], is_gold[rows[rows >= 0]] = known[rows >= 0].to_numpy(), True
         n = np.bincount(labels.item)
         columns = {
             "result": result,
-            "status": pd.Categorical(status, dtype=STATUS),
+            "status": statuses(is_gold, self.is_settled(found)),
             "p": np.nan,
             "n": n,
             "votes": np.bincount(labels.item, self.values() == result.to_numpy()[labels.item]) / n,
@@ -114,8 +108,8 @@ class Text(Typed):
     def is_settled(self, found: pd.DataFrame) -> pd.Series:
         return found["is_agreed"]
 
-    def as_results(self, known: pd.Series) -> pd.Series:
-        return known.astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        return answers.astype(str).str.normalize("NFC").str.replace("\xa0", " ").str.strip()
 
     def tables(self) -> Tables:
         yield from super().tables()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, Self
@@ -11,21 +11,31 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from ibcc.data.ids import match
+from ibcc.data.ids import encode, match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
-from ibcc.data.sightings import NO_ANIMAL, means_empty
+from ibcc.data.sightings import NO_ANIMAL, means_empty, sightings_in, sightings_label
 from ibcc.data.tables import to_polars
 from ibcc.data.ticks import options_in, options_of, ticked, yes_or_no
 from ibcc.errors import InputError, listing, notify
-from ibcc.kinds.base import SETTLED, STATUS, QuestionModel, Tables, size_phrase
+from ibcc.kinds.base import (
+    NO_GOLD,
+    SETTLED,
+    Gold,
+    QuestionModel,
+    Tables,
+    settled_sentence,
+    size_phrase,
+    statuses,
+    unrated_sentence,
+)
 from ibcc.kinds.choice import BEATS, LEVEL, LOSES, MODELS, UNJUDGED, Choice, lone_sentence
 from ibcc.kinds.tables import stack_options, with_fields
 from ibcc.models.counts import Census
 from ibcc.progress import track
 from ibcc.readers.offered import Offers
-from ibcc.text import count, percent, quoted
+from ibcc.text import count, quoted
 
 YES, NO = "yes", "no"
 
@@ -54,8 +64,8 @@ class Ticks(QuestionModel):
     def as_choices(self) -> list[Labels]:
         offered = options_of(self.labels)
         names = self.question.form.get("chosen") or offered
-        sources = [ticked_gold(source.known, offered, names) for source in self.context.gold]
-        labels = replace(self.labels, gold=reduce(merge_by_item, sources, self.labels.gold), version=None)
+        known = ticked_gold(self.context.gold, offered, names) if self.context.gold else None
+        labels = replace(self.labels, gold=merge_by_item(self.labels.gold, known), version=None)
         questions = [yes_or_no(labels, name) for name in names]
         if self.labels.version is not None:
             offers = Offers(self.labels)
@@ -100,17 +110,24 @@ class Ticks(QuestionModel):
         parts = {each.labels.option: each.census for each in whole if each.census is not None}
         return Census.of_options(parts, YES) if parts else None
 
+    def as_results(self, answers: pd.Series) -> pd.Series:
+        names = self.found.columns
+        return answers.map(lambda label: "; ".join(names[names.isin(options_in(label))]) or NO_ANIMAL)
+
     def items(self) -> pd.DataFrame:
-        labels, result, names = self.labels, _listed(self.found), self.found.columns
-        said = pd.Index(["; ".join(names[names.isin(options_in(answer))]) for answer in labels.answers])
-        codes = pd.factorize(said.append(pd.Index(result)))[0]
+        return self._items
+
+    @cached_property
+    def _items(self) -> pd.DataFrame:
+        labels, result = self.labels, _listed(self.found).replace("", NO_ANIMAL)
+        said = self.as_results(labels.answers.to_series())
+        codes = pd.factorize(pd.concat([said, result]))[0]
         agrees = codes[labels.answer] == codes[len(said) :][labels.item]
-        n = np.diff(labels.by_item[0])
-        p = self.chance.prod(axis=1)
-        status = np.where(self._by_option(lambda each: each.is_gold, False).any(axis=1), 2, p < SETTLED)
+        n, p = np.diff(labels.by_item[0]), self.chance.prod(axis=1)
+        is_gold = self._by_option(lambda each: each.is_gold, False).any(axis=1)
         columns = {
-            "result": result.replace("", NO_ANIMAL),
-            "status": pd.Categorical.from_codes(status, dtype=STATUS),
+            "result": result,
+            "status": statuses(is_gold, (p >= SETTLED) & (self.options[0].method in MODELS)),
             "p": p,
             "n": n,
             "votes": np.bincount(labels.item, agrees) / n,
@@ -125,11 +142,9 @@ class Ticks(QuestionModel):
             labels = option.labels
             cell = 4 * labels.worker.astype(np.int64) + is_tick(labels)
             cell += 2 * (option.decisions == YES).to_numpy()[labels.item]
-            cells = np.bincount(cell[is_checked(option)], minlength=4 * len(labels.workers)).reshape(-1, 4)[
-                :, 1:
-            ]
-            table = pd.DataFrame(cells, labels.workers, ["false", "missed", "hits"])
-            return table[cells.any(axis=1)].assign(option=labels.option)
+            cells = np.bincount(cell[is_checked(option)], minlength=4 * len(labels.workers)).reshape(-1, 4)
+            table = pd.DataFrame(cells[:, 1:], labels.workers, ["false", "missed", "hits"])
+            return table[table.any(axis=1)].assign(option=labels.option)
 
         return pd.concat(map(counts, self.options)).sort_values("hits", ascending=False, kind="stable")
 
@@ -150,7 +165,7 @@ class Ticks(QuestionModel):
                 tables = list(map(_without_sure_absences, self.options, tables))
             yield name, stack_options(dict(zip(self.found, tables, strict=True)))
         yield "worker_totals", self.workers()
-        lists = {"options": _listed(self.found).replace("", NO_ANIMAL), "n_options": self.found.sum(axis=1)}
+        lists = {"options": self.items()["result"], "n_options": self.found.sum(axis=1)}
         consensus = pd.DataFrame(lists | {"unsettled": _listed(self.chance < SETTLED)})
         yield "consensus", with_fields(to_polars(consensus), self.labels, consensus.index)
 
@@ -163,27 +178,45 @@ class Ticks(QuestionModel):
             f"From {size_phrase(self.labels)}, the model ({first.method}) judges {count(len(found), 'option')}, "
             f"each as yes or no, and finds {np.count_nonzero(found):,} of them"
             + (f". The commonest: {commonest}." if commonest else "."),
+            settled_sentence(self.items()["status"], "item", " that every option is right")
+            if first.method in MODELS
+            else unrated_sentence(first.method, "item"),
             lone_sentence(self.labels),
+            self._voting_sentence(),
         ]
-        if first.method in MODELS:
-            settled = self.chance.prod(axis=1) >= SETTLED
-            sentences.insert(
-                1,
-                f"{settled.sum():,} of {count(len(settled), 'item')} ({percent(settled.mean())}) are settled, with a "
-                f"probability of {SETTLED:.0%} or more that every option is right.",
-            )
-        if not first.is_gold.any():
-            sentences.append(first.voting_sentence())
-        elif first.method != "vote" and any(each.comparison for each in self.options):
-            results = Counter(each.outcome for each in self.options)
-            wording = {BEATS: f"{BEATS} by more than noise", UNJUDGED: "has too little gold to be judged"}
-            parts = [
-                f"{wording.get(key, key)} on {count(results[key], 'option')}"
-                for key in (BEATS, LOSES, LEVEL, UNJUDGED)
-                if results[key]
-            ]
-            sentences.append(f"By AUC on held-out gold, the model {', and '.join(parts)}.")
         return [sentence for sentence in sentences if sentence]
+
+    def _voting_sentence(self) -> str | None:
+        if not any(each.is_gold.any() for each in self.options):
+            return NO_GOLD
+        if self.options[0].method == "vote" or not any(each.comparison for each in self.options):
+            return None
+        results = Counter(each.outcome for each in self.options)
+        wording = {BEATS: f"{BEATS} by more than noise", UNJUDGED: "has too little gold to be judged"}
+        parts = [
+            f"{wording.get(key, key)} on {count(results[key], 'option')}"
+            for key in (BEATS, LOSES, LEVEL, UNJUDGED)
+            if results[key]
+        ]
+        return f"By AUC on held-out gold, the model {', and '.join(parts)}."
+
+
+def survey_as_ticks(question: Question) -> Question:
+    """The choices of a survey without their follow-ups."""
+    labels = _relabelled(question.labels, lambda label: ticked(sightings_in(label)))
+    return replace(question, labels=labels, kind="ticks")
+
+
+def ticks_as_survey(question: Question) -> Question:
+    """The survey of a question that holds only the species, as results saved in format 1 do."""
+    labels = _relabelled(question.labels, lambda label: sightings_label(options_in(label)))
+    return replace(question, labels=labels, kind="survey")
+
+
+def _relabelled(labels: Labels, new_label: Callable[[str], str]) -> Labels:
+    codes, answers = encode([new_label(label) for label in labels.answers])
+    gold = None if labels.gold is None else labels.gold.map(new_label)
+    return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
 
 
 def is_tick(labels: Labels) -> np.ndarray:
@@ -202,31 +235,42 @@ def _without_sure_absences(option: Choice, items: pl.DataFrame) -> pl.DataFrame:
     return items.filter(is_ticked | np.asarray((option.decisions == YES) | (option.chance < SETTLED)))
 
 
-def ticked_gold(gold: pd.Series, offered: list[str], fitted: list[str]) -> pd.Series:
-    """Gold as sets of ticks. It names an item's options, a row for each or with `;` between them, or says `none`."""
-    if len(fitted) == 1 and (said := match(gold, pd.Index([NO, YES]), ignore_case=True)).min() >= 0:
-        return pd.Series(np.where(said, ticked(fitted), ticked([])), gold.index)
-    options = pd.Index(offered)
-    whole = match(gold, options, ignore_case=True) >= 0
-    parts = [
-        [text] if is_option else re.split(r"\s*[;|,]\s*", text)
-        for text, is_option in zip(gold.astype(str), whole, strict=True)
-    ]
-    names = pd.Series(parts, gold.index).explode()
-    code = match(names, options, ignore_case=True)
-    strange = names[(code < 0) & ~names.map(means_empty).to_numpy(bool)]
-    if len(strange) and (code < 0).all():
+def ticked_gold(sources: Sequence[Gold], offered: list[str], fitted: Sequence[str] = ()) -> pd.Series:
+    """The gold of these sources as sets of ticks. Rows that a later source replaces are not looked at.
+
+    Gold names an item's options, a row for each or with `;` between them, or says `none`. Where only one
+    option is `fitted`, it may say yes or no instead.
+    """
+    options = pd.Index([*offered, *fitted]).unique()
+    by_source = [_options_named(source.known, options, fitted) for source in sources]
+    newest = by_source[-1]
+    if (match(newest, options, ignore_case=True) < 0).all() and not newest.map(means_empty).all():
         raise InputError(
-            f"The gold ({listing(names.unique())}) names none of the options ({listing(options)}). "
+            f"The gold ({listing(newest.unique())}) names none of the options ({listing(options)}). "
             "Give the options that apply to each item, or rename them with --map."
         )
+    names = reduce(merge_by_item, by_source)
+    code = match(names, options, ignore_case=True)
+    strange = names[(code < 0) & ~names.map(means_empty).to_numpy(bool)]
     if len(strange):
         notify(
             f"The gold names {listing(strange.unique())}, which no one ticked, so that of "
-            f"{listing(strange.index.unique(), 4)} is not used. Rename an option with --map, or write `none`."
+            f"{listing(strange.index.unique(), 4)} is not used. Rename an option with --map, or write 'none'."
         )
     present = pd.Series(np.where(code < 0, "", options[code]), names.index).drop(strange.index)
     return present.groupby(level=0).agg(lambda own: ticked(filter(None, own)))
+
+
+def _options_named(gold: pd.Series, options: pd.Index, fitted: Sequence[str]) -> pd.Series:
+    """The gold with a row for each option that it names."""
+    if len(fitted) == 1 and ((said := match(gold, pd.Index([NO, YES]), ignore_case=True)) >= 0).all():
+        return pd.Series(np.where(said, fitted[0], NO_ANIMAL), gold.index)
+    is_whole = match(gold, options, ignore_case=True) >= 0
+    parts = [
+        [text] if is_option else re.split(r"\s*[;|,]\s*", text)
+        for text, is_option in zip(gold.astype(str), is_whole, strict=True)
+    ]
+    return pd.Series(parts, gold.index, object).explode()
 
 
 def _listed(marks: pd.DataFrame) -> pd.Series:

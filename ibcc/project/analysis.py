@@ -1,41 +1,44 @@
 """The questions that can be asked of a project's tasks besides a fit: methods, agreement, replays and communities."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ibcc import crowd
 from ibcc.crowd.agreement import Agreement, agreement_by_question
 from ibcc.data.labels import Labels
-from ibcc.data.question import Question
-from ibcc.errors import InputError, listing
+from ibcc.errors import InputError, collect_notices, listing
 from ibcc.evaluation.compare import compare as compare_methods
+from ibcc.evaluation.comparison import Comparison
 from ibcc.evaluation.replay import Replay
 from ibcc.evaluation.replay import replay as replay_policy
-from ibcc.kinds.base import Context, QuestionModel, model_of
+from ibcc.kinds.base import ByTask, Key, model_of
 from ibcc.kinds.choice import Choice
-from ibcc.kinds.scoring import compare_whole, replay_whole
+from ibcc.kinds.scoring import Asked, WholeComparison, compare_whole, replay_whole
 from ibcc.kinds.settings import Settings
-from ibcc.project.task import COUNTED, Key, Task, among
+from ibcc.kinds.ticks import Ticks
+from ibcc.models.methods import METHODS
+from ibcc.project.results import write_files
+from ibcc.project.task import COUNTED, Task, among
+
+if TYPE_CHECKING:
+    from ibcc.marks.comparison import MarksComparison
+    from ibcc.report.blocks import Run
 
 Tasks = Mapping[Key, Task]
+AnyComparison: TypeAlias = "Comparison | WholeComparison | MarksComparison"
 
 
 def compare(
-    tasks: Tasks,
-    models: Callable[[], Mapping[Key, Any]],
-    methods: Any,
-    settings: Settings,
-    options: dict[str, Any],
-) -> Any:
-    """See `Project.compare`. Only marks need the fitted `models`."""
-    first, *others = [
-        key for key, task in tasks.items() if task.gold or task.labels.gold is not None
-    ] or tasks
-    if not others and tasks[first].question.kind == "marks":
+    tasks: Tasks, results: Callable[[], ByTask], methods: Any, settings: Settings, options: dict[str, Any]
+) -> AnyComparison:
+    """See `Project.compare`. Only marks need the fitted `results`."""
+    if drawn := _lone_drawing(tasks):
         from ibcc.marks.comparison import compare_marks
 
         _refuse_any(options | {"methods": methods})
-        return compare_marks(models()[first])
+        return compare_marks(results()[drawn.question.key].model)
     if whole := _whole(tasks):
         _refuse_any(options)
         return compare_whole(whole, methods)
@@ -43,6 +46,48 @@ def compare(
     shared = among(vars(settings), ["positive", "scores", "seed", "n_jobs"]) | settings.meaning(labels)
     given = {name: value for name, value in options.items() if value is not None}
     return compare_methods(labels, None, methods, **(shared | given))
+
+
+def write_comparison(
+    comparison: AnyComparison,
+    tasks: Tasks,
+    results: Callable[[], ByTask],
+    settings: Settings,
+    folder: Path,
+    run: "Run",
+) -> None:
+    """Fill a folder with the tables, figures and page of what `compare` returned for these tasks."""
+    from ibcc.report import page
+
+    # With no `labels` the page offers no command, as is right where `ibcc fit` would not repeat the rows.
+    run, without_commands = replace(run, compared=True), replace(run, compared=True, labels=())
+    if isinstance(comparison, Comparison):
+        page.write_comparison(comparison, folder, run)
+        if settings.report:
+            is_joined = any("+scores" in row for row in comparison.scores)
+            first = _first_method(comparison, tasks, settings)
+            page.write_question(first, folder, without_commands if is_joined else run)
+        return
+    write_files(comparison.files().items(), folder, settings.format)
+    if settings.report and isinstance(comparison, WholeComparison):
+        page.write_whole_comparison(comparison, next(iter(tasks.values())).labels, folder, without_commands)
+    elif settings.report and (drawn := _lone_drawing(tasks)):
+        page.write_question(results()[drawn.question.key], folder, without_commands)
+
+
+def _first_method(comparison: Comparison, tasks: Tasks, settings: Settings) -> Choice:
+    """The results of the first of the compared methods, which the page describes."""
+    method = next(name for row in comparison.scores if (name := row.removesuffix("+gold")) in METHODS)
+    labels = one_question(tasks)
+    with collect_notices(quiet=True):
+        model = replace(settings, method=method).estimator(labels).fit(labels)
+    return Choice.of(model, comparison)
+
+
+def _lone_drawing(tasks: Tasks) -> Task | None:
+    """The task of marks, if it is the only task or the only one with gold."""
+    first, *others = [task for task in tasks.values() if task.has_gold] or tasks.values()
+    return first if not others and first.question.kind == "marks" else None
 
 
 def _refuse_any(options: Mapping[str, Any]) -> None:
@@ -67,11 +112,9 @@ def replay(tasks: Tasks, settings: Settings, options: Mapping[str, Any]) -> Repl
     return replay_policy(labels, model=settings.estimator(labels), seed=settings.seed, **options)
 
 
-def communities(
-    results: Mapping[Key, QuestionModel], periods: int | None, options: Mapping[str, Any]
-) -> dict[str, Any]:
+def communities(results: ByTask, periods: int | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """See `Project.communities`. The results must hold `one_question`."""
-    parts = [getattr(result, "options", [result])[0] for result in results.values()]
+    parts = [result.options[0] if isinstance(result, Ticks) else result for result in results.values()]
     if (choice := next((part for part in parts if isinstance(part, Choice)), None)) is None:
         raise InputError("Communities are found on one question of choices, and none was fitted.")
     found = crowd.find_communities(choice.model, **options)
@@ -117,7 +160,7 @@ def _choices(tasks: Tasks) -> dict[Key, list[Labels]]:
     return {key: questions for key, questions in found.items() if questions}
 
 
-def _whole(tasks: Tasks) -> list[tuple[Question, Context]]:
+def _whole(tasks: Tasks) -> Asked:
     """Every task, or none if their choices come down to one question with one answer."""
     listed = [task.question for task in tasks.values() if task.question.kind in COUNTED]
     is_one = len(listed) == 1 and (listed[0].kind == "choice" or len(listed[0].form.get("chosen", ())) == 1)

@@ -73,14 +73,9 @@ def recognise(pairs: Sequence[tuple[Labels, Labels]]) -> pd.Series | None:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import maximum_bipartite_matching
 
-    hidden, names = (
-        side[0].workers.append([one.workers for one in side[1:]]).unique()
-        for side in zip(*pairs, strict=True)
-    )
-    old, new = (
-        pl.concat(side)
-        for side in zip(*(_deeds(*pair, at, hidden, names) for at, pair in enumerate(pairs)), strict=True)
-    )
+    hidden, names = workers_of([old for old, _ in pairs]), workers_of([new for _, new in pairs])
+    deeds = [_deeds(*pair, task, hidden, names) for task, pair in enumerate(pairs)]
+    old, new = map(pl.concat, zip(*deeds, strict=True))
     # Each pseudonym's rarest label leaves few candidates, of whom the rest are then required.
     rarest = old.join(new.group_by("deed").len(), "deed").sort("len").unique("old", keep="first")
     tried = rarest.join(new, "deed").select("old", "new").join(old, "old")
@@ -91,12 +86,16 @@ def recognise(pairs: Sequence[tuple[Labels, Labels]]) -> pd.Series | None:
     return None if (found < 0).any() else pd.Series(hidden, names[found])
 
 
+def workers_of(questions: Iterable[Labels]) -> pd.Index:
+    """All who answered any of these questions."""
+    first, *others = (labels.workers for labels in questions)
+    return first.append(others).unique()
+
+
 def _deeds(old: Labels, new: Labels, task: int, hidden: pd.Index, names: pd.Index) -> list[pl.DataFrame]:
     """For each side, a row per label: its worker, and a hash of what was said of which item and when."""
-    item, answer = (
-        match(old.items, new.items)[old.item],
-        match(old.answers, new.answers, ignore_case=True)[old.answer],
-    )
+    item = match(old.items, new.items)[old.item]
+    answer = match(old.answers, new.answers, ignore_case=True)[old.answer]
     sides = {"old": (old, hidden, item, answer), "new": (new, names, new.item, new.answer)}
     tables = []
     for side, (labels, workers, item, answer) in sides.items():
@@ -114,9 +113,8 @@ def redact(message: str, names: Collection[object], paths: Iterable[Path] = ()) 
     def hide(quoted: re.Match[str]) -> str:
         text = quoted[0][1:-1]
         # A text that was cut short or escaped cannot be looked up.
-        return (
-            "(a name)" if text in names or text.endswith("...") or "…" in text or "\\" in text else quoted[0]
-        )
+        is_altered = text.endswith("...") or "…" in text or "\\" in text
+        return "(a name)" if text in names or is_altered else quoted[0]
 
     for path in (path for path in paths if path.name != "-"):
         message = re.sub(
@@ -130,9 +128,8 @@ def redact_command(words: Sequence[str], files: Iterable[Path] = ()) -> list[str
     redacted, stand_ins = [], {path.name: f"FILE{path.suffix}" for path in files}
     for before, word in zip(["", *words], words, strict=False):
         flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
-        hidden = (
-            "NAMES" if (flag or before) in _NAMING_FLAGS and value else PureWindowsPath(value).name or value
-        )
+        is_naming = (flag or before) in _NAMING_FLAGS and value
+        hidden = "NAMES" if is_naming else PureWindowsPath(value).name or value
         redacted.append(flag + equals + stand_ins.get(hidden, hidden))
     return redacted
 

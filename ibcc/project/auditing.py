@@ -9,9 +9,10 @@ import pandas as pd
 from ibcc.data.gold import as_gold, fold_gold
 from ibcc.data.tables import write_table
 from ibcc.errors import InputError, collect_notices
+from ibcc.kinds.base import Key
 from ibcc.project.folder import MODEL, Folder, Stamps, stamps
 from ibcc.project.results import Results
-from ibcc.project.task import Key, Task
+from ibcc.project.task import Task
 from ibcc.readers.reading import read_table
 
 SHEET = "audit.csv"

@@ -11,17 +11,16 @@ from ibcc.crowd.view import CrowdView
 from ibcc.data.question import Question
 from ibcc.errors import InputError, require
 from ibcc.kernels.threads import available_cores
-from ibcc.kinds.base import Update, rows_sentence
-from ibcc.kinds.choice import Choice
-from ibcc.kinds.settings import Settings
+from ibcc.kinds.base import QuestionModel, Update, rows_sentence
 from ibcc.kinds.tables import confusion_table
 from ibcc.models.estimator import require_cluster_method
 from ibcc.progress import track
 from ibcc.project.folder import MODEL, Folder
+from ibcc.project.inputs import paths_in
 from ibcc.project.results import write_files
-from ibcc.project.task import FITTING, READING, Task, among
-from ibcc.readers.frames import parquet_files, read_partitioned
+from ibcc.project.task import READING, Task, among, settings_in
 from ibcc.readers.options import FOR_GOLD
+from ibcc.readers.partitions import parquet_files, read_partitioned
 from ibcc.text import count
 
 _LOCAL = ("scores", "cut", "anonymise", "groups", "gold_sample", "by")
@@ -31,18 +30,18 @@ def fit_on_cluster(
     patterns: Sequence[Path], gold: Any, scheduler: str, folder: Folder, options: Mapping[str, Any]
 ) -> list[str]:
     """Fit Parquet files, write the tables and the model, and return the findings."""
-    settings, reading = Settings(**among(options, FITTING)), among(options, READING)
+    settings, reading = settings_in(options), among(options, READING)
     if local := [name for name in _LOCAL if (value := options.get(name)) is not None and value is not False]:
         raise InputError(f"--{local[0].replace('_', '-')} runs on one machine. Leave out --scheduler.")
     require_cluster_method(settings.method)
     files = parquet_files(patterns)
-    known = None if gold is None else Choice.read_gold(gold, **among(options, FOR_GOLD))
+    known = None if gold is None else QuestionModel.read_gold(gold, **among(options, FOR_GOLD))
     model: Any = settings.estimator()
     if model.confusion_prior is None and settings.confusion_prior is not None:
         raise InputError("On a cluster, --confusion-prior takes a row per class, as '4,1;1,4'.")
     with _connected(scheduler, settings.n_jobs):
         model.fit_partitions(read_partitioned(files), known, **reading)
-        with folder.writing("fit", False, [*files, *[gold] * isinstance(gold, Path)]) as scratch:
+        with folder.writing("fit", False, paths_in(files, gold)) as scratch:
             items = (scratch / "items.parquet").absolute()
             items.mkdir()
             with track("Writing items"):

@@ -6,6 +6,7 @@ So a run replaces what is left of an earlier one, and never a file that the user
 import glob
 import json
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -102,32 +103,46 @@ class Folder:
             outdated = self._outdated(earlier, command, anonymous)
             with staging(self.path, inputs, stale=map(glob.escape, outdated)) as scratch:
                 yield scratch
-                names = [
-                    path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()
-                ]
-                self.check((name for name in names if (self.path / name).resolve() not in own), inputs)
-                tables = [name for name in names if Path(name).stem in ("items", "subjects")]
-                if command != "fit" and set(tables) & set(self.written_by("fit")):
-                    raise InputError(
-                        f"{self.path} holds a fit, whose tables would be lost. Choose another --out."
-                    )
                 record = {name: entry for name, entry in earlier.items() if name not in outdated}
+                displaced = self._share_names(scratch, command, record)
+                names = _files_in(scratch)
+                self.check((name for name in names if (self.path / name).resolve() not in own), inputs)
                 entry = {"command": command, "anonymous": anonymous or command in _NAMELESS}
-                _write_records(scratch, record | dict.fromkeys(sorted(names), entry))
-        for emptied in sorted(
-            {parent for name in outdated for parent in Path(name).parents[:-1]}, reverse=True
-        ):
-            with suppress(OSError):
-                (self.path / emptied).rmdir()
+                _write_records(scratch, record | dict.fromkeys(names, entry) | displaced)
+        subfolders = {parent for name in outdated for parent in Path(name).parents[:-1]}
+        for subfolder in sorted(subfolders, reverse=True):
+            with suppress(OSError):  # It is not empty.
+                (self.path / subfolder).rmdir()
+
+    def stamps_to_come(self, scratch: Path) -> Stamps:
+        """The stamps that the models in the folder of `writing` will have here. Moving a file keeps its stamp."""
+        written = stamps(scratch.rglob(MODEL))
+        return {self.path.resolve() / path.relative_to(scratch.resolve()): written[path] for path in written}
+
+    def _share_names(self, scratch: Path, command: str, others: Record) -> Record:
+        """Keep the `others` commands' files from being replaced, and return the entries of those that must move.
+
+        Where two commands write a file of one name, a fit keeps it, and the other's gets its command in front.
+        """
+        displaced = {}
+        for name in sorted(others.keys() & _files_in(scratch)):
+            if command == "fit":
+                new_name = _prefixed(name, others[name]["command"])
+                shutil.copyfile(self.path / name, scratch / new_name)
+                displaced[new_name] = others[name]
+                notify(f"The {name} that `ibcc {others[name]['command']}` wrote is kept as {new_name}.")
+            elif Path(name).stem in ("items", "subjects"):
+                raise InputError(
+                    f"{self.path} holds a fit, whose tables would be lost. Choose another --out."
+                )
+            else:
+                (scratch / name).rename(scratch / _prefixed(name, command))
+        return displaced
 
     def _outdated(self, record: Record, command: str, anonymous: bool) -> list[str]:
         """The files that go: this command's own and, before an anonymous fit, any that may name workers."""
-        fitted = [entry for entry in record.values() if entry["command"] == "fit"]
-        if (
-            command not in ("fit", "demo", *_NAMELESS)
-            and not anonymous
-            and any(entry["anonymous"] for entry in fitted)
-        ):
+        holds_anonymous = any(entry["command"] == "fit" and entry["anonymous"] for entry in record.values())
+        if holds_anonymous and not anonymous and command not in ("fit", "demo", *_NAMELESS):
             raise InputError(
                 f"{self.path} holds anonymous results. Pass --anonymise, or choose another --out."
             )
@@ -186,6 +201,14 @@ def _entries(listed: Mapping[str, Any]) -> Record:
     return {
         name: {key: entry[key] for key in ("command", "anonymous")} for name, entry in listed["files"].items()
     }
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def _prefixed(name: str, command: str) -> str:
+    return Path(name).with_name(f"{command}_{Path(name).name}").as_posix()
 
 
 def _subfolders(names: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Reading a project's labels, and giving each task its part of the gold."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,10 @@ from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_of
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.kinds.base import model_of
-from ibcc.project.anonymise import redact
-from ibcc.project.task import (
-    COUNTED,
-    READING,
-    WITHHELD,
-    Key,
-    Task,
-    among,
-)
-from ibcc.readers.marks import mark_columns
+from ibcc.kinds.base import Key, QuestionModel, model_of
+from ibcc.project.anonymise import redact, workers_of
+from ibcc.project.task import COUNTED, READING, WITHHELD, Task, among, anonymised, require_taken
+from ibcc.readers.mark_tables import mark_columns
 from ibcc.readers.options import FOR_GOLD, NoExperts, texts
 from ibcc.readers.reading import read_gold_table, read_project, read_table
 
@@ -37,10 +30,21 @@ def paths_in(*sources: Any) -> list[Path]:
     return [Path(one).expanduser() for one in flat if isinstance(one, str | os.PathLike)]
 
 
-def workers_of(questions: Iterable[Question]) -> pd.Index:
-    """All who answered any of these questions."""
-    first, *others = (question.labels.workers for question in questions)
-    return first.append(others).unique()
+def read_tasks(labels: Any, gold: Any, options: Mapping[str, Any]) -> dict[Key, Task]:
+    """The tasks of a new project. Their `gold` takes the place of any that comes with the labels."""
+    questions = read(labels, options)
+    tasks = {one.key: Task(one, options, is_shared=len(questions) > 1) for one in questions}
+    if options.get("anonymise"):
+        tasks = anonymised(tasks)
+    if gold is not None:
+        for key, task in with_gold(gold, tasks).items():
+            if task.labels.gold is not None:
+                notify("The gold file is used in place of the gold that came with the labels.")
+            tasks[key] = replace(task, takes_gold=False)
+    if options.get("scores") is not None and len(tasks) > 1:
+        raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
+    require_taken(tasks.values(), options)
+    return tasks
 
 
 def read(source: Any, options: Mapping[str, Any], held: Sequence[Task] = ()) -> list[Question]:
@@ -51,12 +55,9 @@ def read(source: Any, options: Mapping[str, Any], held: Sequence[Task] = ()) -> 
         )
     if withheld := [name for name, value in options.items() if isinstance(value, str) and value == WITHHELD]:
         raise InputError(f"An anonymous project does not keep the names in --{withheld[0]}. Give them again.")
-    if options.get("by") is not None:
-        options = {
-            **options,
-            "item_fields": list(dict.fromkeys([*texts(options.get("item_fields")), options["by"]])),
-        }
     reading = among(options, READING)
+    if options.get("by") is not None:
+        reading["item_fields"] = list(dict.fromkeys([*texts(options.get("item_fields")), options["by"]]))
     with collect_notices(quiet=bool(options.get("anonymise"))) as notices:
         try:
             questions = [Question(source)] if isinstance(source, Labels) else read_project(source, **reading)
@@ -66,25 +67,23 @@ def read(source: Any, options: Mapping[str, Any], held: Sequence[Task] = ()) -> 
                 raise
             questions = read_project(source, **reading | {"experts": None})
     questions = grouped(questions, options.get("groups"), [task.question for task in held])
-    if not options.get("anonymise") or not notices:
-        return questions
-    names = {
-        *texts(options.get("experts")),
-        *texts(options.get("raters")),
-        *workers_of(questions).astype(str),
-    }
+    return _without_names(questions, notices, options) if options.get("anonymise") and notices else questions
+
+
+def _without_names(
+    questions: list[Question], notices: Sequence[str], options: Mapping[str, Any]
+) -> list[Question]:
+    """Give the notices without the names of people or files, and have the questions keep them in that form."""
+    names = {*texts(options.get("experts")), *texts(options.get("raters"))}
+    names.update(workers_of(one.labels for one in questions).astype(str))
     redacted = {message: redact(message, names, questions[0].labels.sources) for message in notices}
     for message in redacted.values():
         notify(message)
-    return [
-        replace(
-            one,
-            labels=replace(
-                one.labels, notices=tuple(redacted.get(each, each) for each in one.labels.notices)
-            ),
-        )
-        for one in questions
-    ]
+
+    def disguised(labels: Labels) -> Labels:
+        return replace(labels, notices=tuple(redacted.get(each, each) for each in labels.notices))
+
+    return [replace(one, labels=disguised(one.labels)) for one in questions]
 
 
 def grouped(
@@ -93,7 +92,7 @@ def grouped(
     """The questions with these groups of workers. A member need only occur in one of them, or in one that is `held`."""
     if not groups:
         return questions
-    workers = workers_of([*questions, *held])
+    workers = workers_of(one.labels for one in (*questions, *held))
     members = pd.Series({name: as_list(own) for name, own in groups.items()}).explode().dropna()
     code = match(members.tolist(), workers)
     if (code < 0).any():
@@ -140,6 +139,7 @@ def with_gold(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Task]:
 
 
 def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:
+    """Each task's part of the gold, or nothing if its columns do not say."""
     if isinstance(source, pd.Series | Mapping):
         return {}
     table = read_table(source)
@@ -162,7 +162,7 @@ def _split(source: Any, tasks: Mapping[Key, Task]) -> dict[Key, Any]:
 
 def _sole_task(source: Any, tasks: Mapping[Key, Task], options: Mapping[str, Any]) -> Key:
     with collect_notices(quiet=True):
-        said = model_of("ticks").read_gold(source, **among(options, FOR_GOLD))
+        said = QuestionModel.read_gold(source, **among(options, FOR_GOLD))
     offered = {key: task.labels.answers for key, task in tasks.items() if task.question.kind == "choice"}
     offered |= {
         key: pd.Index(options_of(task.labels)) for key, task in tasks.items() if task.question.kind == "ticks"

@@ -1,6 +1,6 @@
 """Opening saved tasks, and migrating those of format 1."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ import polars as pl
 from ibcc.data.gold import ORIGIN, as_gold
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
+from ibcc.data.problem import Problem
 from ibcc.data.question import Question
 from ibcc.data.ticks import options_in, ticked
 from ibcc.errors import InputError
-from ibcc.kinds.base import Gold
+from ibcc.kinds.base import Gold, Key
 from ibcc.kinds.settings import ModelSettings, Settings
 from ibcc.models import storage
 from ibcc.project.anonymise import is_anonymous
-from ibcc.project.task import SAVED_AS_THEY_ARE, Attachment, Key, Task, among
+from ibcc.project.task import SAVED_AS_THEY_ARE, Attachment, Task, among
 
 
 def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:
@@ -45,46 +46,48 @@ def load_tasks(files: Sequence[Path]) -> dict[Key, Task]:
 
 def _migrated(models: list[dict[str, Any]], options: dict[str, Any]) -> Task:
     """The task of a bare model, as format 1 and `IBCC.save` have it, or of one for each option of a task."""
-    problems = [model["problem"] for model in models]
-    labels, names = problems[0].labels, {one.name for one in fields(ModelSettings)}
-    defaults = Settings().estimator().get_params()
-    settings = {
-        name: value
-        for name, value in models[0]["settings"].items()
-        if name in names and (np.ndim(value) or value != defaults[name])
-    }
-    options = (
-        options
-        | settings
-        | {"repeats": labels.repeats}
-        | ({"anonymise": True} if is_anonymous(labels) else {})
-    )
-    known: list[Any] = [
-        merge_by_item(
-            problem.gold_series, None if problem.unused_gold is None else as_gold(problem.unused_gold)
-        )
-        for problem in problems
-    ]
+    problems: list[Problem] = [model["problem"] for model in models]
+    first, labels = problems[0], problems[0].labels
+    options = options | _options_of(models[0]["settings"], labels)
     if labels.option is None:
         if len(models) > 1:
             raise InputError("The folder holds several models of one question. Give one of them.")
-        question, gold, state = Question(replace(labels, gold=None)), known[0], models[0]
+        question, gold, state = Question(replace(labels, gold=None)), _all_gold(first), models[0]
     else:
-        chosen = {"chosen": [labels.option]} if len(models) == 1 else {}
-        options |= {"option": labels.option} if chosen else {}
-        question = Question(_as_ticks([problem.labels for problem in problems]), "ticks", form=chosen)
-        applies = (
-            pd.DataFrame({problem.labels.option: each for problem, each in zip(problems, known, strict=True)})
-            == "yes"
-        )
-        listed = pd.Series(
-            [list(applies.columns[row]) or ["none"] for row in applies.to_numpy()], applies.index, object
-        )
-        gold = known[0] if chosen else listed.explode().astype(str)
+        question = Question(_as_ticks([problem.labels for problem in problems]), "ticks")
         state = {"options": {model["problem"].labels.option: model for model in models}}
+        if len(models) == 1:
+            options["option"] = labels.option
+            question, gold = replace(question, form={"chosen": [labels.option]}), _all_gold(first)
+        else:
+            gold = _gold_of_options(problems)
     # Format 1 does not say where its gold came from, so it is kept as the user's own, which no export overrules.
-    sources = (Gold(gold, problems[0].gold_table[ORIGIN].dropna()),) if len(gold) else ()
-    return Task(question, options, sources, state=state, is_migrated=True, audits=problems[0].audits)
+    sources = (Gold(gold, first.gold_table[ORIGIN].dropna()),) if len(gold) else ()
+    return Task(question, options, sources, state=state, is_migrated=True, audits=first.audits)
+
+
+def _options_of(settings: Mapping[str, Any], labels: Labels) -> dict[str, Any]:
+    """The options that a bare model shows to have been given."""
+    names, defaults = {one.name for one in fields(ModelSettings)}, Settings().estimator().get_params()
+    options = {
+        name: value
+        for name, value in settings.items()
+        if name in names and (np.ndim(value) or value != defaults[name])
+    }
+    return options | {"repeats": labels.repeats} | ({"anonymise": True} if is_anonymous(labels) else {})
+
+
+def _all_gold(problem: Problem) -> Any:
+    """A problem's gold, with that of items which have no labels yet."""
+    unused = None if problem.unused_gold is None else as_gold(problem.unused_gold)
+    return merge_by_item(problem.gold_series, unused)
+
+
+def _gold_of_options(problems: Sequence[Problem]) -> pd.Series:
+    """A row for each option that applies to a gold item, or `none`, from each option's yes or no."""
+    applies = pd.DataFrame({problem.labels.option: _all_gold(problem) for problem in problems}) == "yes"
+    listed = [list(applies.columns[row]) or ["none"] for row in applies.to_numpy()]
+    return pd.Series(listed, applies.index, object).explode().astype(str)
 
 
 def _as_ticks(options: Sequence[Labels]) -> Labels:
@@ -100,10 +103,5 @@ def _as_ticks(options: Sequence[Labels]) -> Labels:
     spelt = {text: ticked(options_in(text)) for text in rows["label"].unique()}
     first = max(options, key=len)
     columns: dict[str, Any] = rows.with_columns(pl.col("label").replace(spelt)).to_dict()
-    return Labels.from_arrays(
-        **columns,
-        max_answers=None,
-        **among(
-            vars(first), ["repeats", "left_out", "item_fields", "task", "sources", "notices", "simulated"]
-        ),
-    )
+    kept = ["repeats", "left_out", "item_fields", "task", "sources", "notices", "simulated"]
+    return Labels.from_arrays(**columns, max_answers=None, **among(vars(first), kept))

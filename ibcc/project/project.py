@@ -1,10 +1,8 @@
 """`Project`: what every command that reads labels or results calls."""
 
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -13,37 +11,24 @@ from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.evaluation.audit import Round, with_round
 from ibcc.files import PathLike
-from ibcc.kinds.base import Context, QuestionModel, of_tasks
-from ibcc.kinds.choice import Choice
+from ibcc.kinds.base import Key, QuestionModel
 from ibcc.kinds.settings import Settings
-from ibcc.kinds.tree import Tree, narrowed
+from ibcc.kinds.tree import Tree
 from ibcc.models.base import NotFittedError
-from ibcc.models.methods import METHODS
-from ibcc.project.anonymise import redact, redact_command
 from ibcc.project.auditing import write_sheets
-from ibcc.project.folder import MODEL, Folder, Stamps, stamps
-from ibcc.project.inputs import paths_in, read, with_gold, workers_of
+from ibcc.project.folder import MODEL, Folder, stamps
+from ibcc.project.inputs import paths_in, read_tasks
 from ibcc.project.loading import load_tasks
-from ibcc.project.results import Results, write_files
-from ibcc.project.task import (
-    FITTING,
-    OUTPUT,
-    Key,
-    Task,
-    among,
-    anonymised,
-    as_words,
-    checked,
-    remembered,
-    require_taken,
-)
+from ibcc.project.provenance import Provenance
+from ibcc.project.results import Prediction, Results, write_files
+from ibcc.project.task import OUTPUT, Task, among, checked, remembered, settings_in
 from ibcc.project.updating import Change, chosen, named_tasks, require_chosen, to_predict
 
 if TYPE_CHECKING:
     from ibcc.crowd.agreement import Agreement
     from ibcc.crowd.plan import Plan
-    from ibcc.evaluation.comparison import Comparison
     from ibcc.evaluation.replay import Replay
+    from ibcc.project.analysis import AnyComparison
     from ibcc.report.blocks import Run
 
 
@@ -78,13 +63,10 @@ class Project:
     def __init__(self, **options: Any) -> None:
         self.options = checked(remembered(options))
         self._tasks: dict[Key, Task] = {}
-        self._label_files: list[Path] = []
-        self._gold_files: list[Path] = []
-        self._other_files = paths_in(options.get("workflows"), options.get("scores"))
-        self._seen: Stamps = {}
-        self._seen_named: set[Path] = set()
-        self._is_updated = False
+        self._files = Provenance().with_options(options)
+        # The task of a subfolder that was opened without the rest of its project.
         self._only: list[str] = []
+        # What the last update did to the settings, in sentences.
         self._changes: list[str] = []
 
     def __repr__(self) -> str:
@@ -96,7 +78,7 @@ class Project:
     @property
     def settings(self) -> Settings:
         """The options of fitting and writing, with their defaults filled in."""
-        return Settings(**among(self.options, FITTING))
+        return settings_in(self.options)
 
     @property
     def questions_(self) -> dict[Key, Question]:
@@ -138,21 +120,8 @@ class Project:
 
     def read(self, labels: Any, gold: Any = None) -> Self:
         """Take these labels and gold in place of any earlier ones. Nothing is fitted until a result is asked for."""
-        questions = read(labels, self.options)
-        tasks = {one.key: Task(one, self.options, is_shared=len(questions) > 1) for one in questions}
-        if self.settings.anonymise:
-            tasks = anonymised(tasks)
-        if gold is not None:
-            for key, task in with_gold(gold, tasks).items():
-                if tasks[key].labels.gold is not None:
-                    notify("The gold file is used in place of the gold that came with the labels.")
-                tasks[key] = replace(task, takes_gold=False)
-        if self.settings.scores is not None and len(tasks) > 1:
-            raise InputError(f"--scores is for one question. Choose one of {listing(tasks)} with --task.")
-        require_taken(tasks.values(), self.options)
-        self._tasks, self._changes, self._seen, self._only = tasks, [], {}, []
-        self._label_files, self._gold_files = paths_in(labels), paths_in(gold)
-        self._is_updated = False
+        self._tasks, self._changes, self._only = read_tasks(labels, gold, self.options), [], []
+        self._files = Provenance(paths_in(labels), paths_in(gold), self._files.attached)
         self.__dict__.pop("_results", None)
         return self
 
@@ -184,13 +153,10 @@ class Project:
         required = [key for key, task in before.items() if task.failure is None]
         self._fit(tasks, self.options | change.for_project, required)
         self._changes = change.sentences(before, self.settings.anonymise)
-        self._is_updated = True
-        self._label_files += paths_in(labels)
-        self._gold_files += paths_in(gold)
-        self._other_files += paths_in(options.get("workflows"), options.get("scores"))
+        self._files = self._files.after_update(labels, gold).with_options(options)
         return self
 
-    def predict(self, labels: Any, *, same_question: bool = False, **options: Any) -> Results:
+    def predict(self, labels: Any, *, same_question: bool = False, **options: Any) -> Prediction:
         """Judge new items by what was learnt, and learn nothing. The result has `subjects` and `save(folder)`.
 
         The labels are read as those of the fit were, but for any reading or output `options` given here.
@@ -199,19 +165,7 @@ class Project:
         tasks = require_chosen(among(self._held(), self.results_), named_tasks(given.pop("task", None)))
         new = to_predict(tasks, labels, given, same_question)
         settings = replace(self.settings, **among(given, OUTPUT))
-        tree = self.tree_.with_labels(list(new.values()))
-        predicted = Results({}, {}, settings, tree, [*paths_in(labels), *self._seen])
-        with collect_notices(quiet=settings.anonymise) as notices:
-            for key, question in among(new, tree.questions).items():
-                try:
-                    context = Context(earlier=predicted.by_task)
-                    question = narrowed(question, context, tree.applies(question, context))[0]
-                    predicted.by_task[key] = self.results_[key].predict(question)
-                except InputError as error:
-                    predicted.failures[key] = str(error)
-        for message in notices if settings.anonymise else ():
-            notify(redact(message, workers_of(new.values()).astype(str)))
-        return predicted.require_some()
+        return self._results.predict(new, settings, [*paths_in(labels), *self._files.models])
 
     def audit(
         self, n: int = 100, *, task: Any = None, seed: int | None = 0, out: PathLike | None = None
@@ -223,14 +177,15 @@ class Project:
         """
         rounds = {key: Round.of(result.census, n, seed) for key, result in self._counted(task).items()}
         sheets = {key: each.sheet for key, each in rounds.items()}
-        for key, sheet in sheets.items() if len(self._tasks) > 1 or self._only else ():
-            sheet["task"] = key
+        if len(self._tasks) > 1 or self._only:
+            sheets = {key: sheet.assign(task=key) for key, sheet in sheets.items()}
         tasks = {
             key: replace(self._tasks[key], audits=with_round(self._tasks[key].audits, each.record))
             for key, each in rounds.items()
         }
         if out is not None:
-            self._seen |= write_sheets(sheets, tasks, self._results, Folder(out), self._seen)
+            saved = write_sheets(sheets, tasks, self._results, Folder(out), self._files.models)
+            self._files = self._files.with_models(saved, self.settings.anonymise)
         self._tasks |= tasks
         whole = pd.concat(sheets.values(), ignore_index=True)
         whole.attrs["summary"] = "\n".join(
@@ -248,14 +203,14 @@ class Project:
             )
         return counted
 
-    def compare(self, methods: Any = None, **options: Any) -> Any:
+    def compare(self, methods: Any = None, **options: Any) -> "AnyComparison":
         """Score methods on the gold, as `ibcc.compare` does. Any result has `metrics` and a `verdict`.
 
         A survey or a tree is scored whole, and marks are scored if theirs is the only task or the only gold.
         """
         from ibcc.project import analysis
 
-        return analysis.compare(self._held(), lambda: self.models_, methods, self._own_settings, options)
+        return analysis.compare(self._held(), lambda: self.results_, methods, self._own_settings, options)
 
     def agreement(self, order: Any = None) -> "Agreement":
         """How far the workers agree on each question that has choices or numbers. See `ibcc.agreement`."""
@@ -298,11 +253,8 @@ class Project:
         paths = paths_in(source)
         if not any(path.suffix == ".ibcc" or Folder(path).written_by("fit") for path in paths):
             return cls(**options).read(source, gold)
-        if (
-            len(paths) > 1
-            or gold is not None
-            or options.keys() - {"task", "format", "report", "seed", "n_jobs"}
-        ):
+        is_changed = gold is not None or options.keys() - {"task", "format", "report", "seed", "n_jobs"}
+        if len(paths) > 1 or is_changed:
             raise InputError(
                 "A saved model is used as it is. Give the labels to refit them, add gold or anonymise."
             )
@@ -323,11 +275,11 @@ class Project:
             raise InputError(
                 f"{source} holds no model. Give a model.ibcc, or a folder that `ibcc fit` wrote."
             )
-        project = cls()
-        project._seen = stamps(files)
+        # The stamps come first, so that a change during the reading shows.
+        project, models = cls(), stamps(files)
         project._tasks = load_tasks(files)
         project.options = checked({**next(iter(project._tasks.values())).options, **remembered(options)})
-        project._seen_named = set() if project.settings.anonymise else set(project._seen)
+        project._files = Provenance().with_models(models, project.settings.anonymise)
         if len(project._tasks) == 1 and Folder(files[0].parent).parent():
             project._only = list(map(str, project._tasks))
         return project
@@ -337,24 +289,19 @@ class Project:
 
         The page shows the words of `command`. A task that is saved to its subfolder updates the whole project there.
         """
-        target, results = Folder(folder), self._results
-        self._refuse_losses(target)
+        target, results, anonymous = Folder(folder), self._results, self.settings.anonymise
+        self._files.refuse_losses(target, anonymous)
         if (parent := target.parent()) is not None:
             self._save_into(parent, target, command)
             return target.written_by("fit")
-        with target.writing("fit", self.settings.anonymise, self._inputs, self._seen) as scratch:
+        with target.writing("fit", anonymous, self._files.inputs, self._files.models) as scratch:
             results.write_tables(scratch)
             for key, name in results.folders.items():
                 self._tasks[key].save(scratch / name / MODEL, results.state(key))
             if self.settings.report:
                 results.write_pages(scratch, self._run(target, command))
-            # A file keeps its stamp when it is moved into place.
-            written = stamps(scratch.rglob(MODEL)).items()
-            saved = {
-                target.path.resolve() / path.relative_to(scratch.resolve()): stamp for path, stamp in written
-            }
-        self._seen = {path: stamp for path, stamp in self._seen.items() if path.exists()} | saved
-        self._seen_named |= set() if self.settings.anonymise else set(saved)
+            saved = target.stamps_to_come(scratch)
+        self._files = self._files.with_models(saved, anonymous)
         return target.written_by("fit")
 
     def check_folder(
@@ -364,7 +311,8 @@ class Project:
         tables: Iterable[str] = ("subjects", "items", "workers"),
     ) -> None:
         """Raise now, and not after a long fit, if these tables would replace an input or a file of the user's."""
-        Folder(folder).check([f"{name}.{self.settings.format}" for name in tables], [*inputs, *self._inputs])
+        names = [f"{name}.{self.settings.format}" for name in tables]
+        Folder(folder).check(names, [*inputs, *self._files.inputs])
 
     def write(
         self, folder: PathLike, command: str, files: Mapping[str, Any], inputs: Iterable[Any] = ()
@@ -373,32 +321,23 @@ class Project:
 
         A name such as "retire" comes with a table, and one such as "replay.png" with a function that draws.
         """
-        target, inputs = Folder(folder), [*self._inputs, *self._seen, *paths_in(*inputs)]
+        target, inputs = Folder(folder), [*self._files.inputs, *self._files.models, *paths_in(*inputs)]
         with target.writing(command, self.settings.anonymise, inputs) as scratch:
             write_files(files.items(), scratch, self.settings.format)
         return target.written_by(command)
 
     def save_comparison(
-        self, comparison: "Comparison", folder: PathLike, command: Sequence[str] | None = None
+        self, comparison: "AnyComparison", folder: PathLike, command: Sequence[str] | None = None
     ) -> list[str]:
         """Write what `ibcc compare` does, and return the files' names."""
-        from ibcc.project.analysis import one_question
-        from ibcc.report.page import write_comparison, write_question
+        from ibcc.project import analysis
 
-        target = Folder(folder)
-        run = replace(self._run(target, command), compared=True)
-        if any("+scores" in row for row in comparison.scores):
-            run = replace(run, labels=())
-        with target.writing("compare", self.settings.anonymise, self._inputs) as scratch:
-            write_comparison(comparison, scratch, run)
-            if self.settings.report:
-                first = next(
-                    name for row in comparison.scores if (name := row.removesuffix("+gold")) in METHODS
-                )
-                labels = one_question(self._held())
-                with collect_notices(quiet=True):
-                    model = replace(self._own_settings, method=first).estimator(labels).fit(labels)
-                write_question(Choice.of(model, comparison), scratch, run)
+        target, settings = Folder(folder), self._own_settings
+        run = self._run(target, command)
+        with target.writing(
+            "compare", settings.anonymise, [*self._files.inputs, *self._files.models]
+        ) as scratch:
+            analysis.write_comparison(comparison, self._held(), lambda: self.results_, settings, scratch, run)
         return target.written_by("compare")
 
     def fit_on_cluster(self, files: Any, gold: Any = None, *, scheduler: str, out: PathLike) -> str:
@@ -418,52 +357,19 @@ class Project:
         first, *others = self._held().values()
         return self.settings if others else replace(first, options=self.options).settings
 
-    @property
-    def _inputs(self) -> list[Path]:
-        return [*self._label_files, *self._gold_files, *self._other_files]
-
     @cached_property
     def _results(self) -> Results:
         return self._fit(self._held(), self.options)
 
     def _fit(
-        self, tasks: Mapping[Key, Task], options: dict[str, Any], required: Sequence[Key] = ()
+        self, tasks: Mapping[Key, Task], options: dict[str, Any], required: Collection[Key] = ()
     ) -> Results:
-        """Fit or restore each task, and only then take them on. One that fails stops the rest if it is `required`."""
+        """Take on these tasks and options, but only once they have been fitted."""
         tasks = {key: task.with_options(among(options, [*OUTPUT, "task"])) for key, task in tasks.items()}
-        tree = Tree([task.question for task in tasks.values()])
-        results = Results({}, {}, Settings(**among(options, FITTING)), tree)
-        noted: dict[str, list[str]] = {}
-        for key in tree.questions:
-            try:
-                with collect_notices(quiet=len(tasks) > 1) as notices:
-                    results.by_task[key] = tasks[key].fitted(tree, dict(results.by_task))
-                for message in notices if len(tasks) > 1 else ():
-                    noted.setdefault(message, []).append(str(key))
-            except InputError as error:
-                if key in required:
-                    raise InputError(f"Task {key}: " * (len(tasks) > 1) + str(error)) from error
-                results.failures[key] = str(error)
-        for message, keys in noted.items():
-            notify(of_tasks(message, keys, len(tasks)))
-        self._results, self.options = results.require_some(), options
+        results = Results.of(tasks, settings_in(options), required)
+        self._results, self.options = results, options
         self._tasks = {key: replace(task, failure=results.failures.get(key)) for key, task in tasks.items()}
         return results
-
-    def _refuse_losses(self, target: Folder) -> None:
-        """Writing over a project's own folder must lose neither its other models nor the workers' names."""
-        if self.settings.anonymise:
-            target.refuse_names_within()
-        there = {path.resolve() for path in target.models()}
-        if there & self._seen.keys() and there - self._seen.keys():
-            raise InputError(
-                f"{target.path} holds other models too, which would be lost. Give that folder as the model."
-            )
-        if there & self._seen_named and self.settings.anonymise:
-            raise InputError(
-                "With --anonymise, the model that knows the workers' names would be replaced by one that does not. "
-                "Choose another --out."
-            )
 
     def _save_into(self, parent: Folder, target: Folder, command: Sequence[str] | None) -> None:
         """Put the only task in place of the one in its subfolder, so that the tasks after it and the index follow."""
@@ -473,29 +379,17 @@ class Project:
                 f"{target.path} is a task of the project in {parent.path}. Choose another --out."
             )
         tasks = {key: replace(task, state=None) for key, task in (whole._tasks | self._tasks).items()}
-        whole._seen, whole._other_files = whole._seen | self._seen, self._inputs
+        models = whole._files.models | self._files.models
+        whole._files = replace(whole._files, models=models, other_inputs=self._files.inputs)
         with collect_notices(quiet=True):
             options = {"task": None} | whole.options | among(self.options, OUTPUT)
             whole._fit(tasks, options, required=list(self._tasks))
         whole.save(parent.path, command)
-        self._seen = stamps(target.models())
+        self._files = replace(self._files, models=stamps(target.models()))
 
     def _run(self, target: Folder, command: Sequence[str] | None) -> "Run":
-        """What the page says of this run, and builds its commands from."""
-        from ibcc.report.blocks import Run
-
-        shown = partial(redact_command, files=self._inputs) if self.settings.anonymise else list
-        kept = [name for name in self.options if name not in ("method", "cut", "positive", "report")]
-        # `ibcc fit` on these files gives the same results only if they are all that was read.
-        is_whole = self._label_files and not self._is_updated
-        is_whole = is_whole and all(
-            task.takes_gold or task.labels.gold is None for task in self._tasks.values()
-        )
-        words = [*map(str, self._label_files), *as_words(among(self.options, kept))]
-        return Run(
-            command=None if command is None else shlex.join(["ibcc", *shown(command)]),
-            suffix=self.settings.format,
-            out=shown([str(target.path)])[0],
-            labels=shown(words if is_whole else []),
-            gold=shown([word for path in self._gold_files[-1:] for word in ("--gold", str(path))]),
-        )
+        files = self._files
+        if any(not task.takes_gold and task.labels.gold is not None for task in self._tasks.values()):
+            # A command that leaves out --gold would take the export's gold, and so give other results.
+            files = replace(files, labels=(), other_inputs=files.inputs)
+        return files.run(self.options, target, command)

@@ -4,7 +4,7 @@ import os
 import shlex
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from functools import cached_property, reduce
@@ -19,21 +19,19 @@ from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing
-from ibcc.kinds.base import Context, Gold, QuestionModel, Update, model_of
+from ibcc.kinds.base import ByTask, Context, Gold, Key, QuestionModel, Update, model_of
 from ibcc.kinds.settings import NAMING_ANSWERS, Settings
-from ibcc.kinds.tree import Tree, narrowed
+from ibcc.kinds.tree import Tree, narrowed, without_gold
 from ibcc.models import storage
 from ibcc.project.anonymise import NAMING, pseudonyms, renamed
 from ibcc.readers.options import Options
-
-Key = str | None
 
 READING = {one.name: one.default for one in fields(Options)}
 FITTING = {one.name: one.default for one in fields(Settings)}
 OUTPUT = ("format", "anonymise", "report")
 """The options that hold for all of a project's tasks alike."""
-# These name a file, which a project must still have when the file has moved or the results are elsewhere.
-_ATTACHED = ("workflows", "scores")
+ATTACHED = ("workflows", "scores")
+"""These name a file, which a project must still have when the file has moved or the results are elsewhere."""
 COUNTED = ("choice", "ticks", "survey")
 """The kinds whose gold is classes, and has an origin."""
 SAVED_AS_THEY_ARE = ("question", "takes_gold", "failure", "audits", "is_shared")
@@ -70,7 +68,7 @@ def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"There is no option {name!r}.{nearest} `ibcc fit --help` lists them all.")
     kept = dict(options)
     for name, value in options.items():
-        if isinstance(value, str | os.PathLike) and name in _ATTACHED and not isinstance(value, Attachment):
+        if isinstance(value, str | os.PathLike) and name in ATTACHED and not isinstance(value, Attachment):
             path = Path(value).expanduser()
             kept[name] = Attachment(path.name, np.frombuffer(zlib.compress(path.read_bytes(), 1), np.uint8))
         elif name == "images" and value is not None:
@@ -83,7 +81,7 @@ def remembered(options: Mapping[str, Any]) -> dict[str, Any]:
 def checked(options: dict[str, Any]) -> dict[str, Any]:
     """The options, once it is sure that no mistake in them would end a long fit."""
     Options(**among(options, READING))
-    settings = Settings(**among(options, FITTING))
+    settings = settings_in(options)
     settings.estimator()
     origin_codes([settings.gold_sample])
     if settings.format not in ("csv", "parquet"):
@@ -95,6 +93,16 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
 
         parse_cut(settings.cut)
     return options
+
+
+def settings_in(options: Mapping[str, Any]) -> Settings:
+    """The options of fitting and writing, with their defaults filled in."""
+    return Settings(**among(options, FITTING))
+
+
+def without(options: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    """Those of the options that have none of these names."""
+    return {name: value for name, value in options.items() if name not in names}
 
 
 def among(options: Mapping[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
@@ -144,18 +152,18 @@ class Task:
         return self.question.labels
 
     @property
+    def has_gold(self) -> bool:
+        return bool(self.gold) or self.labels.gold is not None
+
+    @property
     def asked(self) -> Question:
         """The question as it is fitted."""
-        return (
-            self.question
-            if self.takes_gold
-            else replace(self.question, labels=replace(self.labels, gold=None))
-        )
+        return self.question if self.takes_gold else without_gold(self.question)
 
     @property
     def settings(self) -> Settings:
         """The settings of fitting that bear on this task."""
-        settings = Settings(**among(self.options, FITTING))
+        settings = settings_in(self.options)
         if self.question.kind != "choice":
             return settings.for_answers(())
         if not self.is_shared:
@@ -181,7 +189,7 @@ class Task:
             folded: Any = fold_gold(sources, self.labels.items, self.audits)
             table = folded.tail(len(as_gold(known)))
             known, sample = table["truth"], table[ORIGIN].dropna()
-        options = {name: value for name, value in self.options.items() if name != "gold_sample"}
+        options = without(self.options, ["gold_sample"])
         return replace(self, gold=(*self.gold, Gold(known, sample, file)), options=options)
 
     def with_declared(self, origin: str | None) -> "Task":
@@ -200,14 +208,14 @@ class Task:
     def with_options(self, options: Mapping[str, Any]) -> "Task":
         return replace(self, options={**self.options, **options})
 
-    def fitted(self, tree: Tree, earlier: Mapping[Key, QuestionModel]) -> QuestionModel:
+    def fitted(self, tree: Tree, earlier: ByTask) -> QuestionModel:
         """The task's model, restored if it has a `state`."""
         if self.failure is not None and self.state is not None:
             raise InputError(self.failure)
         context = replace(self.context, earlier=earlier)
         # A saved model keeps the items that it was fitted on, even when it is opened without its parents.
         applies = tree.applies(self.asked, context) if self.state is None else self.state.get("applies")
-        state = {name: value for name, value in (self.state or {}).items() if name != "applies"}
+        state = without(self.state or {}, ["applies"])
         model = model_of(self.question.kind)(*narrowed(self.asked, context, applies))
         # What a saved model has to say was said when it was fitted.
         with collect_notices(quiet=self.state is not None) as notices:
@@ -221,10 +229,10 @@ class Task:
     def save(self, path: Path, state: Mapping[str, Any]) -> None:
         """Write the task beside its model's `state`. Whether to write a report is for each run to say."""
         attached = {name: value for name, value in self.options.items() if isinstance(value, Attachment)}
-        options = among(self.options, [name for name in self.options if name not in (*attached, "report")])
+        options = without(self.options, [*attached, "report"])
         if options.get("anonymise"):
             # The labels keep the groups, under pseudonyms, and a path may name someone.
-            options = {name: value for name, value in options.items() if name not in ("groups", "images")}
+            options = without(options, ["groups", "images"])
             options |= {name: WITHHELD for name in NAMING if options.get(name)}
             attached = {
                 name: Attachment(name + "".join(Path(file.name).suffixes[-2:]), file.packed)

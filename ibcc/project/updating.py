@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from ibcc.data.ids import encode, match
@@ -14,8 +15,10 @@ from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.data.merging import ALREADY_HELD, CORRECTED, merge_by_item, merge_labels, without_rows_of
 from ibcc.data.question import Question
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.kinds.base import Update, model_of
+from ibcc.kinds.base import Key, Update
 from ibcc.kinds.settings import OWN_SETTINGS
+from ibcc.kinds.ticks import survey_as_ticks, ticks_as_survey
+from ibcc.kinds.tree import without_gold
 from ibcc.project.anonymise import NAMING, PREFIX, pseudonyms, recognise, redact_command, renamed
 from ibcc.project.inputs import grouped, read, with_gold
 from ibcc.project.task import (
@@ -23,7 +26,6 @@ from ibcc.project.task import (
     OUTPUT,
     READING,
     WITHHELD,
-    Key,
     Task,
     among,
     anonymised,
@@ -31,6 +33,7 @@ from ibcc.project.task import (
     checked,
     remembered,
     require_taken,
+    without,
 )
 from ibcc.readers.options import FOR_GOLD, texts
 
@@ -141,13 +144,13 @@ class Change:
         """Which options of these tasks, as they were, the update keeps, and which it replaces."""
 
         def spelt(options: Mapping[str, Any]) -> str:
-            words = as_words({name: value for name, value in options.items() if name != "report"})
+            words = as_words(without(options, ["report"]))
             return shlex.join(redact_command(words) if anonymous else words)
 
         task, given = next(iter((chosen(tasks, self.wanted) or tasks).values())), self.given
         before = READING | FITTING | dict(task.options)
         new = [name for name in given if spelt({name: given[name]}) != spelt({name: before[name]})]
-        kept = spelt(among(task.options, [name for name in task.options if name not in new]))
+        kept = spelt(without(task.options, new))
         sentences = [f"Settings kept: {kept}."] * bool(kept)
         for name in new:
             now = spelt({name: given[name]}) or f"no --{name.replace('_', '-')}"
@@ -166,12 +169,14 @@ def to_predict(
     tasks: Mapping[Key, Task], source: Any, given: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Question]:
     """The new labels of those tasks that have any, under the names by which their models know the workers."""
+    if fitting := [name for name in among(given, FITTING) if name not in OUTPUT]:
+        raise InputError(f"{fitting[0]} is a setting of the fit. Give it to `update`, and then predict.")
     new: dict[Key, Question] = {}
     for group in _read_alike(tasks):
         found = _read_for(group, source, {**group[0].options, **given}, same_question)
         new |= among(found, [task.question.key for task in group])
     # A prediction is by the labels alone, whatever the kind.
-    new = {key: replace(one, labels=replace(one.labels, gold=None)) for key, one in new.items()}
+    new = {key: without_gold(one) for key, one in new.items()}
     is_anonymous = next(iter(tasks.values())).options.get("anonymise")
     return _under_pseudonyms(list(tasks.values()), new, new, required=False) if is_anonymous else new
 
@@ -188,23 +193,7 @@ def _read_for(
     tasks: Sequence[Task], source: Any, options: Mapping[str, Any], same_question: bool
 ) -> dict[Key, Question]:
     """The questions in `source`, under the keys of the tasks that they continue. Any others keep their own."""
-    workflows = {task.question.workflow for task in tasks}
-    attempts = [options, {**options, "workflow": None}]
-    if options.get("workflow") is None:
-        # A later export may have gained other workflows.
-        attempts = (
-            [{**options, "workflow": next(iter(workflows))}, options] if len(workflows) == 1 else [options]
-        )
-    try:
-        questions = read(source, attempts[0], tasks)
-    except InputError as error:
-        if attempts[0].get("workflow") is None:
-            raise
-        # If the file is of another workflow, the refusal can then say which question it asks.
-        try:
-            questions = read(source, attempts[1], tasks)
-        except InputError:
-            raise error from None
+    questions = _read_workflow(tasks, source, options)
     found = {question.key: question for question in questions}
     if len(tasks) == len(found) == 1 and None in (tasks[0].question.key, questions[0].key):
         found = {tasks[0].question.key: questions[0]}
@@ -217,6 +206,22 @@ def _read_for(
         if not same_question:
             _refuse_another(task.question, found[task.question.key], options)
     return {key: replace(one, labels=replace(one.labels, task=key)) for key, one in found.items()}
+
+
+def _read_workflow(tasks: Sequence[Task], source: Any, options: Mapping[str, Any]) -> list[Question]:
+    """The questions of the tasks' own workflow, since a later export may have gained others."""
+    workflow, held = options.get("workflow"), {task.question.workflow for task in tasks}
+    if workflow is None and len(held) == 1:
+        (workflow,) = held
+    try:
+        return read(source, {**options, "workflow": workflow}, tasks)
+    except InputError as error:
+        if workflow is None:
+            raise
+        # If the file is of another workflow, the refusal can then say which question it asks.
+        with suppress(InputError):
+            return read(source, {**options, "workflow": None}, tasks)
+        raise error from None
 
 
 def _refuse_another(old: Question, new: Question, options: Mapping[str, Any]) -> None:
@@ -253,39 +258,46 @@ def _with_labels(
     before |= among(given, [name for name in NAMING if before.get(name) == WITHHELD])
     options = {**before, **given}
     new = held = _read_for(tasks, source, options, same_question)
-    if filters := [
-        name for name in FILTERS if options.get(name, READING[name]) != before.get(name, READING[name])
-    ]:
+    old_filters = {name: before.get(name, READING[name]) for name in FILTERS}
+    changed = {name for name, old in old_filters.items() if options.get(name, old) != old}
+    if changed:
         # What the old filters took from this source must give way to what the new ones take.
-        held, reverted = {}, {name: before.get(name, READING[name]) for name in filters}
+        held = {}
         with collect_notices(quiet=True), suppress(InputError):
-            held = _read_for(tasks, source, options | reverted, same_question=True)
+            held = _read_for(tasks, source, options | among(old_filters, changed), same_question=True)
     if before.get("anonymise"):
         new = _under_pseudonyms(tasks, new, held, required=True)
     updated = {key: Task(question, options) for key, question in new.items()}
     for task in tasks:
-        key, old = task.question.key, task.labels
+        key = task.question.key
         if key not in new:
             notify(f"The labels have no answers to task {key}, which keeps its own.")
             continue
-        if before.get("anonymise"):
-            # The new labels repeat all the old.
-            old = old.take(old.item < 0)
-        elif set(filters) - {"repeats"} and key in held:
-            old = without_rows_of(old, held[key].labels)
-        if len(old) and set(filters) - {"repeats", *["map"] * (task.question.kind == "choice")}:
-            notify(
-                f"{len(old):,} earlier labels are not in this file, so the changed options do not apply to them."
-            )
+        kept = replace(task.question, labels=_still_counting(task, held.get(key), changed))
         with collect_notices() as notices:
-            question, update = _merged(
-                replace(task.question, labels=old), new[key], options, len(task.labels)
-            )
+            question, update = _merged(kept, new[key], options, len(task.labels))
         labels = replace(question.labels, notices=(*question.labels.notices, *notices))
         updated[key] = replace(
             task, question=replace(question, labels=labels), update=update, is_migrated=False
         )
     return updated
+
+
+def _still_counting(task: Task, reread: Question | None, changed: set[str]) -> Labels:
+    """The task's labels that new ones do not replace. `reread` is the new file under the filters that `changed`."""
+    old, filters = task.labels, changed - {"repeats"}
+    if task.options.get("anonymise"):
+        # The new labels repeat all the old.
+        return old.take(np.zeros(len(old), np.bool_))
+    if filters and reread is not None:
+        old = without_rows_of(old, reread.labels)
+    if task.question.kind == "choice":
+        filters -= {"map"}  # See `_respelt`.
+    if len(old) and filters:
+        notify(
+            f"{len(old):,} earlier labels are not in this file, so the changed options do not apply to them."
+        )
+    return old
 
 
 def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: int) -> tuple[Question, Update]:
@@ -297,7 +309,7 @@ def _merged(old: Question, new: Question, options: Mapping[str, Any], n_held: in
         new = replace(new, labels=replace(new.labels, worker_groups=groups))
         return new, Update(len(new.labels) - repeated, left_out, n_held)
     if old.kind == "ticks" and new.kind == "survey":
-        old = model_of("survey").from_ticks(old)  # type: ignore[attr-defined]
+        old = ticks_as_survey(old)
     if old.kind != new.kind:
         raise InputError(
             f"The project has {_described(old)} as {old.kind}, and these labels read as {new.kind}. "
@@ -332,8 +344,12 @@ def _merged_form(old: Question, new: Question) -> dict[str, Any]:
         "withdrawn": old.form.get("withdrawn", ()),
         "partial": partial[match(partial, new.labels.items) < 0],
     }
-    lists = {name: list(dict.fromkeys([*own, *new.form.get(name, ())])) for name, own in kept.items()}
-    return {name: value for name, value in {**old.form, **new.form, **lists}.items() if lists.get(name, True)}
+    form = {**old.form, **new.form}
+    for name, own in kept.items():
+        form.pop(name, None)
+        if subjects := list(dict.fromkeys([*own, *new.form.get(name, ())])):
+            form[name] = subjects
+    return form
 
 
 def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:
@@ -358,7 +374,7 @@ def _under_pseudonyms(
     for task in (task for task in tasks if task.question.key in held):
         newer = held[task.question.key]
         if (task.question.kind, newer.kind) == ("ticks", "survey"):  # Format 1 kept a survey as ticks.
-            newer = model_of("survey").to_ticks(newer)  # type: ignore[attr-defined]
+            newer = survey_as_ticks(newer)
         pairs.append((task.labels, newer.labels))
     known = recognise(pairs) if pairs else None
     if known is None and required:

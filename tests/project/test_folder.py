@@ -168,3 +168,27 @@ def test_named_results_in_a_subfolder_stop_an_anonymous_fit(export, run):
     run("fit early.csv --task T0 --no-report --out out/first")
     assert "may name workers" in run("fit early.csv --task T0 --anonymise --no-report --out out", 2)
     assert Path("out/first/model.ibcc").exists() and not Path("out/model.ibcc").exists()
+
+
+@pytest.mark.parametrize("first", ["fit", "compare"])
+def test_a_fit_and_a_comparison_share_a_folder_and_both_keep_their_pages(export, run, monkeypatch, first):
+    monkeypatch.setattr("ibcc.report.blocks.Picture.of", lambda *arguments, **options: None)
+    monkeypatch.setattr("ibcc.report.page._save_figures", lambda *arguments: None)
+    words = {"fit": "fit --method vote", "compare": "compare --methods vote"}
+    for command in sorted(words, key=first.__ne__):
+        run(f"{words[command]} --task T0 --gold-field #truth --out out all.csv")
+    assert "ibcc fit --method vote" in Path("out/report.html").read_text()
+    assert "ibcc compare --methods vote" in Path("out/compare_report.html").read_text()
+    run(f"{words['compare']} --task T0 --gold-field #truth --no-report --out out all.csv")
+    assert [path.name for path in Path("out").glob("*.html")] == ["report.html"]
+
+
+@pytest.mark.parametrize("label", [["cat"], "Old Mill"], ids=["ticks", "text"])
+def test_a_prediction_names_no_worker(tmp_path, contents, label):
+    rows = [(item, f"person-{worker}", label) for item in range(6) for worker in range(3)]
+    frame = pd.DataFrame(rows, columns=["item", "worker", "label"])
+    project = Project(free_text=isinstance(label, str)).fit(frame)
+    assert "subjects.csv" in project.predict(frame, anonymise=True).save(tmp_path)
+    assert not any(b"person-" in data for data in contents(tmp_path).values())
+    with pytest.raises(InputError, match="cut is a setting of the fit"):
+        project.predict(frame, cut=0.9)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ibcc import Project
+from ibcc import InputError, Project
 
 
 def table(path):
@@ -113,3 +113,37 @@ def test_an_experts_answers_mean_what_the_crowds_do(export):
     subjects = Project(experts="person-1", **meaning).fit("early.csv").subjects_.loc[known.index]
     assert subjects["T0"].tolist() == known["T0"].map(meaning["answer_map"]).tolist()
     assert subjects["T1_status"].eq("gold").equals(known["T1"] != "Flooded") and "Flooded" in set(known["T1"])
+
+
+def test_what_only_an_expert_saw_is_published_as_a_class(export):
+    rows = export()[: 39 * 4 + 1]
+    rows.loc[[0, 39 * 4], ["user_name", "user_id"]] = ["expert", 99]
+    rows.to_csv("export.csv", index=False)
+    said = [each["value"] for each in json.loads(rows["annotations"].iloc[-1])]
+    meaning = {"answer_map": {"No": "empty", "Yes": "animal"}, "abstain": [said[1]]}
+    row = Project(experts="expert", **meaning).fit("export.csv").subjects_.loc["39"]
+    assert row["T0"] == meaning["answer_map"][said[0]] and row["T1_status"] == "unanswered"
+
+
+@pytest.mark.parametrize("options", [{"task": "T0"}, {"task": "T2"}, {"task": "T2", "option": "FOX"}])
+def test_voting_settles_nothing_whatever_the_kind(export, options):
+    subjects = Project(method="vote", **options).fit("all.csv").subjects_
+    assert (subjects[f"{options['task']}_p"] == 1).any()
+    assert set(subjects[f"{options['task']}_status"]) == {"open"}
+
+
+def test_a_dropdown_has_its_support(export):
+    rows = export()[:13]
+    said = ["North"] * 4 + ["North", "North", "North", "South"] + ["North", "South", "East", "West", "East"]
+    menus = [[{"select_label": "Region", "option": True, "value": each, "label": each}] for each in said]
+    rows["annotations"] = [json.dumps([{"task": "T0", "value": menu}]) for menu in menus]
+    rows.to_csv("export.csv", index=False)
+    support = Project().fit("export.csv").subjects_.filter(like="_support").squeeze()
+    assert support.tolist() == ["4 of 4", "3 of 4", "no match", "one answer"]
+
+
+def test_no_question_overwrites_the_column_of_another():
+    rows = [(item, worker, "ab"[item % 2], "xy"[item % 3 > 0]) for item in range(9) for worker in "uvw"]
+    frame = pd.DataFrame(rows, columns=["item", "worker", "plant", "plant_status"])
+    with pytest.raises(InputError, match="two columns called 'plant_status'"):
+        _ = Project(label=["plant", "plant_status"]).fit(frame).subjects_

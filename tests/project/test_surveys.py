@@ -16,8 +16,7 @@ from ibcc.data.ticks import ticked
 from ibcc.errors import collect_notices
 from ibcc.kinds.base import Context
 from ibcc.kinds.settings import Settings
-from ibcc.kinds.survey import Survey
-from ibcc.kinds.ticks import Ticks
+from ibcc.kinds.ticks import Ticks, survey_as_ticks
 from ibcc.project.analysis import one_question
 
 
@@ -83,7 +82,7 @@ def test_the_published_table_has_the_species_wording(data_dir):
 
 
 def test_ticks_are_settled_by_the_chance_that_all_are_right(survey):
-    question = Survey.to_ticks(Question(survey.labels, "survey"))
+    question = survey_as_ticks(Question(survey.labels, "survey"))
     items = Ticks(question, Context(Settings(method="vb"))).fit().items()
     assert (items["status"] == "settled").equals(items["p"] >= 0.95)
 

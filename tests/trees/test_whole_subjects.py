@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -232,6 +233,7 @@ def test_compare_scores_whole_paths_on_unseen_gold(project, export_of):
     assert own["accuracy"] == pytest.approx(1 - wrong_paths(project.subjects_, PLANTED.truth))
     assert own["accuracy_vs_vote"] == pytest.approx(own["accuracy"] - vote["accuracy"])
     assert table.loc["auto", "n_gold"][TASKS[0]] == 250
+    assert f"gets {own['accuracy']:.1%} wholly right" in Path("out/report.html").read_text()
 
 
 def test_replay_of_a_tree_sees_only_what_it_asked_for():
