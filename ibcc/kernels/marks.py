@@ -81,9 +81,8 @@ def _affinity(sums: np.ndarray, place: np.ndarray, variance: np.ndarray, n_saw: 
         sharpness *= variance[column % 2] * precision
     nearness = TAILS / (TAILS + square)
     density = np.sqrt(sharpness) * nearness ** (TAILS // 2 + 1) * (nearness if len(place) > 2 else 1)
-    return (sums[_COUNT] - _DISCOUNT) / (n_saw - sums[_COUNT]) * density, nearness * (
-        TAILS + len(place)
-    ) / TAILS
+    odds = (sums[_COUNT] - _DISCOUNT) / (n_saw - sums[_COUNT])
+    return odds * density, nearness * (TAILS + len(place)) / TAILS
 
 
 @inlined
@@ -259,10 +258,9 @@ def count_intervals(
     """
     found = np.zeros((len(count), 3))
     for item in range(len(count)):
-        n_candidates, n_small_coins = (
-            start[item + 1] - start[item],
-            1 + int(min(50 * unseen[item], 500 + 5 * unseen[item])),
-        )
+        n_candidates = start[item + 1] - start[item]
+        # Many coins that seldom land heads stand in for the Poisson number.
+        n_small_coins = 1 + int(min(50 * unseen[item], 500 + 5 * unseen[item]))
         mass = np.zeros(n_candidates + n_small_coins + 1)
         mass[0], low, high = 1.0, 0, 0
         for coin in range(n_candidates + n_small_coins):

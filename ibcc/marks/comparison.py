@@ -8,12 +8,14 @@ import pandas as pd
 import polars as pl
 import shapely
 from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from ibcc.errors import InputError
+from ibcc.marks.candidates import FOUND
 from ibcc.marks.drawings import Drawings
-from ibcc.marks.estimator import FOUND, Marks, match_distance
+from ibcc.marks.estimator import Marks
 from ibcc.marks.experts import LEAST_OVERLAP, UNMATCHED, match_to_expert
-from ibcc.marks.geometry import FAMILIES, consensus_shapes, outlines, overlap, places
+from ibcc.marks.geometry import FAMILIES, consensus_shapes, outlines, overlaps, pairs_in_reach, places
 from ibcc.text import count, percent
 
 if TYPE_CHECKING:
@@ -87,7 +89,7 @@ def compare_marks(marks: Any, gold: Any = None, *, within: float | None = None) 
         raise InputError(
             "To compare methods, give an expert's marks or counts with --gold (gold= in Python)."
         )
-    within = match_distance(model.crowd_candidates_) if within is None else within
+    within = model.crowd_candidates_.match_distance if within is None else within
     groups = model.crowd_candidates_.table.filter(is_judged[model.crowd_candidates_.item])
     share = groups["n_marked"].to_numpy() / drawings.n_saw[groups["item"].to_numpy()]
     clusters = dbscan(
@@ -143,35 +145,37 @@ def dbscan(
 
     Areas are neighbours if they overlap enough, and other marks if they lie within so many pixels.
     """
-    from sklearn.cluster import DBSCAN
-
-    marks = drawings.marks.with_columns(
-        item=drawings.item[drawings.marks["look"].to_numpy()].astype(np.int64)
-    )
-    marks = marks.filter(is_wanted[marks["item"].to_numpy()])
-    none = marks.clear().with_columns(n_marked=0)
-    if marks.is_empty():
-        return none
-    place, shapes = places(marks), shapely.make_valid(outlines(marks))
-    is_area, pairs = marks["shape"].is_in(FAMILIES["area"]).to_numpy(), []
-    for rows in (
-        marks.with_row_index().group_by("item", "frame", is_area=pl.lit(is_area)).agg("index")["index"]
-    ):
-        own = rows.to_numpy()
-        near = shapely.STRtree(shapes[own]).query(shapes[own], "dwithin", 0 if is_area[own[0]] else pixels)
-        pairs.append(own[near])
-    first, second = np.concatenate(pairs, axis=1)
-    are_neighbours = np.linalg.norm(place[first] - place[second], axis=1) <= pixels
-    areas = is_area[first]
-    are_neighbours[areas] = overlap(shapes[first[areas]], shapes[second[areas]]) >= least_overlap
-    graph = coo_array(
-        (np.ones(are_neighbours.sum()), (first[are_neighbours], second[are_neighbours])), (len(marks),) * 2
-    )
-    cluster = DBSCAN(1, min_samples=min_marks, metric="precomputed").fit_predict(graph.tocsr())
-    if cluster.max() < 0:
-        return none
+    item = drawings.item[drawings.marks["look"].to_numpy()].astype(np.int64)
+    marks = drawings.marks.with_columns(item=item).filter(is_wanted[item])
+    cluster = _clusters(*_neighbours(marks, pixels, least_overlap), len(marks), min_marks)
     marks, cluster = marks.filter(cluster >= 0), cluster[cluster >= 0]
+    if marks.is_empty():
+        return marks.with_columns(n_marked=0)
     firsts = marks[np.unique(cluster, return_index=True)[1]]
     return consensus_shapes(marks, cluster, np.ones(len(marks))).with_columns(
         firsts["item"], firsts["frame"], n_marked=np.bincount(cluster)
     )
+
+
+def _neighbours(marks: pl.DataFrame, pixels: float, least_overlap: float) -> tuple[np.ndarray, np.ndarray]:
+    """Every ordered pair of different marks that are neighbours."""
+    place, is_area = places(marks), marks["shape"].is_in(FAMILIES["area"]).to_numpy()
+    first, second = pairs_in_reach(marks, place, np.where(is_area, np.hypot(*place[:, 2:].T), pixels))
+    is_alike = is_area[first] == is_area[second]
+    first, second = first[is_alike], second[is_alike]
+    are_near, areas = np.linalg.norm(place[first] - place[second], axis=1) <= pixels, is_area[first]
+    shapes = shapely.make_valid(outlines(marks.filter(is_area)))
+    shape = np.cumsum(is_area) - 1
+    are_near[areas] = overlaps(shapes, shape[first[areas]], shape[second[areas]]) >= least_overlap
+    return np.r_[first[are_near], second[are_near]], np.r_[second[are_near], first[are_near]]
+
+
+def _clusters(first: np.ndarray, second: np.ndarray, n_marks: int, min_marks: int) -> np.ndarray:
+    """Each mark's cluster, or -1. Core marks that touch form one, and any other joins the first that it touches."""
+    is_core = np.bincount(first, minlength=n_marks) + 1 >= min_marks
+    links = is_core[first] & is_core[second]
+    graph = coo_array((np.ones(links.sum()), (first[links], second[links])), (n_marks, n_marks))
+    cluster = np.full(n_marks, n_marks)
+    cluster[is_core] = pd.factorize(connected_components(graph, directed=False)[1][is_core])[0]
+    np.minimum.at(cluster, first[is_core[second]], cluster[second[is_core[second]]])
+    return np.where(cluster < n_marks, cluster, -1)

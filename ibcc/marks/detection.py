@@ -47,7 +47,7 @@ class Detection:
     """By item: the expected number of objects that have no candidate."""
 
 
-def detect(drawings: Drawings, groups: Groups, n_threads: int = 1) -> Detection:
+def detect(drawings: Drawings, groups: Groups, n_threads: int) -> Detection:
     """Fit the model, and weigh the candidates."""
     n_items, n_workers = len(drawings.items), len(drawings.workers)
     looks = csr_array((np.ones(len(drawings.item)), (drawings.item, drawings.worker)), (n_items, n_workers))
@@ -70,10 +70,11 @@ def detect(drawings: Drawings, groups: Groups, n_threads: int = 1) -> Detection:
         log_unmarked = np.log(np.outer(n_places, shares)) + log_missed
         is_real, before = _reality(shares, agreement), probability
         probability, marked, aimed = _weigh(groups, stray_rate, hazard, log_unmarked, is_real, n_threads)
-        places = marked + (unmarked := np.exp(log_unmarked))
+        unmarked = np.exp(log_unmarked)
         if np.abs(probability - before).mean() < TOLERANCE:
             break
 
+        places = marked + unmarked
         strays = np.maximum(n_marks - aimed.sum(axis=1), 0)
         stray_rate = pooled_rates(strays, n_looks, _STRAY_SHAPE)
         # A mark means that the place caught the worker's eye once or more.
@@ -86,9 +87,8 @@ def detect(drawings: Drawings, groups: Groups, n_threads: int = 1) -> Detection:
         shares /= shares.sum()
         n_places = pooled_rates(marked.sum(axis=1), -np.expm1(log_missed) @ shares + 1e-9)
     # Two objects that lie together pass for one, unless some workers mark both. Each such pair is counted twice.
-    hidden = (
-        np.bincount(groups.item, probability * groups.crowding, n_items) * (1 - agreement) / agreement / 2
-    )
+    crowded = np.bincount(groups.item, probability * groups.crowding, n_items)
+    hidden = crowded * (1 - agreement) / agreement / 2
     return Detection(probability, unmarked @ is_real + hidden)
 
 

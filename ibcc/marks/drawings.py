@@ -13,8 +13,9 @@ from ibcc.data.ids import arrow_text, as_series, encode
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing, notify
 from ibcc.marks.geometry import corners_of, places
-from ibcc.readers import marks as reader
-from ibcc.readers.marks import NUMBERS, SHAPES
+from ibcc.readers.json_text import as_text
+from ibcc.readers.mark_tables import from_table, mark_columns, with_shapes
+from ibcc.readers.marks import ANSWER, SHAPES, unpack
 from ibcc.text import count
 
 MAX_MARKS_PER_LOOK = 20_000
@@ -40,28 +41,28 @@ class Drawings:
     def from_labels(cls, labels: Labels) -> "Drawings":
         """From the labels of a question of the kind "marks"."""
         answers = pl.Series(arrow_text(labels.answers))
-        if not answers.str.contains(reader.ANSWER).all():
+        if not answers.str.contains(ANSWER).all():
             raise InputError(
                 f"These answers are not marks: {listing(labels.answers, 3)}. Give a drawing task, or a table "
                 "with the columns item, worker, x and y."
             )
-        marks = reader.unpack(answers.gather(labels.answer)).rename({"answer": "look"})
+        marks = unpack(answers.gather(labels.answer)).rename({"answer": "look"})
         return cls(labels.items, labels.workers, labels.item, labels.worker, _usable(marks))._checked()
 
     @classmethod
     def from_answers(cls, answers: pd.Series) -> "Drawings":
         """From one worker's answers by item, as the readers give an expert's."""
         item, items = encode(answers.index)
-        marks = reader.unpack(pl.Series(answers.tolist(), dtype=pl.String)).rename({"answer": "look"})
+        marks = unpack(pl.Series(answers.tolist(), dtype=pl.String)).rename({"answer": "look"})
         return cls(items, pd.Index([0]), item, np.zeros_like(item), _usable(marks))
 
     @classmethod
     def from_frame(cls, frame: Any) -> "Drawings":
         """From a pandas or polars frame with a row per mark, and a row with no position for a look at nothing."""
-        geometry = reader.mark_columns(frame.columns) or {}
+        geometry = mark_columns(frame.columns) or {}
         others = [name for name in frame.columns if name not in geometry.values()]
         try:
-            names = find_columns(others, ["item", "worker", *["label"] * (not geometry)])
+            names = find_columns(others, ["item", "worker"] if geometry else ["item", "worker", "label"])
         except InputError:
             raise InputError(
                 "A table of marks needs the columns item, worker, x and y, and for boxes width and height. "
@@ -77,10 +78,10 @@ class Drawings:
         columns = geometry or {"label": names["label"]}
         rows = pl.DataFrame({role: as_polars(frame[name]) for role, name in columns.items()}).filter(is_named)
         if geometry:
-            marks = reader.with_shapes(rows).with_columns(look=look).drop_nulls("shape")
+            marks = with_shapes(rows).with_columns(look=look).drop_nulls("shape")
         else:
-            answers = reader.from_table(rows.with_columns(item=look)).sort("item")["label"]
-            marks = reader.unpack(answers).rename({"answer": "look"})
+            answers = from_table(rows.with_columns(item=look)).sort("item")["label"]
+            marks = unpack(answers).rename({"answer": "look"})
         item, worker = np.divmod(pairs.to_numpy(), len(workers))
         return cls(items, workers, item, worker, _usable(marks))._checked()
 
@@ -131,7 +132,7 @@ def as_polars(column: Any) -> pl.Series:
     if column.dtype != object:
         return pl.Series(column)
     # Lists, numbers and text may share such a column, and all can be read from their JSON.
-    return pl.Series([reader.as_cell(value) for value in column.where(column.notna(), None)], dtype=pl.String)
+    return pl.Series([as_text(value) for value in column.where(column.notna(), None)], dtype=pl.String)
 
 
 def _usable(marks: pl.DataFrame) -> pl.DataFrame:
@@ -183,7 +184,7 @@ def _is_sound(name: str) -> pl.Expr:
 
 def _with_positive_sizes(marks: pl.DataFrame) -> pl.DataFrame:
     """A box that was dragged backwards has a negative size."""
-    changes = [pl.col(name).abs() for name in NUMBERS[2:7] if name in marks.columns]
+    changes = [pl.col(name).abs() for name in ("width", "height", "r", "rx", "ry") if name in marks.columns]
     for edge, size in (("x", "width"), ("y", "height")):
         if {edge, size} <= set(marks.columns):
             changes.append(pl.col(edge) + pl.col(size).fill_null(0).clip(upper_bound=0))
@@ -213,8 +214,7 @@ def _with_loops_closed(marks: pl.DataFrame) -> pl.DataFrame:
     gap = corners[start[1:] - 1] - corners[start[:-1]]
     is_loop = np.full(len(marks), np.nan)
     is_loop[is_path] = np.hypot(*gap.T) < _CLOSED_GAP * np.hypot(*size.T)
-    share = pl.lit(pl.Series(is_loop, nan_to_null=True))
-    marks = marks.with_columns(loops=share)
+    marks = marks.with_columns(loops=pl.Series(is_loop, nan_to_null=True))
     are_loops = pl.col("loops").mean().over("tool" if "tool" in marks.columns else "shape") > 0.5
     shape = pl.when(is_path, are_loops).then(pl.lit("polygon")).otherwise("shape")
     return marks.with_columns(shape=shape).drop("loops")

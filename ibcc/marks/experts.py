@@ -10,16 +10,16 @@ import polars as pl
 import shapely
 from scipy.optimize import minimize
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.spatial import KDTree
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 from scipy.special import expit, log_expit, logit
 
 from ibcc.data.columns import find_columns, plain_header
 from ibcc.data.ids import as_series, encode, match
 from ibcc.errors import InputError, listing, notify
 from ibcc.marks.drawings import Drawings, as_polars
-from ibcc.marks.geometry import FAMILIES, outlines, overlap, places
-from ibcc.readers.marks import ANSWER, from_table, mark_columns
+from ibcc.marks.geometry import FAMILIES, outlines, overlaps, pairs_in_reach, places
+from ibcc.readers.mark_tables import from_table, mark_columns
+from ibcc.readers.marks import ANSWER
 from ibcc.readers.reading import read_table
 from ibcc.text import count
 
@@ -30,6 +30,7 @@ UNMATCHED = -1
 _LINE_TOLERANCE = 0.25
 # A point that matches nothing is beside an object if it is within this many times the distance for a match.
 _BESIDE = 5
+_RIVALRIES_AT_ONCE = 500
 # The prior deviations of a correction's offset and slope, on the log-odds.
 _PRIOR_DEVIATION = np.array([2.0, 0.3])
 
@@ -117,13 +118,25 @@ def match_to_expert(found: pl.DataFrame, score: np.ndarray, known: pl.DataFrame,
     if not len(rows):
         return matched
     ours, theirs = _matching_pairs(found[rows], known, within)
-    # Each expert mark has a stand-in of its own, dearer than any match, so that a full matching exists.
-    cost, own = 1.0 + np.argsort(np.argsort(-score[rows], kind="stable")), np.arange(len(known))
-    costs = np.r_[cost[ours], np.full(len(known), len(rows) + 1.0)]
-    graph = coo_array((costs, (np.r_[theirs, own], np.r_[ours, len(rows) + own])))
-    expert_rows, partners = min_weight_full_bipartite_matching(graph.tocsr())
-    matched[rows[partners[partners < len(rows)]]] = expert_rows[partners < len(rows)]
+    rank, n_nodes = np.argsort(np.argsort(-score[rows], kind="stable")), len(rows) + len(known)
+    # The solver's time grows with the square of its input, so it gets only so many sets of rivals at once.
+    links = coo_array((np.ones(len(ours)), (ours, len(rows) + theirs)), (n_nodes, n_nodes))
+    batch = connected_components(links, directed=False)[1][ours] // _RIVALRIES_AT_ONCE
+    for pairs in pd.Series(batch).groupby(batch).indices.values():
+        chosen, partners = _best_matching(ours[pairs], theirs[pairs], rank[ours[pairs]])
+        matched[rows[chosen]] = partners
     return matched
+
+
+def _best_matching(ours: np.ndarray, theirs: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As many of these pairs as can be had one to one, with the least sum of their ranks."""
+    (ours, column), (theirs, row) = (np.unique(side, return_inverse=True) for side in (ours, theirs))
+    # Each expert mark has a stand-in of its own, dearer than any match, so that a full matching exists.
+    own = np.arange(len(theirs))
+    costs = np.r_[rank + 1.0, np.full(len(own), rank.max() + 2.0)]
+    graph = coo_array((costs, (np.r_[row, own], np.r_[column, len(ours) + own])))
+    row, column = min_weight_full_bipartite_matching(graph.tocsr())
+    return ours[column[column < len(ours)]], theirs[row[column < len(ours)]]
 
 
 def check_alignment(
@@ -144,26 +157,16 @@ def check_alignment(
 def _matching_pairs(found: pl.DataFrame, known: pl.DataFrame, within: float) -> tuple[np.ndarray, np.ndarray]:
     both = pl.concat([found, known], how="diagonal_relaxed")
     place, shapes = places(both), shapely.make_valid(outlines(both))
-    size = np.hypot(*place[:, 2:].T)
-    reach = size + within
-    scene = both.select(pl.struct("item", "frame").rank("dense")).to_series().to_numpy()
-    centres, n_found = np.c_[place[:, :2], scene * (2 * reach.max() + 1)], len(found)
-
-    def near(these: slice, those: slice) -> np.ndarray:
-        lists = KDTree(centres[those]).query_ball_point(centres[these], reach[these])
-        return np.array(
-            [(these.start + at, those.start + other) for at, own in enumerate(lists) for other in own], int
-        ).reshape(-1, 2)
-
-    first, second = slice(0, n_found), slice(n_found, None)
-    ours, theirs = np.unique(np.r_[near(first, second), near(second, first)[:, ::-1]], axis=0).T
+    ours, theirs = pairs_in_reach(both, place, np.hypot(*place[:, 2:].T) + within)
+    is_across = (ours < len(found)) & (theirs >= len(found))
+    ours, theirs = ours[is_across], theirs[is_across]
     is_point, is_line = (both["shape"].is_in(FAMILIES[family]).to_numpy() for family in ("point", "line"))
     points, lines = is_point[ours] | is_point[theirs], is_line[ours] & is_line[theirs]
-    is_match = overlap(shapes[ours], shapes[theirs]) >= LEAST_OVERLAP
+    is_match = overlaps(shapes, ours, theirs) >= LEAST_OVERLAP
     is_match[points] = shapely.dwithin(shapes[ours[points]], shapes[theirs[points]], within)
     apart = shapely.hausdorff_distance(shapes[ours[lines]], shapes[theirs[lines]])
     is_match[lines] = apart <= _LINE_TOLERANCE * shapely.length(shapes[theirs[lines]])
-    return ours[is_match], theirs[is_match] - n_found
+    return ours[is_match], theirs[is_match] - len(found)
 
 
 def corrected(
@@ -182,6 +185,7 @@ def corrected(
 
     def cost(change: np.ndarray) -> float:
         expected = np.bincount(counted_item, expit(change[0] + np.exp(change[1]) * counted), len(counts))
+        # A normal prior, a logistic likelihood for the checks, and Student's t on 4 degrees for the counts.
         return (
             ((change / _PRIOR_DEVIATION) ** 2).sum() / 2
             - log_expit(sign * (change[0] + np.exp(change[1]) * checked)).sum()

@@ -3,11 +3,13 @@
 Marks come as a frame with the fields of `readers.marks.Mark`, less those that no mark has.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
 import polars as pl
 import shapely
+from scipy.spatial import KDTree
 
 from ibcc.median.distances import set_median
 from ibcc.median.shapes.contours import polar_median, to_polar
@@ -29,7 +31,7 @@ _MOST_OUTLINES_COMPARED = 15
 _MOST_CORNERS_COMPARED = 100
 
 
-def by_shape(marks: pl.DataFrame) -> list[tuple[str, np.ndarray, pl.DataFrame]]:
+def _by_shape(marks: pl.DataFrame) -> list[tuple[str, np.ndarray, pl.DataFrame]]:
     """Each shape that occurs, with the positions and the rows of its marks."""
     names = marks["shape"].unique().sort().to_list()
     masks = [marks["shape"] == name for name in names]
@@ -70,7 +72,7 @@ def places(marks: pl.DataFrame) -> np.ndarray:
     A line has its direction in place of the half-sizes, at twice its angle, so that its ends can be swapped.
     """
     found = np.empty((len(marks), 2), complex)
-    for shape, rows, own in by_shape(marks):
+    for shape, rows, own in _by_shape(marks):
         if shape == "column":
             half = own["width"].to_numpy() / 2 + 0j
             centre = own["x"].to_numpy() + half
@@ -100,7 +102,7 @@ def _direction(step: np.ndarray) -> np.ndarray:
 def outlines(marks: pl.DataFrame) -> np.ndarray:
     """Each mark as a shapely geometry. A column, which has no height, is one unit high."""
     found = np.empty(len(marks), object)
-    for shape, rows, own in by_shape(marks):
+    for shape, rows, own in _by_shape(marks):
         if shape == "point":
             found[rows] = shapely.points(own.select("x", "y").to_numpy())
         elif shape == "column":
@@ -124,16 +126,37 @@ def outlines(marks: pl.DataFrame) -> np.ndarray:
     return found
 
 
-def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union, for pairs of valid geometries. It is 0 where neither has any area."""
-    shared = shapely.area(shapely.intersection(first, second))
-    union = shapely.area(first) + shapely.area(second) - shared
+def overlaps(shapes: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union, for pairs of positions among valid geometries. It is 0 where neither has any area."""
+    bounds, area = shapely.bounds(shapes), shapely.area(shapes)
+    low, high = bounds[:, :2], bounds[:, 2:]
+    sides = np.minimum(high[first], high[second]) - np.maximum(low[first], low[second])
+    shared = sides.clip(0).prod(axis=1)
+    # That is exact for upright boxes, and many times quicker than intersecting them.
+    is_box = area >= (high - low).prod(axis=1) * (1 - 1e-9)
+    others = (shared > 0) & ~(is_box[first] & is_box[second])
+    shared[others] = shapely.area(shapely.intersection(shapes[first[others]], shapes[second[others]]))
+    union = area[first] + area[second] - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
+
+
+def pairs_in_reach(
+    marks: pl.DataFrame, place: np.ndarray, reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of rows, the earlier first, on one `item` and `frame` whose centres are within the reach of either."""
+    scene = marks.select(pl.struct("item", "frame").rank("dense")).to_series().to_numpy()
+    # Scenes lie out of each other's reach along a third axis, so that one tree serves them all.
+    centres = np.c_[place[:, :2], scene * (2 * reach.max(initial=0) + 1)]
+    near = KDTree(centres).query_ball_point(centres, reach)
+    own = np.repeat(np.arange(len(near)), [len(others) for others in near])
+    other = np.fromiter(itertools.chain.from_iterable(near), np.int64, len(own))
+    pairs = np.unique((np.minimum(own, other) * len(near) + np.maximum(own, other))[own != other])
+    return np.divmod(pairs, len(near))
 
 
 def consensus_shapes(marks: pl.DataFrame, candidate: np.ndarray, weight: np.ndarray) -> pl.DataFrame:
     """A shape for each candidate, in order: the weighted middle of its marks of the shape that weighs most."""
-    shapes, n_candidates = by_shape(marks), candidate.max() + 1
+    shapes, n_candidates = _by_shape(marks), candidate.max() + 1
     totals = [np.bincount(candidate[rows], weight[rows], n_candidates) for _, rows, _ in shapes]
     winner = np.argmax(totals, axis=0)
     parts = []

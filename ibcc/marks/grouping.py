@@ -133,16 +133,12 @@ def _first_variance(layout: _Layout) -> tuple[float, bool]:
     scene = np.searchsorted(layout.scene_start, view, "right") - 1
     first, n_views = layout.scene_start[scene], np.diff(layout.scene_start)[scene]
     other = first + (view - first + random.integers(1, np.maximum(n_views, 2))) % n_views
-    squares = np.array(
-        [
-            (((layout.place[start:stop, :2] - layout.place[mark, :2]) / layout.unit[mark]) ** 2)
-            .sum(axis=1)
-            .min()
-            for mark, start, stop in zip(
-                marks, layout.view_start[other], layout.view_start[other + 1], strict=True
-            )
-        ]
-    )
+
+    def nearest(mark: int, view: int) -> float:
+        others = layout.place[layout.view_start[view] : layout.view_start[view + 1], :2]
+        return (((others - layout.place[mark, :2]) / layout.unit[mark]) ** 2).sum(axis=1).min()
+
+    squares = np.array(list(map(nearest, marks, other)))
     # Exact copies, as of a suggestion that workers accepted, say nothing of how far a hand strays.
     squares, room = squares[squares > 0], (layout.room / layout.unit.prod(axis=1))[marks[squares > 0]]
     is_sized = (layout.unit != 1).any()
@@ -170,9 +166,8 @@ def _second_clicks(layout: _Layout, marks: pl.DataFrame, variance: float) -> np.
 def _has_neighbour(layout: _Layout, marks: pl.DataFrame, within: float) -> np.ndarray:
     """By row of `marks`: whether a mark of the same worker and tool lies to its left, `within` so many units."""
     reach = within * np.tile(layout.unit, layout.place.shape[1] // 2)
-    tool = (
-        marks.get_column("tool", default=marks["shape"]).rank("dense").fill_null(0).to_numpy()[layout.order]
-    )
+    tools = marks["tool" if "tool" in marks.columns else "shape"]
+    tool = tools.rank("dense").fill_null(0).to_numpy()[layout.order]
     first_in_view = np.repeat(layout.view_start[:-1], np.diff(layout.view_start))
     found, mark = np.zeros(len(marks), bool), np.arange(len(marks))
     other = mark - 1
@@ -216,6 +211,7 @@ def _sweep(
     weight: np.ndarray,
     n_threads: int,
 ) -> None:
+    """Match every view's marks to the groups anew, updating `group` and `weight`."""
     square = TAILS * (lead * layout.n_saw_of_mark) ** (2 / (TAILS + layout.place.shape[1]))
     marks = layout.place, variance, lead, np.sqrt(square * np.maximum(*variance.T))
 
@@ -226,60 +222,98 @@ def _sweep(
     run_all(sweep_scenes, shares_of(layout.view_start[layout.scene_start], 4 * n_threads), n_threads)
 
 
-def group_marks(drawings: Drawings, marks: pl.DataFrame, family: str, n_threads: int = 1) -> Groups:
+class _Errors:
+    """How each mark lies about the centre of its group. All the arrays are by mark."""
+
+    def __init__(self, layout: _Layout, group: np.ndarray, weight: np.ndarray, variance: np.ndarray) -> None:
+        self.variance, self.precision = variance, weight / variance
+        self.group_precision = np.bincount(group, self.precision)[group]
+        self.group_size = np.bincount(group)[group]
+        self.offsets = [
+            column - np.bincount(group, self.precision * column)[group] / self.group_precision
+            for column in layout.place.T
+        ]
+        self.square = sum((offset / layout.unit[:, at % 2]) ** 2 for at, offset in enumerate(self.offsets))
+        self.freedom = 1 - self.precision / self.group_precision
+        # The ratio of the sums of these two estimates a variance. Exact copies are no evidence of one.
+        self.weighted = weight * self.square
+        self.evidence = len(self.offsets) * weight * self.freedom * (self.square > 1e-9 * variance)
+
+
+class _Scales:
+    """The variance of each worker's marks, its factor on each image, and the share of their marks left alone."""
+
+    def __init__(self, layout: _Layout, first_variance: float) -> None:
+        self.layout, self.first_variance = layout, first_variance
+        self.by_worker, self.by_item = np.full(layout.n_workers, first_variance), np.ones(layout.n_items)
+        self.alone = np.full(layout.n_workers, 0.2)
+
+    def variance(self) -> np.ndarray:
+        """By mark, in its units."""
+        return self.by_worker[self.layout.worker] * self.by_item[self.layout.item]
+
+    def odds_of_company(self) -> np.ndarray:
+        """By mark: the odds that other workers mark the same object."""
+        return ((1 - self.alone) / (_TRULY_ALONE * self.alone))[self.layout.worker]
+
+    def learn(self, errors: _Errors) -> None:
+        item, worker, evidence = self.layout.item, self.layout.worker, errors.evidence
+        n_items, n_workers = self.layout.n_items, self.layout.n_workers
+        own = errors.weighted / self.by_item[item]
+        usual = (own.sum() + _WORKER_PRIOR * self.first_variance) / (evidence.sum() + _WORKER_PRIOR)
+        self.by_worker = _shrunk(worker, own, evidence, n_workers, _WORKER_PRIOR, usual)
+        rest = errors.weighted / self.by_worker[worker]
+        self.by_item = _shrunk(item, rest, evidence, n_items, _IMAGE_PRIOR, 1.0)
+        is_alone = errors.group_size == 1
+        usual = (np.count_nonzero(is_alone) + 1) / (len(worker) + 5)
+        self.alone = _shrunk(worker, is_alone, np.ones(len(worker)), n_workers, _ALONE_PRIOR, usual)
+
+
+def group_marks(drawings: Drawings, marks: pl.DataFrame, family: str, n_threads: int) -> Groups:
     """Group those of the drawings' marks that are of one family of shapes, less double clicks."""
     layout = _Layout(drawings, marks, family)
     first_variance, is_shown = _first_variance(layout)
     if is_shown and (is_second := _second_clicks(layout, marks, first_variance)).any():
         marks = marks.filter(~is_second)
         layout = _Layout(drawings, marks, family)
-    item, worker, unit, (n_marks, n_columns) = layout.item, layout.worker, layout.unit, layout.place.shape
-    log_volume = np.log(layout.volume() / unit.prod(axis=1) ** (n_columns // 2))
-    by_worker, by_item = np.full(layout.n_workers, first_variance), np.ones(layout.n_items)
-    alone = np.full(layout.n_workers, 0.2)
-    group, weight, ones = np.full(n_marks, UNGROUPED), np.ones(n_marks), np.ones(n_marks)
+    item, (n_marks, n_columns) = layout.item, layout.place.shape
+    log_volume = np.log(layout.volume() / layout.unit.prod(axis=1) ** (n_columns // 2))
+    scales, group, weight = _Scales(layout, first_variance), np.full(n_marks, UNGROUPED), np.ones(n_marks)
 
     for round_ in range(N_ROUNDS):
-        variance = by_worker[worker] * by_item[item]
+        variance = scales.variance()
         log_peak = log_volume + _log_density(0.0, n_columns) - n_columns / 2 * np.log(variance)
-        lead = np.exp(log_peak) * ((1 - alone) / (_TRULY_ALONE * alone))[worker]
-        _sweep(layout, variance[:, None] * unit**2, lead, group, weight, n_threads)
-
-        precision = weight / variance
-        total, size = np.bincount(group, precision)[group], np.bincount(group)[group]
-        offsets = [
-            column - np.bincount(group, precision * column)[group] / total for column in layout.place.T
-        ]
-        square = sum((offset / unit[:, at % 2]) ** 2 for at, offset in enumerate(offsets))
-        freedom = 1 - precision / total
-        error, evidence = weight * square, n_columns * weight * freedom * (square > 1e-9 * variance)
-        usual = ((error / by_item[item]).sum() + _WORKER_PRIOR * first_variance) / (
-            evidence.sum() + _WORKER_PRIOR
-        )
-        by_worker = _shrunk(worker, error / by_item[item], evidence, layout.n_workers, _WORKER_PRIOR, usual)
-        by_item = _shrunk(item, error / by_worker[worker], evidence, layout.n_items, _IMAGE_PRIOR, 1.0)
-        usually_alone = (np.count_nonzero(size == 1) + 1) / (n_marks + 5)
-        alone = _shrunk(worker, size == 1, ones, layout.n_workers, _ALONE_PRIOR, usually_alone)
+        lead = np.exp(log_peak) * scales.odds_of_company()
+        _sweep(layout, variance[:, None] * layout.unit**2, lead, group, weight, n_threads)
+        errors = _Errors(layout, group, weight, variance)
+        scales.learn(errors)
         if round_ + 1 == _ROUND_OF_FRESH_START:
+            size = errors.group_size
             group[2 * size * np.bincount(item)[item] < np.bincount(item, size)[item]] = UNGROUPED
 
-    log_fit = log_peak - _log_density(0.0, n_columns) + _log_density(square / variance, n_columns)
+    log_fit = log_peak - _log_density(0.0, n_columns) + _log_density(errors.square / variance, n_columns)
+    return _as_groups(marks, layout, group, errors, log_fit)
+
+
+def _as_groups(
+    marks: pl.DataFrame, layout: _Layout, group: np.ndarray, errors: _Errors, log_fit: np.ndarray
+) -> Groups:
+    """`log_fit` is the log of each mark's density about its centre, against that of a mark placed anywhere."""
     order = np.argsort(group, kind="stable")
     start = _starts(group[order])
     founders = order[start[:-1]]
-    unrest = _shrunk(group, error / variance, evidence, n_marks, TAILS, 1.0)[founders]
+    size = errors.group_size[founders]
+    unrest = _shrunk(group, errors.weighted / errors.variance, errors.evidence, len(group), TAILS, 1.0)
     return Groups(
         marks=marks[layout.order[order]],
         start=start,
-        item=item[founders],
-        spread=np.sqrt(unrest * unit[founders].prod(axis=1) / total[founders]),
-        crowding=np.exp(-np.maximum(np.bincount(group, log_fit)[founders] / size[founders], 0)),
+        item=layout.item[founders],
+        spread=np.sqrt((unrest * layout.unit.prod(axis=1) / errors.group_precision)[founders]),
+        crowding=np.exp(-np.maximum(np.bincount(group, log_fit)[founders] / size, 0)),
         # One of the marks sets the place, and only the others coincide with it.
-        log_chance=(np.bincount(group, -log_fit - np.log(layout.n_in_view))[group] * (1 - 1 / size))[
-            founders
-        ],
-        worker=worker[order],
-        weight=precision[order],
-        square_error=(offsets[0] ** 2 + offsets[1] ** 2)[order],
-        freedom=freedom[order],
+        log_chance=np.bincount(group, -log_fit - np.log(layout.n_in_view))[founders] * (1 - 1 / size),
+        worker=layout.worker[order],
+        weight=errors.precision[order],
+        square_error=(errors.offsets[0] ** 2 + errors.offsets[1] ** 2)[order],
+        freedom=errors.freedom[order],
     )

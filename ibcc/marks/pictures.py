@@ -1,6 +1,7 @@
 """Finding each item's pictures in a folder."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -20,12 +21,10 @@ def find_pictures(folder: PathLike, items: pd.Index, names: pd.Series | None) ->
 
     Names come from the data, so they are looked up among the folder's files and never made into paths.
     """
-    paths = sorted(
-        path for path in Path(folder).expanduser().rglob("*") if path.suffix.lower() in PICTURE_ENDINGS
-    )
+    root = Path(folder).expanduser()
     files: dict[str, Path | None] = {}
-    for path in paths:
-        relative = path.relative_to(Path(folder).expanduser()).as_posix()
+    for path in (path for path in root.rglob("*") if path.suffix.lower() in PICTURE_ENDINGS):
+        relative = path.relative_to(root).as_posix()
         for key in {path.stem.casefold(), path.name.casefold(), relative.casefold()}:
             files[key] = None if key in files else path
 
@@ -34,11 +33,15 @@ def find_pictures(folder: PathLike, items: pd.Index, names: pd.Series | None) ->
         last = name.rpartition("/")[2]
         return files.get(name) or files.get(last) or files.get(_UPLOAD_PREFIX.sub("", last))
 
+    fields = pd.Series(names, dtype=object).reindex(items).fillna("")
+    named = {item: [look_up(name) for name in field.split("|")] for item, field in fields.items()}
+    # A field whose pictures are never in the folder names something else, such as the originals.
+    frames = sorted({at for paths in named.values() for at, path in enumerate(paths) if path})
     found: dict[object, list[Path]] = {}
-    for item, named in pd.Series(names, dtype=object).reindex(items).fillna("").items():
-        if own := list(filter(None, map(look_up, named.split("|")))) or list(
-            filter(None, [look_up(str(item))])
-        ):
+    for item, paths in named.items():
+        # Past a missing picture, the others would be taken for those of earlier frames.
+        leading = list(takewhile(bool, (paths[at] for at in frames if at < len(paths))))
+        if own := list(filter(None, leading or [look_up(str(item))])):
             found[item] = own
     if not found:
         notify(

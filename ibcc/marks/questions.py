@@ -31,9 +31,8 @@ def answers_about(marks: pl.DataFrame, is_found: np.ndarray, n_jobs: int | None)
         columns["tool"] = columns["tool"].fillna(tools[0])
     if "details" in marks.columns:
         details = marks.select("candidate", "worker", "details").explode("details").unnest("details")
-        for (question,), rows in (
-            details.drop_nulls("question").sort("question").group_by("question", maintain_order=True)
-        ):
+        details = details.drop_nulls("question").sort("question")
+        for (question,), rows in details.group_by("question", maintain_order=True):
             columns |= _subtask(str(question), rows, choose, len(is_found))
     return columns
 

@@ -1,6 +1,7 @@
 """`Marks` against planted truth, and on odd input."""
 
 import itertools
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,16 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.cluster import DBSCAN
 
 import ibcc
 from ibcc.errors import InputError, Notice
 from ibcc.kernels.marks import count_intervals, own_neighbours
+from ibcc.marks.comparison import dbscan
+from ibcc.marks.drawings import Drawings
 from ibcc.marks.experts import UNMATCHED, Expert, match_to_expert, read_expert
+from ibcc.marks.geometry import outlines, overlaps
+from ibcc.marks.pictures import find_pictures
 
 
 @pytest.fixture(scope="module")
@@ -365,3 +371,34 @@ def test_a_point_just_off_the_corner_of_a_box_matches_it():
 def test_neighbours_in_a_crowded_image_are_not_taken_for_double_clicks():
     marks = ibcc.simulate_marks(2, objects_per_item=800).marks
     assert ibcc.Marks().fit(marks).marks_["n_marked"].sum() == marks["x"].count()
+
+
+@pytest.mark.parametrize("min_marks", [1, 3, 5])
+def test_dbscan_is_that_of_scikit_learn_and_does_not_need_it(min_marks, monkeypatch):
+    marks = ibcc.simulate_marks(1, objects_per_item=60, image_size=150).marks.dropna()
+    cluster = DBSCAN(5, min_samples=min_marks).fit_predict(marks[["x", "y"]])
+    expected = marks[cluster >= 0].groupby(cluster[cluster >= 0])[["x", "y"]].mean()
+    monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
+    found = dbscan(Drawings.from_frame(marks), np.ones(1, bool), min_marks, 5)
+    assert np.allclose(found.select("x", "y"), expected)
+
+
+def test_overlaps_of_upright_and_turned_boxes_are_those_of_their_outlines():
+    sizes = np.random.default_rng(0).uniform(1, 30, (40, 4))
+    boxes = pl.DataFrame(sizes, ["x", "y", "width", "height"]).with_columns(
+        shape=pl.lit("rectangle"), angle=pl.Series([0.0, 20.0] * 20)
+    )
+    shapes, (first, second) = outlines(boxes), np.triu_indices(40)
+    shared, whole = (join(shapes[first], shapes[second]) for join in (shapely.intersection, shapely.union))
+    assert np.allclose(overlaps(shapes, first, second), shapely.area(shared) / shapely.area(whole))
+
+
+def test_a_missing_picture_does_not_move_the_later_frames(tmp_path):
+    for name in ("a0", "a1", "a2", "b0", "b2", "c1"):
+        (tmp_path / f"{name}.png").touch()
+    names = pd.Series({item: f"raw.tif|{item}0.png|{item}1.png|{item}2.png" for item in "abc"})
+    pictures = find_pictures(tmp_path, names.index, names)
+    assert {item: [path.stem for path in paths] for item, paths in pictures.items()} == {
+        "a": ["a0", "a1", "a2"],
+        "b": ["b0"],
+    }
