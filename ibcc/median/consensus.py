@@ -1,8 +1,5 @@
 """The consensus on every item of a data set, weighted by each worker's learnt reliability."""
 
-import glob
-import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,22 +9,21 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.labels import Labels
-from ibcc.data.tables import table_suffix, write_table
+from ibcc.data.tables import table_suffix
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.files import PathLike, refuse_inputs, staging
+from ibcc.files import PathLike, refuse_inputs
 from ibcc.median import kinds
 from ibcc.median.distances import Distance, Median
 from ibcc.median.kinds import PLAIN, Structures
-from ibcc.median.numbers import read_numbers
-from ibcc.median.reading import Objects, from_frame, is_path, read_answers
-from ibcc.median.reliability import Rows, learn_reliability
-from ibcc.median.shapes import graphs
+from ibcc.median.reading import Objects, from_frame, is_path, read_answers, read_numbers
+from ibcc.median.reliability import Rows, Solver, learn_reliability
+from ibcc.median.text.strings import EditCosts
 from ibcc.median.text.transcriptions import Texts
+from ibcc.median.writing import write_results
 from ibcc.models.base import Estimator
-from ibcc.progress import track
 
 if TYPE_CHECKING:
-    from ibcc.median.text.strings import EditCosts
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +68,7 @@ class Consensus(Estimator):
     weighted: bool = True
     max_iter: int = 5
     unit: Literal["word", "character"] | None = None
-    costs: "EditCosts | None" = None
+    costs: EditCosts | None = None
     average: str | None = None
     decimal: str | None = None
     n_clusters: int | Literal["gap"] | None = None
@@ -93,22 +89,18 @@ class Consensus(Estimator):
             self.answers_ = self._read(answers)
             labels = self.coded_
             # Sorting by worker within each item makes the result independent of the order of the rows.
-            order = np.argsort(
-                labels.item.astype(np.int64) * len(labels.workers) + labels.worker, kind="stable"
-            )
-            values, order = self._values(labels, order, settings.pop("decimal", None))
+            pair = labels.item.astype(np.int64) * len(labels.workers) + labels.worker
+            values, order = self._values(np.argsort(pair, kind="stable"), settings.pop("decimal", None))
             answered = np.bincount(labels.item[order], minlength=len(labels.items)) > 0
-            rows = Rows(
-                (np.cumsum(answered) - 1)[labels.item[order]],
-                labels.worker[order].astype(np.intp),
-                len(labels.workers),
-            )
+            item = (np.cumsum(answered) - 1)[labels.item[order]]
+            rows = Rows(item, labels.worker[order].astype(np.intp), len(labels.workers))
             items = labels.items[answered].rename("item")
             solver = kinds.set_up(self.kind, values, rows, items, self.n_jobs, **settings)
             weights = 1.0 if item_weight is None else item_weight.reindex(items, fill_value=1.0).to_numpy()
             rounds = self.max_iter if self.weighted else 0
             reliability, self.n_iter_ = learn_reliability(solver, rows, rounds, weights)
-            self._publish(labels, rows, items, solver, reliability)
+            self._publish(rows, items, solver.columns(), reliability)
+            self._publish_parts(items, solver)
         self.notices_ = tuple(notices)
         return self
 
@@ -131,7 +123,7 @@ class Consensus(Estimator):
         given = answers.of(rows) if isinstance(answers, Objects) else labels.answers[labels.answer[rows]]
         return pd.Series(_cells(given), labels.workers[labels.worker[rows]].rename("worker"), name="label")
 
-    def plot_item(self, item: Any, ax: Any = None) -> Any:
+    def plot_item(self, item: Any, ax: "Axes | None" = None) -> Any:
         """Draw an item's answers and their consensus, for contours, outlines and segmentations."""
         from ibcc.report.plots.shapes import plot_item
 
@@ -149,9 +141,8 @@ class Consensus(Estimator):
 
     def least_agreed(self, n: int = 5) -> pd.DataFrame:
         """The `n` items of least agreement, with their consensus if it fits in a cell."""
-        return self.items_.nsmallest(n, "agreement")[
-            ["n_labels", "agreement", *["label"] * (self.kind in PLAIN)]
-        ]
+        columns = ["n_labels", "agreement", "label"] if self.kind in PLAIN else ["n_labels", "agreement"]
+        return self.items_.nsmallest(n, "agreement")[columns]
 
     def check_output(self, path: PathLike, plots: bool = False, inputs: Sequence[PathLike] = ()) -> None:
         """Raise now, and not after a long fit on `inputs`, if a setting is wrong or `write` would fail."""
@@ -160,9 +151,7 @@ class Consensus(Estimator):
         refuse_inputs([Path(path)], inputs)
         if plots:
             kinds.check_drawn(self.kind)
-        if any(
-            Path(one).is_dir() and Path(path).resolve().is_relative_to(Path(one).resolve()) for one in inputs
-        ):
+        if any(Path(one).resolve() in Path(path).resolve().parents for one in inputs):
             raise InputError(
                 f"{path} is inside the folder of answers, where a later run would read the results. Choose another."
             )
@@ -170,44 +159,7 @@ class Consensus(Estimator):
     def write(self, path: PathLike, plots: bool = False) -> list[Path]:
         """Write the items' table to `path` and the other results beside it, all or none. Return the paths."""
         self.check_output(path, plots)
-        path, suffix = Path(path), table_suffix(path)
-        tables = {path.name: self.items_, f"{path.stem}_workers{suffix}": self.workers_}
-        if self.words_ is not None:
-            tables[f"{path.stem}_words{suffix}"] = self.words_
-        arrays, figures = f"{path.stem}_segmentations", f"{path.stem}_plots"
-        # Only names that this method gives can be left from an earlier run.
-        stale = [f"{glob.escape(arrays)}/item-*.npy", f"{glob.escape(figures)}/item-*.png"]
-        with staging(path.parent, self.coded_.sources, stale) as fresh:
-            if self.kind == "segmentation":
-                tables[path.name] = self.items_.assign(label=self._write_arrays(fresh / arrays))
-            elif self.kind not in PLAIN and suffix == ".jsonl":
-                _write_lines(tables.pop(path.name), fresh / path.name)
-            elif self.kind not in PLAIN:
-                tables[path.name] = self.items_.assign(label=self.labels_.map(_as_json, na_action="ignore"))
-            for name, table in tables.items():
-                write_table(table, fresh / name)
-            if plots:
-                self._write_plots(fresh / figures)
-            return sorted(path.parent / one.name for one in fresh.iterdir())
-
-    def _write_arrays(self, folder: Path) -> list[str]:
-        folder.mkdir()
-        names = _file_names(self.items_.index)
-        for item, median in self.medians_.items():
-            # Labels from JSON are Python objects, which NumPy would pickle.
-            regions = np.array(median.value.tolist()) if median.value.dtype == object else median.value
-            np.save(folder / f"{names[item]}.npy", regions)
-        return [f"{folder.name}/{name}.npy" for name in names.values()]
-
-    def _write_plots(self, folder: Path) -> None:
-        from ibcc.report.plots.style import off_screen, save_figure
-
-        folder.mkdir()
-        names = _file_names(self.items_.index)
-        with track("Drawing", len(self.medians_)) as advance, off_screen():
-            for item in self.medians_:
-                save_figure(np.ravel(self.plot_item(item))[0].figure.figure, folder / f"{names[item]}.png")
-                advance(1)
+        return write_results(self, Path(path), plots)
 
     def settings(self) -> dict[str, Any]:
         """The settings of the kind that were given, after a check that no other was."""
@@ -234,44 +186,31 @@ class Consensus(Estimator):
             raise InputError(f"These answers were read as another kind. Read them with kind={self.kind!r}.")
         return answers
 
-    def _values(self, labels: Labels, order: np.ndarray, decimal: str | None) -> tuple[Any, np.ndarray]:
+    def _values(self, order: np.ndarray, decimal: str | None) -> tuple[Any, np.ndarray]:
         """The answers in this order, and the order without any that cannot be used."""
         if isinstance(self.answers_, Objects):
             return self.answers_.of(order), order
+        labels = self.answers_
         if self.kind != "number":
             answers = labels.answers.astype(str) if self.kind in PLAIN else labels.answers
             # One box of a form may well be empty throughout.
             if self.kind in PLAIN and labels.task is None and not any(map(str.strip, answers)):
                 notify("Every answer is blank. Check the label column.")
             return answers[labels.answer[order]].to_series(), order
-        values = read_numbers(labels.answers, labels.answer, labels.item, labels.items, decimal)
-        unread = np.isnan(values)
-        words = labels.answers[labels.answer[unread]].astype(str).str.strip()
-        words = words[words != ""]
-        examples = listing(words.value_counts().index, 5) if len(words) else "all are blank"
-        if len(words) > np.count_nonzero(~unread) or unread.all():
-            raise InputError(
-                f"Most answers are not numbers ({examples}). Remove any units, name another column or task, "
-                "or use the kind text."
-            )
-        if len(words):
-            notify(f"Left out {len(words):,} of {len(labels):,} answers that are not numbers: {examples}.")
-        order = order[~unread[order]]
+        values = read_numbers(labels, decimal)
+        order = order[~np.isnan(values[order])]
         return values[order], order
 
-    def _publish(
-        self, labels: Labels, rows: Rows, items: pd.Index, solver: Any, reliability: np.ndarray
-    ) -> None:
-        columns = solver.columns()
+    def _publish(self, rows: Rows, items: pd.Index, columns: dict[str, Any], reliability: np.ndarray) -> None:
+        labels = self.coded_
         label = columns.pop("label")
         if isinstance(label, list) and self.kind != "string":
             label = _cells(label)
         table = pd.DataFrame({"label": label, "n_labels": rows.count, **columns}, index=items)
         if len(items) < len(labels.items):
             notify(f"No usable answer was given on {listing(labels.items.difference(items))}.")
-            table = (
-                table.reindex(labels.items.rename("item")).fillna({"n_labels": 0}).astype({"n_labels": int})
-            )
+            table = table.reindex(labels.items.rename("item"))
+            table["n_labels"] = table["n_labels"].fillna(0).astype(int)
         if labels.item_fields is not None:
             table = table.join(labels.item_fields, rsuffix="_field")
         self.items_, self.labels_, self.agreement_ = table, table["label"], table["agreement"]
@@ -280,6 +219,8 @@ class Consensus(Estimator):
         self.workers_ = pd.DataFrame(
             {"n_labels": n_labels, "reliability": learnt}, labels.workers.rename("worker")
         )
+
+    def _publish_parts(self, items: pd.Index, solver: Solver) -> None:
         self.medians_: dict[Any, Median] = {}
         self.words_: pd.DataFrame | None = None
         if isinstance(solver, Texts):
@@ -299,27 +240,3 @@ class Consensus(Estimator):
 def _cells(objects: Any) -> np.ndarray:
     """One object a cell, which NumPy would otherwise merge into a block."""
     return np.fromiter(objects, object, len(objects))
-
-
-def _file_names(items: pd.Index) -> dict[Any, str]:
-    """A safe name for each item's file, distinct even where case is ignored."""
-    names = [re.sub(r"[^\w-]", "_", str(item))[:50] for item in items]
-    if len({name.casefold() for name in names}) < len(names):
-        names = [f"{number + 1}-{name}" for number, name in enumerate(names)]
-    return {item: f"item-{name}" for item, name in zip(items, names, strict=True)}
-
-
-def _as_json(value: Any) -> str:
-    def plain(one: Any) -> Any:
-        if hasattr(one, "edges"):
-            return graphs.to_json(one)
-        return one.tolist() if hasattr(one, "tolist") else str(one)
-
-    return json.dumps(value, ensure_ascii=False, default=plain)
-
-
-def _write_lines(table: pd.DataFrame, path: Path) -> None:
-    """JSON Lines whose labels stay nested, though their shapes differ from item to item."""
-    table = table.reset_index().astype(object)
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(_as_json(row) + "\n" for row in table.where(table.notna(), None).to_dict("records"))

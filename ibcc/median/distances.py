@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -30,7 +30,7 @@ class Median:
     """The share of the weight behind each part of the value (a word, a row, a pixel), where it has parts."""
     parts: Sequence[Any] | None = None
     """For strings, the symbols to which `agreement` refers."""
-    pairwise: Callable[[], np.ndarray] | None = field(default=None)
+    pairwise: Callable[[], np.ndarray] | None = None
     """Gives the distances between the inputs, if they are a metric's."""
 
     @property
@@ -46,9 +46,8 @@ class Median:
         return None if self.pairwise is None else min(self.cost, matrix_bound(self.pairwise(), self.weights))
 
     def __repr__(self) -> str:
-        shown = (
-            f"array {self.value.shape}" if np.size(getattr(self.value, "flat", ())) > 12 else repr(self.value)
-        )
+        is_long = isinstance(self.value, np.ndarray) and self.value.size > 12
+        shown = f"array {self.value.shape}" if is_long else repr(self.value)
         return f"<Median {shown}: cost {self.cost:.6g}, {'exact' if self.exact else 'approximate'}>"
 
 

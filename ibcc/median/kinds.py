@@ -1,5 +1,6 @@
 """The table of kinds: the settings that each takes, and how it is set up on a data set."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,15 +8,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ibcc import median
 from ibcc.errors import InputError, listing, notify
-from ibcc.median.distances import Distance, Median, stack
+from ibcc.median.distances import Distance, Median, set_median, stack
 from ibcc.median.numbers import Numbers, Points
-from ibcc.median.reliability import Kind, Rows
+from ibcc.median.reliability import Rows, Solver
 from ibcc.median.shapes import contours
+from ibcc.median.shapes.clusterings import clustering_median
+from ibcc.median.shapes.graphs import graph_median
+from ibcc.median.shapes.segmentations import segmentation_median
+from ibcc.median.text.strings import string_median
 from ibcc.median.text.transcriptions import Texts
 from ibcc.progress import track
+
+Extent = Callable[[Median, Any], np.ndarray | float]
+"""The size against which an item's distances are measured, so that large items do not count for more."""
 
 # An item is solved again only when some answer's share of its weight has moved by more than this.
 _WORTH_SOLVING = 0.02
@@ -35,7 +43,7 @@ SETTINGS = {
 
 
 @contextmanager
-def naming(item: Any) -> Iterator[None]:
+def _naming(item: Any) -> Iterator[None]:
     """Say which item an error is about."""
     try:
         yield
@@ -46,16 +54,15 @@ def naming(item: Any) -> Iterator[None]:
 
 
 @dataclass
-class Structures(Kind):
+class Structures(Solver):
     """Any kind with a function from an item's answers and weights to a `Median`."""
 
     answers: Sequence[Any]
     """By item."""
     rows: Rows
-    items: Sequence[Any]
+    items: pd.Index
     median: Callable[[Any, np.ndarray], Median]
-    extent: Callable[[Median, Any], Any]
-    """The size against which an item's distances are measured, so that large items do not count for more."""
+    extent: Extent
 
     def __post_init__(self) -> None:
         self.medians: dict[int, Median] = {}
@@ -66,16 +73,17 @@ class Structures(Kind):
         weights = weights / self.rows.mean(weights)[self.rows.item]
         with track("Items", len(self.answers)) as advance:
             for item, answers in enumerate(self.answers):
-                own, known = slice(*self.rows.start[item : item + 2]), self.medians.get(item)
-                stale = known is None or np.abs(known.weights - weights[own]).max() > _WORTH_SOLVING * len(
-                    known.weights
-                )
-                if stale and answers is not None:
-                    with naming(self.items[item]):
+                own = slice(*self.rows.start[item : item + 2])
+                if answers is not None and self._is_stale(item, weights[own]):
+                    with _naming(self.items[item]):
                         median = self.medians[item] = self.median(answers, weights[own])
                     self.distances[own] = median.distances / np.maximum(self.extent(median, answers), 1e-300)
                 advance(1)
         return self.distances
+
+    def _is_stale(self, item: int, weights: np.ndarray) -> bool:
+        known = self.medians.get(item)
+        return known is None or np.abs(known.weights - weights).max() > _WORTH_SOLVING * len(weights)
 
     def columns(self) -> dict[str, Any]:
         def by_item(read: Callable[[Median], Any], absent: Any) -> list[Any]:
@@ -93,11 +101,11 @@ class Structures(Kind):
         }
 
 
-def polar_forms(polygons: Sequence[Any], items: Sequence[Any]) -> list[contours.Polar | None]:
+def _polar_forms(polygons: Sequence[Any], items: pd.Index) -> list[contours.Polar | None]:
     """Each item's polygons about a centre, or None where most of them cannot be put so."""
     forms: list[contours.Polar | None] = []
     for item, drawn in zip(items, polygons, strict=True):
-        with naming(item):
+        with _naming(item):
             form = contours.to_polar([contours.as_polygon(one) for one in drawn])
         forms.append(form if form.fits.mean() > 0.5 else None)
     failed = [item for item, form in zip(items, forms, strict=True) if form is None]
@@ -106,13 +114,12 @@ def polar_forms(polygons: Sequence[Any], items: Sequence[Any]) -> list[contours.
         if len(failed) == len(forms):
             raise problem
         notify(f"{problem} Those items have no consensus.")
-    partial = [item for item, form in zip(items, forms, strict=True) if form and not form.fits.all()]
-    if partial:
-        notify(f"Polygons that miss the others or are not star-shaped were left out on {listing(partial)}.")
+    if mixed := [item for item, form in zip(items, forms, strict=True) if form and not form.fits.all()]:
+        notify(f"Polygons that miss the others or are not star-shaped were left out on {listing(mixed)}.")
     return forms
 
 
-def check_kind(kind: Any) -> None:
+def check_kind(kind: str | Distance) -> None:
     """Raise unless this names a kind or is a distance."""
     if not callable(kind) and kind not in SETTINGS:
         raise InputError(
@@ -120,15 +127,15 @@ def check_kind(kind: Any) -> None:
         )
 
 
-def check_drawn(kind: Any) -> None:
+def check_drawn(kind: str | Distance) -> None:
     """Raise unless this kind has a figure."""
     if kind not in ("contour", "outline", "segmentation"):
         raise InputError(f"Only contours, outlines and segmentations can be drawn, and the kind is {kind}.")
 
 
 def set_up(
-    kind: str | Distance, answers: Any, rows: Rows, items: Any, n_jobs: int | None, **settings: Any
-) -> Kind:
+    kind: str | Distance, answers: Any, rows: Rows, items: pd.Index, n_jobs: int | None, **settings: Any
+) -> Solver:
     """The solver for these answers, which are in the order of `rows`."""
     if kind == "text":
         return Texts(answers, rows, items, n_jobs=n_jobs, **settings)
@@ -136,17 +143,18 @@ def set_up(
         return Numbers(answers, rows, **settings)
     if kind == "point":
         return Points(_points(answers, rows, items), rows)
-    by_item = [list(answers[first:last]) for first, last in zip(rows.start[:-1], rows.start[1:], strict=True)]
+    by_item = [list(answers[first:last]) for first, last in itertools.pairwise(rows.start)]
     if callable(kind):
-        return Structures(by_item, rows, items, partial(_set_median, kind), _diameter)
+        return Structures(
+            by_item, rows, items, lambda own, weights: set_median(own, kind, weights), _diameter
+        )
     if kind == "outline":
-        return Structures(polar_forms(by_item, items), rows, items, contours.polar_median, _mean_radius)
-    return Structures(
-        by_item, rows, items, partial(getattr(median, f"{kind}_median"), **settings), _EXTENTS[kind]
-    )
+        return Structures(_polar_forms(by_item, items), rows, items, contours.polar_median, _mean_radius)
+    median, extent = _STRUCTURES[kind]
+    return Structures(by_item, rows, items, partial(median, **settings), extent)
 
 
-def _points(answers: list[Any], rows: Rows, items: Any) -> np.ndarray:
+def _points(answers: list[Any], rows: Rows, items: pd.Index) -> np.ndarray:
     answers = [
         [one.get(axis) for axis in "xyz" if axis in one] if isinstance(one, dict) else one for one in answers
     ]
@@ -154,13 +162,9 @@ def _points(answers: list[Any], rows: Rows, items: Any) -> np.ndarray:
         return stack([answers], "points", 2)[0]
     except InputError:
         for row, point in enumerate(answers):
-            with naming(items[rows.item[row]]):
+            with _naming(items[rows.item[row]]):
                 stack([answers[0], point], "points", 1)
         raise
-
-
-def _set_median(distance: Distance, answers: list[Any], weights: np.ndarray) -> Median:
-    return median.set_median(answers, distance, weights)
 
 
 def _diameter(found: Median, answers: Any) -> float:
@@ -193,12 +197,12 @@ def _one(found: Median, answers: Any) -> float:
     return 1.0
 
 
-# The distance at which an answer has nothing in common with the consensus. For a contour, which has no such
-# distance, it is a mean offset of a tenth of its length.
-_EXTENTS: dict[str, Callable[[Median, Any], Any]] = {
-    "string": _length,
-    "clustering": _pairs,
-    "contour": _tenth_of_square,
-    "segmentation": _one,
-    "graph": _elements,
+# Each kind's median, and the distance at which an answer has nothing in common with it. For a contour, which has
+# no such distance, that is a mean offset of a tenth of its length.
+_STRUCTURES: dict[str, tuple[Callable[..., Median], Extent]] = {
+    "string": (string_median, _length),
+    "clustering": (clustering_median, _pairs),
+    "contour": (contours.contour_median, _tenth_of_square),
+    "segmentation": (segmentation_median, _one),
+    "graph": (graph_median, _elements),
 }

@@ -3,19 +3,15 @@
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-import polars as pl
 
-from ibcc.data.spelling import parse_numbers
 from ibcc.errors import InputError, listing
 from ibcc.kernels.compile import inlined, kernel
 from ibcc.median.distances import TOLERANCE, Median, finite_array, stack, weights_for
-from ibcc.median.reliability import PRIOR_ANSWERS, Kind, Rows
+from ibcc.median.reliability import PRIOR_ANSWERS, Rows, Solver
 
-_MARKS = {"comma": ",", "point": "."}
 Average = Literal["mean", "median", "geometric", "harmonic"]
 # Each mean is the plain mean on its own scale: the way there, and the way back.
-SCALES: dict[str, tuple[Any, Any]] = {
+SCALES: dict[str, tuple[np.ufunc, np.ufunc]] = {
     "mean": (np.positive, np.positive),
     "median": (np.positive, np.positive),
     "geometric": (np.log, np.exp),
@@ -29,49 +25,6 @@ OUTLIER = 4.0
 FULL_RESPONSE = 0.8
 
 
-def read_numbers(
-    answers: pd.Index, answer: np.ndarray, item: np.ndarray, items: pd.Index, decimal: str | None
-) -> np.ndarray:
-    """Each row's value, or NaN where it is no number. Row r says `answers[answer[r]]` on `items[item[r]]`.
-
-    Without `decimal`, "1,234" takes the reading that is within a factor of 3 of the item's other answers, and
-    failing that follows the decimal mark of the data set. "1.234" is a decimal unless the data say otherwise.
-    """
-    if decimal not in (None, "auto", *_MARKS):
-        raise InputError(f"decimal is {decimal!r}. Choose 'auto', 'comma' or 'point'.")
-    if answers.dtype.kind in "iuf":
-        values = answers.to_numpy(np.float64)
-        return np.where(np.isfinite(values), values, np.nan)[answer]
-    values, mark, ambiguous = parse_numbers(pl.Series(answers.astype(str).to_numpy(object), dtype=pl.String))
-    if answers.inferred_type != "string":
-        ambiguous &= [isinstance(one, str) for one in answers]
-    # A mark is known to be the decimal one from forms such as "1,5".
-    used = {one for one in ".," if (mark[~ambiguous] == one).any()}
-    values, mark, ambiguous = values[answer], mark[answer], ambiguous[answer]
-    if decimal in _MARKS:
-        return np.where(ambiguous & (mark != _MARKS[decimal]), (values * 1000).round(), values)
-    if used == {"."}:
-        ambiguous &= mark != "."
-    if not ambiguous.any():
-        return values
-
-    small, large, marks = values[ambiguous], (values[ambiguous] * 1000).round(), mark[ambiguous]
-    peers = np.abs(pd.Series(values).mask(ambiguous).groupby(item).transform("median").to_numpy()[ambiguous])
-    readings = [(np.abs(reading) < 3 * peers) & (peers < 3 * np.abs(reading)) for reading in (small, large)]
-    if len(used) == 1:
-        readings += [marks == min(used), marks != min(used)]
-    else:
-        readings += [(marks == ".") & (not used), np.zeros(len(marks), np.bool_)]
-    values[ambiguous] = np.select(readings, [small, large, small, large], np.nan)
-    if len(unread := np.flatnonzero(ambiguous & np.isnan(values))):
-        raise InputError(
-            f"The answer {answers[answer[unread[0]]]!r} on item {listing([items[item[unread[0]]]])} could "
-            "have a decimal mark or a thousands separator. Say which the decimal mark is: "
-            "--decimal comma or --decimal point (decimal= in Python)."
-        )
-    return values
-
-
 def number_median(values: Any, weights: Any = None, *, average: Average = "median") -> Median:
     """The number with the least weighted sum of distances to `values`.
 
@@ -79,9 +32,9 @@ def number_median(values: Any, weights: Any = None, *, average: Average = "media
     difference of the values, their logarithms or their reciprocals for "mean", "geometric" and "harmonic".
     """
     weights = weights_for(values, weights)
-    scaled = to_scale(stack([values], "values", 1)[0], average)
+    scaled = _to_scale(stack([values], "values", 1)[0], average)
     item = np.zeros(len(scaled), np.intp)
-    centre = (grouped_median if average == "median" else grouped_mean)(scaled, weights, item)[0]
+    centre = (_grouped_median if average == "median" else _grouped_mean)(scaled, weights, item)[0]
     distances = np.abs(scaled - centre) ** (1 if average == "median" else 2)
     return Median(float(SCALES[average][1](centre)), distances, weights, exact=True)
 
@@ -90,11 +43,11 @@ def geometric_median(points: Any, weights: Any = None) -> Median:
     """The point with the least weighted sum of Euclidean distances to `points` (n, dimensions)."""
     weights = weights_for(points, weights)
     points = stack(points, "points", 1)
-    centre = grouped_geometric_median(points, weights, np.array([0, len(points)]))[0]
+    centre = _grouped_geometric_median(points, weights, np.array([0, len(points)]))[0]
     return Median(centre, np.linalg.norm(points - centre, axis=1), weights, exact=True)
 
 
-def to_scale(values: np.ndarray, average: str) -> np.ndarray:
+def _to_scale(values: np.ndarray, average: str) -> np.ndarray:
     """The values on the scale where this average is taken."""
     if average not in SCALES:
         raise InputError(f"average is {average!r}. Choose from {listing(SCALES)}.")
@@ -106,7 +59,7 @@ def to_scale(values: np.ndarray, average: str) -> np.ndarray:
     return SCALES[average][0](finite_array(values, "values"))
 
 
-def grouped_mean(values: np.ndarray, weights: np.ndarray, item: np.ndarray) -> np.ndarray:
+def _grouped_mean(values: np.ndarray, weights: np.ndarray, item: np.ndarray) -> np.ndarray:
     """Each item's weighted mean. `item` is sorted, and skips none."""
     # Measured from one of the values, so that equal values come back exactly.
     origin = np.empty(item[-1] + 1)
@@ -115,7 +68,7 @@ def grouped_mean(values: np.ndarray, weights: np.ndarray, item: np.ndarray) -> n
     return origin + np.bincount(item, weights * (values - origin[item])) / np.bincount(item, weights)
 
 
-def grouped_median(values: np.ndarray, weights: np.ndarray, item: np.ndarray) -> np.ndarray:
+def _grouped_median(values: np.ndarray, weights: np.ndarray, item: np.ndarray) -> np.ndarray:
     """Each item's weighted median. `item` is sorted, and skips none."""
     count = np.bincount(item)
     middles, first = np.zeros(len(count)), np.cumsum(count) - count
@@ -131,7 +84,7 @@ def grouped_median(values: np.ndarray, weights: np.ndarray, item: np.ndarray) ->
     return middles
 
 
-def grouped_geometric_median(points: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _grouped_geometric_median(points: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Each item's geometric median, where item i holds the rows from `start[i]`."""
     centres = np.zeros((len(start) - 1, points.shape[1]))
     stride = max(1, _POINTS_PER_CALL * len(centres) // points.size)
@@ -175,10 +128,8 @@ def _weiszfeld(
 ) -> None:
     force = np.zeros(centres.shape[1])
     for item in range(len(centres)):
-        points, weights = (
-            all_points[start[item] : start[item + 1]],
-            all_weights[start[item] : start[item + 1]],
-        )
+        own = slice(start[item], start[item + 1])
+        points, weights = all_points[own], all_weights[own]
         centre, total, tried = centres[item], weights.sum(), -1
         for row in range(len(points)):
             for axis in range(len(centre)):
@@ -197,7 +148,7 @@ def _weiszfeld(
             tried = nearest
 
 
-class Numbers(Kind):
+class Numbers(Solver):
     """Answers as numbers. The "robust" average is a weighted mean without the wild answers.
 
     "majority" is the number that most gave, provided that most items have one, and otherwise "robust".
@@ -208,27 +159,26 @@ class Numbers(Kind):
             raise InputError(f"average is {average!r}. Choose from {listing([*_ROBUST, *SCALES])}.")
         self.rows, self.average, self.given = rows, average, values
         self.scale = "mean" if average in _ROBUST else average
-        self.values, ones = to_scale(values, self.scale), np.ones(len(values))
-        middle = self.middle = grouped_median(self.values, ones, rows.item)
+        self.values, ones = _to_scale(values, self.scale), np.ones(len(values))
+        middle = self.middle = _grouped_median(self.values, ones, rows.item)
         deviation = np.abs(self.values - middle[rows.item])
         self.typical = _typical_deviation(deviation, middle, rows)
-        own = 1.4826 * grouped_median(deviation, ones, rows.item)[rows.item]
+        own = 1.4826 * _grouped_median(deviation, ones, rows.item)[rows.item]
         self.tame = np.clip(2 - _ratio(deviation, OUTLIER * np.maximum(own, self.typical)), 0, 1)
 
     def solve(self, reliability: np.ndarray) -> np.ndarray:
         rows, values = self.rows, self.values
         weights = reliability * self.tame
-        self.centre = grouped_mean(values, weights, rows.item)
+        self.centre = _grouped_mean(values, weights, rows.item)
         # Each answer is judged against the others alone: a mean follows its heaviest answer.
         rest = rows.total(weights)[rows.item] - weights
-        offset = (values - self.centre[rows.item]) * np.divide(
-            rest + weights, rest, out=np.zeros(len(rest)), where=rest > 0
-        )
+        stretch = np.divide(rest + weights, rest, out=np.zeros(len(rest)), where=rest > 0)
+        offset = (values - self.centre[rows.item]) * stretch
         self.discount = self._responsiveness(values - offset, self.tame * (rows.count[rows.item] > 2))
         if self.average == "median":
-            self.centre = grouped_median(values, rows.without_dictators(reliability), rows.item)
+            self.centre = _grouped_median(values, rows.without_dictators(reliability), rows.item)
         elif self.average not in _ROBUST:
-            self.centre = grouped_mean(values, reliability, rows.item)
+            self.centre = _grouped_mean(values, reliability, rows.item)
         return _ratio(np.abs(offset), self.typical) ** 2
 
     def columns(self) -> dict[str, Any]:
@@ -237,9 +187,8 @@ class Numbers(Kind):
         share = rows.mean(is_middle)
         # Where a majority is the rule, people are reading off one number. Where it is rare, they are estimating.
         are_exact = 2 * np.count_nonzero((share > 0.5) & (rows.count > 1)) > np.count_nonzero(rows.count > 1)
-        taken = (
-            is_middle & (share > 0.5 if self.average == "majority" and are_exact else share == 1)[rows.item]
-        )
+        is_carried = share > 0.5 if self.average == "majority" and are_exact else share == 1
+        taken = is_middle & is_carried[rows.item]
         centre, label = self.centre.copy(), SCALES[self.scale][1](self.centre)
         centre[rows.item[taken]], label[rows.item[taken]] = self.values[taken], self.given[taken]
         near = _near(np.abs(self.values - centre[rows.item]), self.typical)
@@ -249,7 +198,7 @@ class Numbers(Kind):
             "spread": rows.mean(np.abs(self.given - label[rows.item])),
         }
 
-    def _responsiveness(self, others: np.ndarray, counted: np.ndarray) -> Any:
+    def _responsiveness(self, others: np.ndarray, counted: np.ndarray) -> np.ndarray | float:
         """The squared slope of each worker's answers on the others', where it is low.
 
         Someone who always answers near the middle is never far off, and yet tells nothing.
@@ -259,17 +208,15 @@ class Numbers(Kind):
         centre = np.average(others, weights=counted)
         theirs, ours = others - centre, self.values - centre
         # Mere noise among the answers to an item is nothing to respond to.
-        spread, noise = (
-            np.average(theirs**2, weights=counted),
-            np.average((ours - theirs) ** 2, weights=counted),
-        )
+        spread = np.average(theirs**2, weights=counted)
+        noise = np.average((ours - theirs) ** 2, weights=counted)
         if not (prior := PRIOR_ANSWERS * max(spread, noise)):
             return 1.0
         moved, expected = (self.rows.by_worker(counted * theirs * one) + prior for one in (ours, theirs))
         return np.clip(moved / expected / FULL_RESPONSE, 0.05, 1) ** 2
 
 
-class Points(Kind):
+class Points(Solver):
     """Answers as points, combined by the geometric median."""
 
     def __init__(self, points: np.ndarray, rows: Rows) -> None:
@@ -278,7 +225,7 @@ class Points(Kind):
 
     def solve(self, reliability: np.ndarray) -> np.ndarray:
         rows = self.rows
-        self.centres = grouped_geometric_median(self.points, rows.without_dictators(reliability), rows.start)
+        self.centres = _grouped_geometric_median(self.points, rows.without_dictators(reliability), rows.start)
         self.distances = np.linalg.norm(self.points - self.centres[rows.item], axis=1)
         if self.typical is None:
             compared = self.distances[rows.count[rows.item] > 1]

@@ -7,21 +7,25 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from ibcc.data.columns import find_columns
 from ibcc.data.ids import as_series
 from ibcc.data.labels import Labels
+from ibcc.data.spelling import parse_numbers
 from ibcc.errors import InputError, listing, notify
+from ibcc.median.distances import Distance
 from ibcc.median.kinds import PLAIN, check_kind
 from ibcc.median.shapes import graphs
 from ibcc.readers.reading import read_labels
 
 ROLES = ("item", "worker", "label", "time")
 _DRAWN = ("point", "outline")
+_MARKS = {"comma": ",", "point": "."}
 _ARRAYS = (".npy", ".npz")
 _IMAGES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _LOSSY = (".jpg", ".jpeg")
@@ -56,7 +60,7 @@ def is_path(source: Any) -> bool:
     return bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
 
 
-def from_frame(frame: Any, kind: Any) -> Labels | Objects:
+def from_frame(frame: Any, kind: str | Distance) -> Labels | Objects:
     """The answers in a pandas or polars frame: as `Labels` if they are text or numbers."""
     if not hasattr(frame, "columns"):
         raise InputError(
@@ -75,27 +79,79 @@ def from_frame(frame: Any, kind: Any) -> Labels | Objects:
     return replace(labels, answers=pd.Index(values.to_numpy(np.float64)[labels.answers]))
 
 
-def holds_arrays(source: Any) -> bool:
+def read_numbers(labels: Labels, decimal: str | None) -> np.ndarray:
+    """Each row's value, or NaN where it is no number. Those are noted and, if they are the most, refused."""
+    values = _numbers(labels, decimal)
+    unread = np.isnan(values)
+    words = labels.answers[labels.answer[unread]].astype(str).str.strip()
+    words = words[words != ""]
+    examples = listing(words.value_counts().index, 5) if len(words) else "all are blank"
+    if len(words) > np.count_nonzero(~unread) or unread.all():
+        raise InputError(
+            f"Most answers are not numbers ({examples}). Remove any units, name another column or task, "
+            "or use the kind text."
+        )
+    if len(words):
+        notify(f"Left out {len(words):,} of {len(labels):,} answers that are not numbers: {examples}.")
+    return values
+
+
+def _numbers(labels: Labels, decimal: str | None) -> np.ndarray:
+    """Each row's value, or NaN where it is no number.
+
+    Without `decimal`, "1,234" takes the reading that is within a factor of 3 of the item's other answers, and
+    failing that follows the decimal mark of the data set. "1.234" is a decimal unless the data say otherwise.
+    """
+    answers, answer, item = labels.answers, labels.answer, labels.item
+    if decimal not in (None, "auto", *_MARKS):
+        raise InputError(f"decimal is {decimal!r}. Choose 'auto', 'comma' or 'point'.")
+    if answers.dtype.kind in "iuf":
+        values = answers.to_numpy(np.float64)
+        return np.where(np.isfinite(values), values, np.nan)[answer]
+    values, mark, ambiguous = parse_numbers(pl.Series(answers.astype(str).to_numpy(object), dtype=pl.String))
+    if answers.inferred_type != "string":
+        ambiguous &= [isinstance(one, str) for one in answers]
+    # A mark is known to be the decimal one from forms such as "1,5".
+    used = {one for one in ".," if (mark[~ambiguous] == one).any()}
+    values, mark, ambiguous = values[answer], mark[answer], ambiguous[answer]
+    if decimal in _MARKS:
+        return np.where(ambiguous & (mark != _MARKS[decimal]), (values * 1000).round(), values)
+    if used == {"."}:
+        ambiguous &= mark != "."
+    if not ambiguous.any():
+        return values
+
+    small, large, marks = values[ambiguous], (values[ambiguous] * 1000).round(), mark[ambiguous]
+    peers = np.abs(pd.Series(values).mask(ambiguous).groupby(item).transform("median").to_numpy()[ambiguous])
+    readings = [(np.abs(reading) < 3 * peers) & (peers < 3 * np.abs(reading)) for reading in (small, large)]
+    if len(used) == 1:
+        readings += [marks == min(used), marks != min(used)]
+    else:
+        readings += [(marks == ".") & (not used), np.zeros(len(marks), np.bool_)]
+    values[ambiguous] = np.select(readings, [small, large, small, large], np.nan)
+    if len(unread := np.flatnonzero(ambiguous & np.isnan(values))):
+        raise InputError(
+            f"The answer {answers[answer[unread[0]]]!r} on item {listing([labels.items[item[unread[0]]]])} could "
+            "have a decimal mark or a thousands separator. Say which the decimal mark is: "
+            "--decimal comma or --decimal point (decimal= in Python)."
+        )
+    return values
+
+
+def _holds_arrays(source: Any) -> bool:
     """Whether this is a folder, or an image or array file."""
     return isinstance(source, str | os.PathLike) and (
         Path(source).is_dir() or Path(source).suffix.lower() in SUFFIXES
     )
 
 
-def read_files(sources: list[Path], ndim: int) -> Objects:
+def _read_files(sources: list[Path], ndim: int) -> Objects:
     """Answers of `ndim` axes each, from files and the folders under them.
 
     A file with one answer is ITEM/WORKER.ext. A file with several is ITEM.ext: its arrays' names are the
     workers, and the answers in a stack count as given by people who did no other item.
     """
-    found: list[Path] = []
-    for source in sources:
-        inside = (
-            path
-            for path in source.rglob("*")
-            if not any(part[0] == "." for part in path.relative_to(source).parts)
-        )
-        found += sorted(filter(Path.is_file, inside)) if source.is_dir() else [source]
+    found = [path for source in sources for path in (_files_under(source) if source.is_dir() else [source])]
     files = [path for path in dict.fromkeys(found) if path.suffix.lower() in SUFFIXES]
     if any(path.suffix.lower() not in _LOSSY for path in files):
         files = [path for path in files if path.suffix.lower() not in _LOSSY]  # The photographs themselves.
@@ -120,6 +176,12 @@ def read_files(sources: list[Path], ndim: int) -> Objects:
     return Objects.build(items, workers, list(rows.values()), sources=tuple(files))
 
 
+def _files_under(folder: Path) -> list[Path]:
+    """All but hidden files and those in hidden folders."""
+    paths = sorted(filter(Path.is_file, folder.rglob("*")))
+    return [path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)]
+
+
 def _answers_in(path: Path, ndim: int) -> Iterator[tuple[Path, str, str, np.ndarray]]:
     """The item's file or folder, its name, the worker and the answer."""
     arrays, folder = _load(path), path.absolute().parent
@@ -139,7 +201,7 @@ def _answers_in(path: Path, ndim: int) -> Iterator[tuple[Path, str, str, np.ndar
             yield folder, folder.resolve().name, path.stem, array
 
 
-def read_one(path: Path) -> np.ndarray:
+def _read_one(path: Path) -> np.ndarray:
     """The one array in a file."""
     arrays = _load(path)
     if len(arrays) != 1:
@@ -156,17 +218,15 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             if suffix in _IMAGES:
                 return {"": _image(file)}
             loaded = np.load(file, allow_pickle=False)
-            return (
-                {"": loaded}
-                if isinstance(loaded, np.ndarray)
-                else {name: np.asarray(loaded[name]) for name in loaded}
-            )
+            if isinstance(loaded, np.ndarray):
+                return {"": loaded}
+            return {name: np.asarray(loaded[name]) for name in loaded}
         except (OSError, ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
             cause = str(error).partition(" <")[0].partition(". ")[0]
             raise InputError(f"{path} is damaged, or is no plain {suffix} file ({cause}).") from None
 
 
-def _image(file: Any) -> np.ndarray:
+def _image(file: BinaryIO) -> np.ndarray:
     """Labels by pixel, stacked if there are several pages. Each colour is a label."""
     from PIL import Image, ImageSequence
 
@@ -186,7 +246,7 @@ def _image(file: Any) -> np.ndarray:
     return pages[0] if len(pages) == 1 else np.stack(pages)
 
 
-def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Objects:
+def read_answers(source: Any, kind: str | Distance = "text", **options: Any) -> Labels | Objects:
     """Read answers for `Consensus(kind)` from one or more paths. `options` are those of `ibcc.read_labels`.
 
     Text and numbers come from anything that `read_labels` reads. For the other kinds each label is JSON, or
@@ -194,19 +254,17 @@ def read_answers(source: Any, kind: Any = "text", **options: Any) -> Labels | Ob
     """
     check_kind(kind)
     sources = list(source) if isinstance(source, list | tuple) else [source]
-    if kind not in PLAIN and all(map(holds_arrays, sources)):
+    if kind not in PLAIN and all(map(_holds_arrays, sources)):
         if options:
             raise InputError(f"Image and array files take no reader options, but got {listing(options)}.")
-        return read_files(
-            [Path(one) for one in sources], 2 if kind == "segmentation" else 1 + (kind == "outline")
-        )
+        return _read_files([Path(one) for one in sources], 2 if kind in ("segmentation", "outline") else 1)
     if kind in _DRAWN:
         options.setdefault("repeats", "all")
     labels = read_labels(source, free_text=True, **options)
     return labels if kind in PLAIN else _one_each(_decoded(labels, kind), kind)
 
 
-def _one_each(answers: Objects, kind: Any) -> Objects:
+def _one_each(answers: Objects, kind: str | Distance) -> Objects:
     """Drawn answers without exact repeats. Different ones by one worker may be of different objects."""
     labels = answers.labels
     if kind not in _DRAWN or labels.repeats != "all":
@@ -227,7 +285,7 @@ def _one_each(answers: Objects, kind: Any) -> Objects:
     return replace(answers, labels=replace(labels, repeats="first").without_repeats())
 
 
-def _decoded(labels: Labels, kind: Any) -> Objects:
+def _decoded(labels: Labels, kind: str | Distance) -> Objects:
     blank = labels.answers.astype(str).isin(["", "[]", "null"])[labels.answer]
     if blank.all():
         raise InputError("Every answer is empty.")
@@ -239,7 +297,7 @@ def _decoded(labels: Labels, kind: Any) -> Objects:
                 objects.append(_from_json(text, kind))
             elif text.lower().endswith(SUFFIXES):
                 files.append(_find(text.replace("\\", "/"), folders))
-                objects.append(read_one(files[-1]))
+                objects.append(_read_one(files[-1]))
             else:
                 raise InputError(
                     f"{listing([text])} is neither a JSON list or object nor a file ending in "
@@ -261,7 +319,7 @@ def _find(name: str, folders: list[Path]) -> Path:
     return found.pop()
 
 
-def _from_json(text: str, kind: Any) -> Any:
+def _from_json(text: str, kind: str | Distance) -> Any:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:

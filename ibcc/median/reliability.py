@@ -53,10 +53,10 @@ class Rows:
         return np.where(self.count[self.item] > 2, np.minimum(weights, others), weights)
 
 
-class Kind:
-    """One kind of answer, across a data set."""
+class Solver:
+    """Finds the consensus of one kind of answer, across a data set."""
 
-    discount: Any = 1.0
+    discount: np.ndarray | float = 1.0
     """A factor on each worker's reliability, for faults that distances do not show."""
 
     def solve(self, reliability: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class Kind:
 
 
 def learn_reliability(
-    kind: Kind, rows: Rows, max_iter: int, item_weight: Any = 1.0
+    solver: Solver, rows: Rows, max_iter: int, item_weight: np.ndarray | float
 ) -> tuple[np.ndarray, int]:
     """Alternate consensus and reliability. Return each worker's reliability and the rounds of reweighting.
 
@@ -81,13 +81,13 @@ def learn_reliability(
     telling = ((rows.count > 2) * item_weight)[rows.item]
     with track("Finding the consensus", max_iter + 1) as advance:
         for n_iter in range(max_iter + 1):
-            distances = kind.solve(reliability[rows.worker]) * telling
+            distances = solver.solve(reliability[rows.worker]) * telling
             advance(1)
             if n_iter == max_iter or not distances.any():
                 break
             prior = PRIOR_ANSWERS * distances.sum() / telling.sum()
             expected = rows.by_worker(rows.mean(distances)[rows.item])
-            updated = kind.discount * (expected + prior) / (rows.by_worker(distances) + prior)
+            updated = solver.discount * (expected + prior) / (rows.by_worker(distances) + prior)
             if np.abs(np.log(updated / reliability))[rows.worker].mean() < _SETTLED:
                 break
             reliability = updated

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from benchmarks import median as benchmark
 from ibcc import InputError
 from ibcc.median import Consensus, read_answers
-from ibcc.median.text.alignment import tally
+from ibcc.median.text.ballot import tally
 
 
 def table(*items):

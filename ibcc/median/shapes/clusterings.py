@@ -15,6 +15,11 @@ from ibcc.median.distances import TOLERANCE, Median, first_least, pairwise_dista
 MAX_GROUPS = 6000
 
 
+def joint_codes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A code for each distinct pair of codes, in order of appearance."""
+    return pd.factorize(first * (int(second.max()) + 1) + second)[0]
+
+
 def identical_columns(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Group the columns of codes (inputs, things) that no input tells apart.
 
@@ -22,7 +27,7 @@ def identical_columns(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     group = np.zeros(labels.shape[1], np.int64)
     for row in labels:
-        group = pd.factorize(group * (int(row.max()) + 1) + row)[0]
+        group = joint_codes(group, row)
     member = np.empty(group.max() + 1, np.intp)
     member[group] = np.arange(len(group))
     return group, labels[:, member]
@@ -161,7 +166,7 @@ def _as_codes(clusterings: list[Any]) -> np.ndarray:
 
 def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each object, the number that are with it in both clusterings, itself included."""
-    joint = pd.factorize(first * (second.max() + 1) + second)[0]
+    joint = joint_codes(first, second)
     return np.bincount(joint)[joint]
 
 
@@ -175,7 +180,7 @@ def _overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return both / (np.bincount(first)[first] + np.bincount(second)[second] - both)
 
 
-def _how_many(n_clusters: Any, heights: np.ndarray) -> int:
+def _how_many(n_clusters: int | str | None, heights: np.ndarray) -> int:
     most = len(heights) + 1
     if n_clusters is None:
         return most - int(np.count_nonzero(heights < 0.5 - TOLERANCE))

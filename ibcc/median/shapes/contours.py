@@ -80,11 +80,12 @@ def _cost_to_end(cost: np.ndarray, max_step: int) -> np.ndarray:
     return rest
 
 
+@kernel
 def _follow(rest: np.ndarray, start: int, max_step: int) -> np.ndarray:
-    path = [int(start)]
-    for lowest in rest[1:].argmin(axis=1).tolist():
-        path.append(min(max(lowest, path[-1] - max_step), path[-1] + max_step))
-    return np.array(path)
+    path = np.full(len(rest), start)
+    for row in range(1, len(rest)):
+        path[row] = min(max(rest[row].argmin(), path[row - 1] - max_step), path[row - 1] + max_step)
+    return path
 
 
 def _open_path(cost: np.ndarray, max_step: int) -> np.ndarray:
@@ -169,18 +170,16 @@ def as_polygon(corners: Any) -> np.ndarray:
 
 def to_polar(polygons: list[np.ndarray]) -> Polar:
     """The polygons about the first centre tried that suits the most of them."""
-    best = None
+    tried = []
     for centre in _centres(polygons):
         crossings = np.array([_crossings(polygon - centre, _RAYS) for polygon in polygons])
         near, far, count = crossings.transpose(1, 0, 2)
         inside = (count % 2).mean(axis=1) > 0.5
         fits = inside & ((near**2).sum(axis=1) >= (1 - HIDDEN_SHARE) * (far**2).sum(axis=1))
-        if best is None or fits.sum() > best.fits.sum():
-            best = Polar(centre, far, fits)
+        tried.append(Polar(centre, far, fits))
         if fits.all():
             break
-    assert best is not None
-    return best
+    return max(tried, key=lambda polar: polar.fits.sum())
 
 
 def _centres(polygons: list[np.ndarray]) -> Iterator[np.ndarray]:
@@ -215,12 +214,8 @@ def _crossings(polygon: np.ndarray, rays: np.ndarray) -> np.ndarray:
     for ray in range(len(rays)):
         x, y = rays[ray, 0], rays[ray, 1]
         for corner in range(len(polygon)):
-            x0, y0, x1, y1 = (
-                polygon[corner - 1, 0],
-                polygon[corner - 1, 1],
-                polygon[corner, 0],
-                polygon[corner, 1],
-            )
+            x0, y0 = polygon[corner - 1, 0], polygon[corner - 1, 1]
+            x1, y1 = polygon[corner, 0], polygon[corner, 1]
             side0, side1 = x * y0 - y * x0, x * y1 - y * x1
             if (side0 > 0) != (side1 > 0):
                 reach = (side1 * (x * x0 + y * y0) - side0 * (x * x1 + y * y1)) / (side1 - side0)

@@ -72,14 +72,18 @@ def to_json(graph: Any) -> dict[str, Any]:
     }
 
 
-def padded(graph: np.ndarray, size: int) -> np.ndarray:
+# From here on a graph is a square matrix of codes: of its nodes' labels on the diagonal, and of its edges' labels
+# elsewhere. 0 is a node or edge that is absent.
+
+
+def _padded(graph: np.ndarray, size: int) -> np.ndarray:
     """The graph with absent nodes added."""
     larger = np.zeros((size, size), graph.dtype)
     larger[: len(graph), : len(graph)] = graph
     return larger
 
 
-def prices(size: int, directed: bool) -> np.ndarray:
+def _prices(size: int, directed: bool) -> np.ndarray:
     """(size, size): the cost of a difference in each cell."""
     return np.ones((size, size)) if directed else (1 + np.eye(size)) / 2
 
@@ -93,15 +97,15 @@ def _placed_cells(n_nodes: int, n_slots: int) -> np.ndarray:
     return nodes[:, :, None] * (n_nodes + 1) + nodes[:, None, :]
 
 
-def placements(graph: np.ndarray, n_slots: int) -> np.ndarray:
+def _placements(graph: np.ndarray, n_slots: int) -> np.ndarray:
     """(ways, slots, slots): the graph under every placing of its nodes."""
-    return padded(graph, len(graph) + 1).take(_placed_cells(len(graph), n_slots))
+    return _padded(graph, len(graph) + 1).take(_placed_cells(len(graph), n_slots))
 
 
-def aligned(graph: np.ndarray, target: np.ndarray, price: np.ndarray) -> np.ndarray:
+def _aligned(graph: np.ndarray, target: np.ndarray, price: np.ndarray) -> np.ndarray:
     """`graph`, of the target's size, with its nodes reordered to differ least: exactly up to `EXACT_NODES`."""
     if len(graph) <= EXACT_NODES:
-        options = placements(graph, len(graph))
+        options = _placements(graph, len(graph))
     else:
         by_traits = linear_sum_assignment(_unlikeness(target, graph))[1]
         orders = [_improve(graph, target, price, start) for start in (np.arange(len(graph)), by_traits)]
@@ -119,9 +123,8 @@ def _unlikeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         degree = both.sum(axis=1) / 4
         return np.c_[links.sum(axis=0) / 4, links.sum(axis=1) / 4, spread @ degree, spread @ spread @ degree]
 
-    return (first.diagonal()[:, None] != second.diagonal()) + np.abs(
-        traits(first)[:, None] - traits(second)
-    ).sum(axis=2)
+    surroundings = np.abs(traits(first)[:, None] - traits(second)).sum(axis=2)
+    return (first.diagonal()[:, None] != second.diagonal()) + surroundings
 
 
 def _improve(graph: np.ndarray, target: np.ndarray, price: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -172,10 +175,10 @@ def graph_median(graphs: Sequence[Any], weights: Any = None) -> Median:
     distance = partial(_distance, directed=directed)
     matrix = pairwise_distances(coded, distance)
     size = max(map(len, coded))
-    price, inputs = prices(size, directed), np.array([padded(graph, size) for graph in coded])
+    price, inputs = _prices(size, directed), np.array([_padded(graph, size) for graph in coded])
     median, cost = inputs[first_least(matrix @ weights)], np.inf
     while True:
-        inputs = np.array([aligned(graph, median, price) for graph in inputs])
+        inputs = np.array([_aligned(graph, median, price) for graph in inputs])
         voted, reached = _vote(inputs, weights, price)
         if reached >= cost * (1 - TOLERANCE):
             break
@@ -190,24 +193,17 @@ def graph_median(graphs: Sequence[Any], weights: Any = None) -> Median:
         search = _Search(coded, weights, directed, median, inputs, cost)
         exact = search.run()
         median, inputs = search.median, search.inputs
-    distances = ((inputs != median) * prices(len(median), directed)).sum(axis=(1, 2))
+    distances = ((inputs != median) * _prices(len(median), directed)).sum(axis=(1, 2))
     support = np.tensordot(weights, inputs == median, 1) / weights.sum()
     value = _decode(median, support, names, directed)
-    agreement = support[median > 0]
-    return Median(
-        value,
-        distances,
-        weights,
-        bool(exact),
-        agreement,
-        pairwise=partial(np.asarray, matrix) if small else None,
-    )
+    pairwise = partial(np.asarray, matrix) if small else None
+    return Median(value, distances, weights, bool(exact), support[median > 0], pairwise=pairwise)
 
 
 def _distance(first: np.ndarray, second: np.ndarray, directed: bool) -> float:
     size = max(len(first), len(second))
-    price, target = prices(size, directed), padded(first, size)
-    return float(((aligned(padded(second, size), target, price) != target) * price).sum())
+    price, target = _prices(size, directed), _padded(first, size)
+    return float(((_aligned(_padded(second, size), target, price) != target) * price).sum())
 
 
 def _cost(median: np.ndarray, inputs: np.ndarray, weights: np.ndarray, price: np.ndarray) -> float:
@@ -261,11 +257,11 @@ class _Search:
     def _try(self, n_slots: int) -> bool:
         if math.perm(n_slots, max(map(len, self.graphs))) > _MOST_PLACEMENTS:
             return False
-        self.price = prices(n_slots, self.directed)
+        self.price = _prices(n_slots, self.directed)
         # Slots are interchangeable, so the first graph stays put.
-        self.ways = [padded(self.graphs[0], n_slots)[None]]
+        self.ways = [_padded(self.graphs[0], n_slots)[None]]
         for graph in self.graphs[1:]:
-            distinct = {way.tobytes(): way for way in placements(graph, n_slots)}
+            distinct = {way.tobytes(): way for way in _placements(graph, n_slots)}
             self.ways.append(np.array(list(distinct.values())))
         votes = np.zeros((n_slots, n_slots, 1 + max(graph.max(initial=0) for graph in self.graphs)))
         # For each way, the positions in the flat `votes` of its cells' values.

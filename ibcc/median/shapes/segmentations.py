@@ -11,7 +11,14 @@ from scipy.sparse.linalg import splu
 
 from ibcc.errors import InputError, notify, require
 from ibcc.median.distances import TOLERANCE, Median, first_least, set_median, stack, weights_for
-from ibcc.median.shapes.clusterings import MAX_GROUPS, Dendrogram, identical_columns, label_codes, share_apart
+from ibcc.median.shapes.clusterings import (
+    MAX_GROUPS,
+    Dendrogram,
+    identical_columns,
+    joint_codes,
+    label_codes,
+    share_apart,
+)
 
 _VALUES_PER_SOLVE = 4_000_000
 BETA = 30.0
@@ -51,9 +58,8 @@ class Walker:
         """Each unseeded pixel's likeliest region. Chances equal to 9 places tie, and the first wins."""
         best, chance = np.zeros(len(self.free), np.intp), np.full(len(self.free), -1.0)
         n_regions = region.max() + 1
-        for wanted in np.array_split(
-            np.arange(n_regions), min(n_regions, n_regions * len(best) // _VALUES_PER_SOLVE + 1)
-        ):
+        n_solves = min(n_regions, n_regions * len(best) // _VALUES_PER_SOLVE + 1)
+        for wanted in np.array_split(np.arange(n_regions), n_solves):
             found = self.probabilities(region, wanted).round(9)
             better = found.max(axis=1) > chance
             best[better], chance[better] = wanted[found[better].argmax(axis=1)], found[better].max(axis=1)
@@ -110,17 +116,12 @@ def _entropy(codes: np.ndarray, sizes: np.ndarray) -> float:
     return float(-shares @ np.log(shares))
 
 
-def _joint(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return pd.factorize(a * (b.max() + 1) + b)[0]
-
-
 def _nmi(a: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> float:
     ours, theirs = _entropy(a, sizes), _entropy(b, sizes)
     if not ours or not theirs:
         return float(ours == theirs)
-    return round(
-        float(np.clip((ours + theirs - _entropy(_joint(a, b), sizes)) / np.sqrt(ours * theirs), 0, 1)), 12
-    )
+    shared = ours + theirs - _entropy(joint_codes(a, b), sizes)
+    return round(float(np.clip(shared / np.sqrt(ours * theirs), 0, 1)), 12)
 
 
 def _edges_between(piece: np.ndarray, also: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -196,7 +197,7 @@ def _describe(region: np.ndarray, atom: np.ndarray, labels: np.ndarray, weights:
     distances, support = np.zeros(len(labels)), np.zeros(len(sizes))
     for position, theirs in enumerate(labels[:, piece_atom]):
         distances[position] = 1 - _nmi(ours, theirs, sizes)
-        joint = _joint(ours, theirs)
+        joint = joint_codes(ours, theirs)
         shared = np.bincount(joint, sizes)[joint]
         # Two regions correspond if they share most of the smaller.
         smaller = np.minimum(np.bincount(ours, sizes)[ours], np.bincount(theirs, sizes)[theirs])

@@ -13,14 +13,7 @@ from rapidfuzz.process import cdist
 
 from ibcc.errors import InputError
 from ibcc.kernels.compile import kernel
-from ibcc.median.distances import (
-    TOLERANCE,
-    Median,
-    finite_array,
-    first_least,
-    is_metric,
-    weights_for,
-)
+from ibcc.median.distances import TOLERANCE, Median, finite_array, first_least, is_metric, weights_for
 from ibcc.median.text import tokens
 
 # The exact method runs while 2^n × Π(length + 1) × symbols, over the n different strings, is within this.
@@ -30,7 +23,7 @@ _EDITS_APART = 8
 
 
 @kernel
-def prefix_table(median: np.ndarray, answer: np.ndarray, cost: np.ndarray) -> np.ndarray:
+def _prefix_table(median: np.ndarray, answer: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """The distance from each prefix of `median` to each prefix of `answer`."""
     table = np.zeros((len(median) + 1, len(answer) + 1))
     for j in range(len(answer)):
@@ -45,7 +38,7 @@ def prefix_table(median: np.ndarray, answer: np.ndarray, cost: np.ndarray) -> np
 
 
 @kernel
-def kept_symbols(median: np.ndarray, answer: np.ndarray, cost: np.ndarray, table: np.ndarray) -> np.ndarray:
+def _kept_symbols(median: np.ndarray, answer: np.ndarray, cost: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Which of the median's symbols a cheapest series of edits leaves as they are."""
     kept = np.zeros(len(median), np.bool_)
     i, j = len(median), len(answer)
@@ -64,7 +57,7 @@ def kept_symbols(median: np.ndarray, answer: np.ndarray, cost: np.ndarray, table
 
 
 @kernel
-def add_edit_costs(
+def _add_edit_costs(
     prefixes: np.ndarray,
     suffixes: np.ndarray,
     answer: np.ndarray,
@@ -99,7 +92,7 @@ def add_edit_costs(
 
 
 @kernel
-def exact_median(
+def _exact_median(
     answers: np.ndarray, lengths: np.ndarray, weights: np.ndarray, cost: np.ndarray
 ) -> np.ndarray:
     """The best string, by dynamic programming over all the answers' prefixes at once. `answers` is padded."""
@@ -167,7 +160,7 @@ def edit_distance(
 ) -> float:
     """The least cost of the substitutions, insertions and deletions that turn `first` into `second`."""
     coded, alphabet = _encode([first, second], unit)
-    return float(prefix_table(*coded, (costs or EditCosts()).table(alphabet))[-1, -1])
+    return float(_prefix_table(*coded, (costs or EditCosts()).table(alphabet))[-1, -1])
 
 
 def string_median(
@@ -204,9 +197,9 @@ def string_median(
 
     distances, support = np.zeros(len(distinct)), np.zeros(len(median))
     for position, answer in enumerate(distinct):
-        table = prefix_table(median, answer, cost)
+        table = _prefix_table(median, answer, cost)
         distances[position] = table[-1, -1]
-        support += merged[position] * kept_symbols(median, answer, cost, table)
+        support += merged[position] * _kept_symbols(median, answer, cost, table)
     parts = [alphabet[code - 1] for code in median]
     if median is coded[nearest]:
         value = strings[nearest]
@@ -235,7 +228,7 @@ def _encode(strings: Sequence[Any], unit: str) -> tuple[list[np.ndarray], list[A
 
 def _pairwise(strings: list[np.ndarray], cost: np.ndarray) -> np.ndarray:
     if np.count_nonzero(cost != cost[0, -1]) > len(cost) or not cost[0, -1]:
-        return np.array([[prefix_table(a, b, cost)[-1, -1] for b in strings] for a in strings])
+        return np.array([[_prefix_table(a, b, cost)[-1, -1] for b in strings] for a in strings])
     # All edits cost the same, where a bit-parallel method applies.
     lists = [one.tolist() for one in strings]
     return cost[0, -1] * cdist(lists, lists, scorer=Levenshtein.distance)
@@ -248,14 +241,14 @@ def _gives_metric(costs: EditCosts, cost: np.ndarray) -> bool:
 
 
 def _total(median: np.ndarray, answers: list[np.ndarray], weights: np.ndarray, cost: np.ndarray) -> float:
-    return float(weights @ [prefix_table(median, answer, cost)[-1, -1] for answer in answers])
+    return float(weights @ [_prefix_table(median, answer, cost)[-1, -1] for answer in answers])
 
 
 def _exact(answers: list[np.ndarray], weights: np.ndarray, cost: np.ndarray) -> np.ndarray:
     lengths = np.array([len(answer) for answer in answers])
     padded = np.zeros((len(answers), lengths.max()), np.int64)
     padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(answers)
-    return exact_median(padded, lengths, weights, cost)
+    return _exact_median(padded, lengths, weights, cost)
 
 
 def _refine(
@@ -265,13 +258,12 @@ def _refine(
     while True:
         after_edit = np.zeros((2 * len(median) + 1, len(cost)))
         for answer, weight in zip(answers, weights, strict=True):
-            suffixes = prefix_table(median[::-1].copy(), answer[::-1].copy(), cost)
-            add_edit_costs(prefix_table(median, answer, cost), suffixes, answer, cost, weight, after_edit)
+            suffixes = _prefix_table(median[::-1].copy(), answer[::-1].copy(), cost)
+            _add_edit_costs(_prefix_table(median, answer, cost), suffixes, answer, cost, weight, after_edit)
         current, reached = after_edit[0, 0], after_edit.min(axis=1)  # Inserting a gap changes nothing.
         slots: list[int] = []
-        for slot in np.argsort(reached, kind="stable")[
-            : np.count_nonzero(reached < current * (1 - TOLERANCE))
-        ]:
+        n_helpful = np.count_nonzero(reached < current * (1 - TOLERANCE))
+        for slot in np.argsort(reached, kind="stable")[:n_helpful]:
             if all(abs(slot - other) >= _EDITS_APART for other in slots):
                 slots.append(slot)
         if not slots:

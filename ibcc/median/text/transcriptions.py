@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from pandas.util import hash_array
 
 from ibcc.errors import InputError
 from ibcc.kernels.blocks import expand_ranges
-from ibcc.median.reliability import Kind, Rows
+from ibcc.median.reliability import Rows, Solver
 from ibcc.median.text import tokens
-from ibcc.median.text.alignment import Ballot, tally, winners
+from ibcc.median.text.ballot import Ballot, tally, winners
 
 MAX_TOKENS = 5000
 # Where workers repeat each other's mistakes this often, a majority says little and reliability counts in full.
@@ -21,14 +22,14 @@ _JUDGING = 0.5
 _FUSED = "\0"
 
 
-class Texts(Kind):
+class Texts(Solver):
     """Answers as free text. Words are compared without their case or the punctuation around them."""
 
     def __init__(
         self,
-        texts: Any,
+        texts: pd.Series,
         rows: Rows,
-        items: Any,
+        items: pd.Index,
         unit: str = "word",
         skip_blanks: bool = False,
         n_jobs: int | None = None,
@@ -233,7 +234,7 @@ def _encode(values: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return coded.indices.to_numpy().astype(np.int64), pl.Series(coded.dictionary, dtype=pl.String)
 
 
-def _join(pieces: pl.Series, item: Any, separator: str, n_items: int) -> pl.Series:
+def _join(pieces: pl.Series, item: pl.Series, separator: str, n_items: int) -> pl.Series:
     """Each item's pieces as one text, empty where it has none."""
     table = pl.DataFrame({"item": item, "piece": pieces})
     joined = table.group_by("item").agg(pl.col("piece").str.join(separator))
