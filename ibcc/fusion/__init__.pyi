@@ -43,7 +43,6 @@ from .evidence.stream import EvidenceStream as EvidenceStream
 from .evidence.stream import SensorRun as SensorRun
 from .evidence.stream import drifting_sensors as drifting_sensors
 from .outside import fit_with_scores as fit_with_scores
-from .outside import read_scores as read_scores
 from .perception import VisualSpace as VisualSpace
 from .perception import fuse_trials as fuse_trials
 from .perception import mean_point as mean_point
@@ -51,5 +50,6 @@ from .perception import trial_spaces as trial_spaces
 from .perception import visual_space as visual_space
 from .profiles import Profiles as Profiles
 from .profiles import as_profiles as as_profiles
+from .reading import read_scores as read_scores
 from .table import TABLE_METHODS as TABLE_METHODS
 from .table import fuse as fuse

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from ibcc.data.columns import candidates
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing
-from ibcc.fusion.profiles import known_classes
+from ibcc.fusion.profiles import indexed, known_classes
 from ibcc.readers.frames import as_labels
 
 MAX_PAIRED_SYSTEMS = 5000
@@ -26,7 +27,7 @@ def disagreement(decisions: Any) -> pd.DataFrame:
     """The share of the items that both labelled on which each pair differ, systems x systems."""
     labels, systems = _read(decisions)
     cell = np.unique(labels.item * np.int64(len(labels.answers)) + labels.answer, return_inverse=True)[1]
-    seen, said = _marks(labels, labels.item), _marks(labels, cell)
+    seen, said = _counts(labels, labels.item), _counts(labels, cell)
     both = (seen.T @ seen).toarray()
     return _ratio(both - (said.T @ said).toarray(), both, labels, systems)
 
@@ -95,8 +96,6 @@ class Coincidences:
     """
 
     def __init__(self, labels: Labels, total: Callable[[Any], np.ndarray] | None = None) -> None:
-        from scipy.sparse import csr_array
-
         size = np.bincount(labels.item).astype(np.float64)
         if size.max() < 2:
             raise InputError("No item has two labels, so there is no agreement to measure.")
@@ -140,12 +139,11 @@ def beyond_chance(observed: np.ndarray, expected: np.ndarray, most: np.ndarray) 
 def _read(decisions: Any) -> tuple[Labels, pd.Index]:
     """The labels, and the systems in the caller's order."""
     names = getattr(decisions, "columns", ())
-    if isinstance(decisions, Labels | str | os.PathLike) or (
-        candidates(names, "worker") and candidates(names, "label")
-    ):
+    is_long = candidates(names, "worker") and candidates(names, "label")
+    if is_long or isinstance(decisions, Labels | str | os.PathLike):
         labels = as_labels(decisions)
         return labels, labels.workers
-    table = _as_table(decisions)
+    table = indexed(decisions)
     if not table.index.is_unique or not table.columns.is_unique:
         raise InputError(
             "The table repeats an item or a system. Give one row an item and one column a system."
@@ -155,15 +153,8 @@ def _read(decisions: Any) -> tuple[Labels, pd.Index]:
     return Labels.from_arrays(item, table.columns.repeat(len(table)), said), table.columns
 
 
-def _as_table(decisions: Any) -> pd.DataFrame:
-    table = pd.DataFrame(decisions.to_pandas() if hasattr(decisions, "to_pandas") else decisions)
-    return table.set_index("item") if "item" in table.columns else table
-
-
-def _marks(labels: Labels, row: np.ndarray, chosen: Any = slice(None)) -> Any:
+def _counts(labels: Labels, row: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> csr_array:
     """A sparse table, rows x workers, that counts the chosen labels."""
-    from scipy.sparse import csr_array
-
     if len(labels.workers) > MAX_PAIRED_SYSTEMS:
         raise InputError(
             f"There are {len(labels.workers):,} systems, and a table of pairs takes {MAX_PAIRED_SYSTEMS:,}. "
@@ -176,7 +167,7 @@ def _marks(labels: Labels, row: np.ndarray, chosen: Any = slice(None)) -> Any:
 def _joint_outcomes(labels: Labels, truth: Any, decisions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pair, the items on which both are right, only the first is, and neither is."""
     if isinstance(truth, np.ndarray | list | tuple) and not isinstance(decisions, Labels | str | os.PathLike):
-        items = _as_table(decisions).index
+        items = indexed(decisions).index
         in_order = known_classes(truth, items)
         truth = in_order.set_axis(items[in_order.index])
     known = known_classes(truth, labels.items)
@@ -187,8 +178,8 @@ def _joint_outcomes(labels: Labels, truth: Any, decisions: Any) -> tuple[np.ndar
             f"The truth ({listing(known.unique())}) names none of the labels ({listing(labels.answers)})."
         )
     actual = true_answer[labels.item]
-    right = _marks(labels, labels.item, actual == labels.answer)
-    wrong = _marks(labels, labels.item, (actual != labels.answer) & (actual > -2))
+    right = _counts(labels, labels.item, actual == labels.answer)
+    wrong = _counts(labels, labels.item, (actual != labels.answer) & (actual > -2))
     return (right.T @ right).toarray(), (right.T @ wrong).toarray(), (wrong.T @ wrong).toarray()
 
 

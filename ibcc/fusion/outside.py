@@ -1,95 +1,28 @@
-"""Scores from outside the crowd, such as a machine classifier's: reading them, and letting them join it."""
+"""Scores from outside the crowd, such as a machine classifier's: lining them up, and letting them join it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
-from ibcc.data.columns import candidates, find_columns, plain_header
+from ibcc.data.columns import candidates
 from ibcc.data.ids import as_series, encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.data.problem import Problem
-from ibcc.data.spelling import tidy_ids
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.files import PathLike
 from ibcc.fusion.profiles import as_profiles
+from ibcc.fusion.reading import read_scores
 from ibcc.metrics.checks import likely_positive
 from ibcc.models.base import Aggregator, best_class
 from ibcc.readers.frames import as_labels
-from ibcc.readers.reading import read_table
 
-_BLANKS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
-# What a data frame's row numbers are called once they have been saved without a header.
-_ROW_NUMBERS = ("column1", "unnamed0", "indexlevel0")
-_KNOWN_CLASSES = ("truth", "gold", "goldlabel", "truelabel", "trueclass", "groundtruth")
 # Probabilities saved to two or three decimals miss a total of 1 by about this much.
 _ROUNDING = 0.02
 Model = TypeVar("Model", bound=Aggregator)
-
-
-def read_scores(
-    path: PathLike,
-    systems: Sequence[str] | Callable[[list[str]], list[str]] | None = None,
-    item: str | None = None,
-) -> pd.DataFrame:
-    """Read a table of items x systems, indexed by item, with NaN for a blank or NA.
-
-    By default every column is a system but the item, saved row numbers and a column of known classes.
-    `systems` names the columns instead, or is a function that chooses among those. Decimal commas are read.
-    """
-    table, named = read_table(path), None if systems is None or callable(systems) else list(systems)
-    unnamed = [name for name in table.columns if plain_header(name) in _ROW_NUMBERS]
-    if item is None and unnamed and not candidates(table.columns, "item"):
-        item = unnamed[0]
-    item = str(find_columns(table.columns, ["item"], item=item)["item"])
-    others = [name for name in table.columns if name != item]
-    if named is None:
-        known = [name for name in others if plain_header(name) in _KNOWN_CLASSES]
-        if known:
-            notify(f"The column {listing(known)} looks like known classes, so it is not taken as a system.")
-        named = [name for name in others if name not in (*unnamed, *known)]
-        named = systems(named) if callable(systems) else named
-    if absent := [name for name in named if name not in others]:
-        raise InputError(f"{path} has no system {listing(absent)}. It has {listing(others, 20)}.")
-    if not named or table.is_empty():
-        raise InputError(f"{path} has no scores. Give a row for each item and a column for each system.")
-    items = tidy_ids(table[item])
-    if candidates(others, "worker") and items.is_duplicated().any():
-        raise InputError(
-            f"{path} has a row for each worker and item ({listing(table.columns)}). Scores need a row for "
-            "each item and a column for each system. For a crowd's labels, use `ibcc fit`."
-        )
-    if items.has_nulls():
-        raise InputError(f"{path}: row {items.is_null().arg_true()[0] + 1} under the header names no item.")
-    scores = pl.DataFrame([_numbers(table[name], items, path) for name in dict.fromkeys(named)])
-    return pd.DataFrame(
-        scores.to_numpy(), pd.Index(items.to_pandas(), name="item"), scores.columns, copy=False
-    )
-
-
-def _numbers(cells: pl.Series, items: pl.Series, path: PathLike) -> pl.Series:
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        return cells.cast(pl.Float64)
-    text = cells.cast(pl.String, strict=False)
-    values = text.cast(pl.Float64, strict=False)
-    if values.null_count() == text.null_count():
-        return values
-    # 0,5 shows the comma to be a decimal mark. 1,234 alone might be thousands, and is refused below.
-    decimal = text.str.contains(",", literal=True) & ~text.str.contains(r"^-?[1-9]\d{0,2}(,\d{3})+")
-    if decimal.any() and not text.str.contains(".", literal=True).any():
-        values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    unread = (values.is_null() & text.is_not_null() & ~text.str.to_lowercase().is_in(_BLANKS)).arg_true()
-    if len(unread):
-        raise InputError(
-            f"{path}: the column {cells.name!r} gives item {listing([items[unread[0]]])} the score "
-            f"{listing([text[unread[0]]])}. Write plain numbers, such as 1234.5, or leave the column out."
-        )
-    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +60,7 @@ def outside_scores(
     return _lined_up(_sources(scores, classes), items, classes, positive)
 
 
-class _Source(NamedTuple):
+class _Given(NamedTuple):
     """A table of scores by item, the `name` that the user gave it, and that of a system which fills it whole."""
 
     frame: pd.DataFrame
@@ -135,15 +68,15 @@ class _Source(NamedTuple):
     whole_name: str
 
 
-def _sources(scores: Any, classes: pd.Index) -> list[_Source]:
+def _sources(scores: Any, classes: pd.Index) -> list[_Given]:
     if isinstance(scores, Mapping) and not all(np.isreal(value) is True for value in scores.values()):
-        return [_Source(_as_frame(part, classes), str(key), str(key)) for key, part in scores.items()]
+        return [_Given(_as_frame(part, classes), str(key), str(key)) for key, part in scores.items()]
     stem = Path(scores).stem if isinstance(scores, str | os.PathLike) else "machine"
-    return [_Source(_as_frame(scores, classes), None, stem)]
+    return [_Given(_as_frame(scores, classes), None, stem)]
 
 
 def _lined_up(
-    sources: Sequence[_Source], items: pd.Index, classes: pd.Index, positive: int | None
+    sources: Sequence[_Given], items: pd.Index, classes: pd.Index, positive: int | None
 ) -> dict[str, OutsideScores]:
     return {
         name: one for source in sources for name, one in _systems(source, items, classes, positive).items()
@@ -151,7 +84,7 @@ def _lined_up(
 
 
 def _systems(
-    source: _Source, items: pd.Index, classes: pd.Index, positive: int | None
+    source: _Given, items: pd.Index, classes: pd.Index, positive: int | None
 ) -> dict[str, OutsideScores]:
     frame, name, whole_name = source
     if by_class := _class_columns(list(frame.columns), classes):
@@ -170,9 +103,10 @@ def _systems(
         is_proba = not ((column < 0) | (column > 1)).any()
         both = np.column_stack([1 - column if is_proba else -column, column])
         alone = frame.shape[1] == 1 and (name is not None or code >= 0)
-        title = whole_name if alone else str(header) if name is None else f"{name} {header}"
+        title = str(header) if name is None else f"{name} {header}"
         scored_class = code if code >= 0 else positive
-        systems[title] = OutsideScores(both if scored_class else both[:, ::-1], is_proba, is_proba)
+        both = both if scored_class else both[:, ::-1]
+        systems[whole_name if alone else title] = OutsideScores(both, is_proba, is_proba)
     return systems
 
 
@@ -204,9 +138,8 @@ def _as_frame(source: Any, classes: pd.Index) -> pd.DataFrame:
         )
     frame = source if isinstance(source, pd.DataFrame) else source.to_pandas()
     item = candidates(frame.columns, "item")
-    return (
-        frame.set_index(item[0]) if len(item) == 1 and not candidates([frame.index.name], "item") else frame
-    )
+    is_indexed = candidates([frame.index.name], "item")
+    return frame.set_index(item[0]) if len(item) == 1 and not is_indexed else frame
 
 
 def _by_item(frame: pd.DataFrame, items: pd.Index) -> np.ndarray:
@@ -234,45 +167,45 @@ def fit_with_scores(
     with collect_notices() as notices:
         labels = as_labels(labels)
         gold = labels.gold if gold is None else gold
+        # The classes say which scores are whole, and so which items join. Only then can the gold be placed.
         with collect_notices(quiet=True):
             classes = model._pose(labels, gold).classes
         sources = _sources(scores, classes)
         problem = model._pose(_with_scored_items(labels, sources, classes), gold)
-        code = positive_code(
-            problem.classes, problem.agreement @ np.bincount(problem.labels.answer), positive
-        )
+        uses = problem.agreement @ np.bincount(problem.labels.answer)
+        code = positive_code(problem.classes, uses, positive)
         is_labelled = np.bincount(problem.labels.item, minlength=len(problem.gold)) > 0
-        about = (
-            "" if code is None or positive is not None else f" Its positive class is {problem.classes[code]}."
-        )
+        is_guessed = code is not None and positive is None
+        guess = f" Its positive class is {problem.classes[code]}." if is_guessed else ""
         for name, system in _lined_up(sources, problem.labels.items, problem.classes, code).items():
             problem = join_scores(problem, name, system, grades)
             scored = ~np.isnan(system.scores[:, 0])
-            alone = np.count_nonzero(scored & ~is_labelled)
-            notify(
-                f"{name!r} joins the crowd on {np.count_nonzero(scored) - alone:,} of {len(labels.items):,} items"
-                f"{f', and scores {alone:,} more that no one labelled' * bool(alone)}.{about}"
+            n_shared, n_alone = (
+                np.count_nonzero(scored & is_labelled),
+                np.count_nonzero(scored & ~is_labelled),
             )
+            more = f", and scores {n_alone:,} more that no one labelled" if n_alone else ""
+            notify(f"{name!r} joins the crowd on {n_shared:,} of {len(labels.items):,} items{more}.{guess}")
     model.fit_problem(problem)
     model.notices_ = (*notices, *model.notices_)
     return model
 
 
-def _with_scored_items(labels: Labels, sources: Sequence[_Source], classes: pd.Index) -> Labels:
+def _with_scored_items(labels: Labels, sources: Sequence[_Given], classes: pd.Index) -> Labels:
     """The labels with the items that have only scores, which have no rows yet."""
     extra = []
     for frame, *_ in sources:
         by_class = _class_columns(list(frame.columns), classes)
         scored = frame.index[frame[by_class].notna().all(axis=1) if by_class else frame.notna().any(axis=1)]
-        if not (
-            is_new := match(scored, labels.items) < 0
-        ).all():  # Scores of other items altogether are refused.
+        is_new = match(scored, labels.items) < 0
+        # Scores of other items altogether are refused later on.
+        if not is_new.all():
             extra += scored[is_new].tolist()
     if not extra:
         return labels
-    codes, items = _extended(
-        labels.items, list(map(str, extra)) if labels.items.inferred_type == "string" else extra
-    )
+    if labels.items.inferred_type == "string":
+        extra = list(map(str, extra))
+    codes, items = _extended(labels.items, extra)
     fields = None if labels.item_fields is None else labels.item_fields.reindex(items.rename("item"))
     return replace(labels, item=codes[labels.item], items=items, item_fields=fields)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ibcc.errors import InputError, listing
 from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
 from ibcc.fusion.cfa.diversity import group_diversity
-from ibcc.fusion.profiles import Floats, Profiles, as_profiles
+from ibcc.fusion.profiles import Floats, Profiles, as_profiles, indexed
 from ibcc.kernels.grouping import TOLERANCE
 
 Ties = Literal["centre", "first", "mean"]
@@ -182,7 +182,7 @@ def fuse_trials(trials: Any, order: float = 0, **settings: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, index=table.index)
 
 
-def _judgements(points: ArrayLike, radii: ArrayLike) -> tuple[Floats, Floats, Any]:
+def _judgements(points: ArrayLike, radii: ArrayLike) -> tuple[Floats, Floats, np.ndarray]:
     """The points and radii that are present, and which those are."""
     given, sizes = np.asarray(points, dtype=float), np.asarray(radii, dtype=float)
     given = given[:, None] if given.ndim == 1 else given
@@ -225,8 +225,7 @@ def _unit_ball(dimensions: int, intervals: int) -> Floats:
 
 
 def _trial_table(trials: Any) -> tuple[pd.DataFrame, list[str], list[str]]:
-    table = pd.DataFrame(trials.to_pandas() if hasattr(trials, "to_pandas") else trials)
-    table = table.set_index("trial") if "trial" in table else table
+    table = indexed(trials, "trial")
     observers = [str(name).removesuffix("_radius") for name in table if str(name).endswith("_radius")]
     axes = [axis for axis in _AXES if any(f"{name}_{axis}" in table for name in observers)]
     if not axes or table.empty or not table.index.is_unique:

@@ -44,7 +44,7 @@ class Profiles:
     @classmethod
     def from_decisions(cls, decisions: Any, classes: Sequence[Any] | None = None) -> "Profiles":
         """One-hot profiles from a table, items x classifiers, of the class that each one chose."""
-        table = _indexed(decisions)
+        table = indexed(decisions)
         codes, chosen = pd.factorize(table.to_numpy().T.ravel(), sort=classes is None)
         names = pd.Index(list(chosen) if classes is None else classes)
         _check_unique(names, "class")
@@ -159,7 +159,7 @@ def _read(data: Any) -> Profiles:
     if isinstance(data, Mapping):
         return _from_parts(data)
     if hasattr(data, "columns"):
-        return _from_frame(_indexed(data))
+        return _from_frame(indexed(data))
     values = _numbers(data)
     return _named(values, *(pd.RangeIndex(size) for size in values.shape))
 
@@ -195,7 +195,7 @@ def _from_frame(frame: pd.DataFrame) -> Profiles:
 def _from_parts(parts: Mapping[Any, Any]) -> Profiles:
     if not parts:
         raise InputError("There are no classifiers to combine.")
-    frames = [_indexed(part) for part in parts.values()]
+    frames = [indexed(part) for part in parts.values()]
     is_table = all(np.ndim(part) == 1 for part in parts.values())
     if is_table:
         frames = [frame.set_axis(["score"], axis=1) for frame in frames]
@@ -208,9 +208,10 @@ def _from_parts(parts: Mapping[Any, Any]) -> Profiles:
     return _checked(scores, pd.Index(list(parts)), items, classes, is_table)
 
 
-def _indexed(table: Any) -> pd.DataFrame:
+def indexed(table: Any, by: str = "item") -> pd.DataFrame:
+    """Any table as a pandas frame, with this column as its index if it has one."""
     frame = pd.DataFrame(table.to_pandas() if hasattr(table, "to_pandas") else table)
-    return frame.set_index("item") if "item" in frame.columns and frame.columns.nlevels == 1 else frame
+    return frame.set_index(by) if by in frame.columns and frame.columns.nlevels == 1 else frame
 
 
 def _numbers(values: Any) -> Floats:
@@ -265,11 +266,6 @@ def known_classes(truth: Any, items: pd.Index) -> pd.Series:
         )
     codes, values = encode(truth)
     return pd.Series(values[codes[codes >= 0]], index=np.flatnonzero(codes >= 0))
-
-
-def truth_codes(truth: Any, items: pd.Index, classes: pd.Index) -> np.ndarray:
-    """Each item's position in `classes`, or -1 where its truth is not known."""
-    return class_codes(known_classes(truth, items), items, classes)
 
 
 def class_codes(known: pd.Series, items: pd.Index, classes: pd.Index) -> np.ndarray:

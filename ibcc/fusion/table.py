@@ -1,6 +1,5 @@
 """One score and rank for each item of a table of items x systems, by any combiner that applies."""
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,21 +14,25 @@ from ibcc.files import refuse_inputs, staging
 from ibcc.fusion.cfa.combination import combine_ranks, system_weights
 from ibcc.fusion.cfa.diversity import average_ranks, normalised
 from ibcc.fusion.cfa.search import Judge, Search, TooLittleToSearch, search_subsets
+from ibcc.fusion.combiners import trained
+from ibcc.fusion.combiners.cosine import combine_cosine
 from ibcc.fusion.combiners.rules import RULES, combine
-from ibcc.fusion.outside import read_scores
+from ibcc.fusion.evidence.combination import combine_evidence
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
+from ibcc.fusion.reading import read_scores
 from ibcc.metrics.intervals import stratified_folds
 from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.readers.reading import read_gold
 
 _TRAINED = {
-    "weighted-vote": "WeightedVoteCombiner",
-    "naive-bayes": "NaiveBayesCombiner",
-    "decision-templates": "DecisionTemplates",
-    "bks": "BehaviourKnowledgeSpace",
-    "stacking": "Stacking",
+    "weighted-vote": trained.WeightedVoteCombiner,
+    "naive-bayes": trained.NaiveBayesCombiner,
+    "decision-templates": trained.DecisionTemplates,
+    "bks": trained.BehaviourKnowledgeSpace,
+    "stacking": trained.Stacking,
 }
 TABLE_METHODS = ("score", "rank", *RULES, "cosine", "dempster-shafer", *_TRAINED)
+_FOLDS = 5
 
 
 def fuse(
@@ -58,10 +61,8 @@ def fuse(
     if isinstance(method, Search):
         if weights is not None:
             raise InputError("The search chose its own weights. Leave them out, or name a method.")
-        weights, method = (
-            method.best_weights.reindex(profiles.classifiers, fill_value=0),
-            method.best["method"],
-        )
+        weights = method.best_weights.reindex(profiles.classifiers, fill_value=0)
+        method = method.best["method"]
     if method not in TABLE_METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(TABLE_METHODS)}.")
     weight = system_weights(profiles, weights, normalise, gold, positive)
@@ -126,42 +127,35 @@ def fuse_file(
         write_table(fused, folder / out.name)
         if search:
             write_table(search.table, folder / search_file.name)
-    searched = f"Wrote every combination to {search_file}.\n" * bool(search)
-    caution = " Its score is the mean rank, so lower is better." * (method == "rank")
-    return (
-        f"{searched}Wrote {len(fused):,} items to {out}, fused from {members} by {method}.{caution}",
-        search,
-    )
+    searched = f"Wrote every combination to {search_file}.\n" if search else ""
+    caution = " Its score is the mean rank, so lower is better." if method == "rank" else ""
+    wrote = f"Wrote {len(fused):,} items to {out}, fused from {members} by {method}."
+    return searched + wrote + caution, search
 
 
 def _untrained(profiles: Profiles, method: str, weight: Floats | None) -> pd.Series:
     if method == "rank":
         return combine_ranks(profiles, weight)
     if method == "cosine":
-        from ibcc.fusion.combiners.cosine import combine_cosine
-
         return combine_cosine(profiles, weights=weight)
     if method == "dempster-shafer":
-        from ibcc.fusion.evidence.combination import combine_evidence
-
         return combine_evidence(profiles).pignistic().iloc[:, 1]
     return combine(profiles, "mean" if method == "score" else method, weight)
 
 
-def _trained(profiles: Profiles, method: str, judge: Judge, seed: int | None, n_folds: int = 5) -> Floats:
+def _trained(profiles: Profiles, method: str, judge: Judge, seed: int | None) -> Floats:
     if np.bincount(judge.truth, minlength=2).min() < 2:
         raise InputError(f"The method {method} needs at least 2 gold items of each class.")
-    combiner = getattr(importlib.import_module("ibcc.fusion"), _TRAINED[method])
 
     def rows(items: np.ndarray) -> Profiles:
         return replace(profiles, scores=profiles.scores[:, items], items=pd.RangeIndex(len(items)))
 
     def support(training: Judge, wanted: Profiles) -> Floats:
-        model = combiner().fit(rows(training.items), training.truth.astype(int))
+        model = _TRAINED[method]().fit(rows(training.items), training.truth.astype(int))
         no, yes = model.predict_scores(wanted).to_numpy().T
         return (1 + yes - no) / 2 if method == "decision-templates" else yes.copy()
 
-    fused, folds = support(judge, profiles), stratified_folds(judge.truth, n_folds, seed)
+    fused, folds = support(judge, profiles), stratified_folds(judge.truth, _FOLDS, seed)
     for fold in np.unique(folds):
         held = judge.items[folds == fold]
         fused[held] = support(judge.part(folds != fold), rows(held))

@@ -1,19 +1,16 @@
 """Loops over classifiers x items x classes, for the combiners. NaN marks a missing score."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ibcc.kernels.compile import kernel
 from ibcc.kernels.grouping import TOLERANCE
-
-Floats = NDArray[np.float64]
 
 # Up to this many classes, comparing every pair is quicker than sorting.
 _FEW_CLASSES = 512
 
 
 @kernel
-def top_classes(scores: Floats) -> Floats:
+def top_classes(scores: np.ndarray) -> np.ndarray:
     """1 for each vector's highest score and its ties, else 0. A vector of zeros names no class."""
     crisp = np.empty(scores.shape)
     for k in range(scores.shape[0]):
@@ -29,7 +26,7 @@ def top_classes(scores: Floats) -> Floats:
 
 
 @kernel
-def borda_points(scores: Floats) -> Floats:
+def borda_points(scores: np.ndarray) -> np.ndarray:
     """From 0 for each vector's lowest score to classes - 1 for its highest, averaged over ties.
 
     Where a vector lacks some classes, the points of the others are stretched over the same range.
@@ -54,15 +51,14 @@ def borda_points(scores: Floats) -> Floats:
                     for other in range(n):
                         below += row[other] < score
                         not_above += row[other] <= score
-                beaten = (
-                    (below + not_above - 1) * (n_classes - 1) / (2 * n - 2) if n > 1 else (n_classes - 1) / 2
-                )
+                top = n_classes - 1
+                beaten = (below + not_above - 1) * top / (2 * n - 2) if n > 1 else top / 2
                 points[k, i, j] = np.nan if np.isnan(score) else beaten
     return points
 
 
 @kernel
-def commonest_vectors(crisp: Floats, weights: Floats) -> Floats:
+def commonest_vectors(crisp: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each item's most frequent whole vector of 0s and 1s; the earliest classifier's on a tie."""
     n_classifiers, n_items, n_classes = crisp.shape
     chosen = np.full((n_items, n_classes), np.nan)
@@ -95,7 +91,7 @@ def commonest_vectors(crisp: Floats, weights: Floats) -> Floats:
 
 
 @kernel
-def cosine_sums(scores: Floats, weights: Floats) -> Floats:
+def cosine_sums(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each vector's weighted sum of cosines with all the vectors of its item, itself included.
 
     With unit vectors u the sum is u_k · Σ_m w_m u_m, which is linear in the classifiers. A missing class
@@ -130,7 +126,7 @@ def cosine_sums(scores: Floats, weights: Floats) -> Floats:
 
 
 @kernel
-def follow_record(right: Floats, start: Floats, memory: float) -> Floats:
+def follow_record(right: np.ndarray, start: np.ndarray, memory: float) -> np.ndarray:
     """The running mean of right[items, sources] as it stood before each item. NaN leaves it alone."""
     before, weight = np.empty(right.shape), start.copy()
     for i in range(right.shape[0]):
@@ -142,7 +138,7 @@ def follow_record(right: Floats, start: Floats, memory: float) -> Floats:
 
 
 @kernel
-def chosen_classes(scores: Floats) -> NDArray[np.int32]:
+def chosen_classes(scores: np.ndarray) -> np.ndarray:
     """The first of each vector's `top_classes`, or -1 for none, as items x classifiers."""
     crisp = top_classes(scores)
     chosen = np.empty((scores.shape[1], scores.shape[0]), np.int32)

@@ -1,7 +1,5 @@
 """Choosing items for an expert to check, and counting a class from the answers. docs/audits.md has the method."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -52,7 +50,7 @@ def audit_chances(priority: np.ndarray, n: float) -> np.ndarray:
     return np.minimum(priority * scales[np.argmax(ranked * scales <= 1)], 1)
 
 
-def draw_audit(proba: np.ndarray, chances: np.ndarray, seed: Any = 0) -> np.ndarray:
+def draw_audit(proba: np.ndarray, chances: np.ndarray, seed: int | np.random.Generator | None) -> np.ndarray:
     """The positions of items drawn with these chances."""
     rng = np.random.default_rng(seed)
     order = np.lexsort((proba.max(axis=1), proba.argmax(axis=1)))
@@ -153,7 +151,8 @@ def expected_width(
         drawn, answers = np.flatnonzero(rng.random(len(proba)) < planned), truth.copy()
         answers[drawn] = rng.random(len(drawn)) < likely[drawn]
         count = audited_count(proba, answers, chances, expected=expected, weight=weight)
-        widths += [count.high - count.low] * bool(len(drawn))
+        if len(drawn):
+            widths.append(count.high - count.low)
     return float(np.mean(widths))
 
 

@@ -14,6 +14,7 @@ from ibcc.metrics.scores import TIE_TOLERANCE
 
 RESAMPLES = 200
 FOLDS = 10
+_MOST_CUTS = 5000
 _RULES = "youden, costs=FP:FN (such as costs=1:10), sensitivity=0.95 or precision=0.9"
 
 
@@ -193,11 +194,11 @@ def best_cut(
     return Cut(rule, value, min(low, value), max(high, value), fitted, held_out)
 
 
-def _resample(curve: Curve, rng: np.random.Generator, most_cuts: int = 5000) -> Curve:
+def _resample(curve: Curve, rng: np.random.Generator) -> Curve:
     """The curve of a bootstrap sample of each class. A long curve is thinned, evenly in both rates."""
     kept = np.arange(len(curve.cuts))
-    if len(kept) > most_cuts:
-        marks = np.linspace(0, 1, most_cuts // 2)
+    if len(kept) > _MOST_CUTS:
+        marks = np.linspace(0, 1, _MOST_CUTS // 2)
         counts = curve.true_positives, curve.false_positives
         kept = np.unique(
             [np.searchsorted(count, np.round(marks * count[-1]).astype(int)) for count in counts]

@@ -104,11 +104,9 @@ class Ranking:
             for code, column in zip(block, np.ascontiguousarray(scores[:, block].T), strict=True):
                 positive = truth == code
                 area, squares, precision = _judge(*binary_scores(column, positive), influence)
-                sizes = np.array([len(truth) - (n_hits := np.count_nonzero(positive)), n_hits])
-                each[code] = (
-                    _interval(area, _pooled(squares, sizes, 1)[0], sizes[1:], len(truth), 0.95),
-                    precision,
-                )
+                sizes = np.array([np.count_nonzero(~positive), np.count_nonzero(positive)])
+                variance = _pooled(squares, sizes, 1)[0]
+                each[code] = _interval(area, variance, sizes[1:], len(truth), 0.95), precision
         area, precision = np.mean([(own.value, precision) for own, precision in each.values()], axis=0)
         return cls(float(area), float(precision), influence / len(present), truth, len(present)), each
 
@@ -173,9 +171,8 @@ def _interval(area: float, variance: float, n_hits: np.ndarray, n_items: int, le
     """For the mean AUC of classes that have `n_hits` items each."""
     from scipy.optimize import brentq
 
-    scale = (
-        NormalDist().inv_cdf(upper_tail(level)) ** 2 * np.mean(1 / n_hits / (n_items - n_hits)) / len(n_hits)
-    )
+    z = NormalDist().inv_cdf(upper_tail(level))
+    scale = z**2 * np.mean(1 / n_hits / (n_items - n_hits)) / len(n_hits)
 
     def excess(true: float) -> float:
         shape = 1 + (n_items / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
+import ibcc
 from ibcc import datasets
 from ibcc.data.simulate import simulate, supernova_search
 from ibcc.errors import Notice
@@ -105,3 +106,10 @@ def test_dempster_shafer_beats_the_vote_on_real_labels(data_dir):
         (method().fit_predict(labels)[gold.index] == gold).mean() for method in (DempsterShafer, Vote)
     )
     assert ours > vote + 0.03
+
+
+@pytest.mark.parametrize("method", [Cosine, DempsterShafer])
+def test_gold_keeps_the_origin_that_its_table_gives(method):
+    crowd = ibcc.simulate(50, 5)
+    gold = pd.DataFrame({"item": range(10), "truth": crowd.truth[:10].to_numpy(), "gold_sample": "training"})
+    assert ibcc.counts(method().fit(crowd.labels, gold))["estimate"].sum() == pytest.approx(40)

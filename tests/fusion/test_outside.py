@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ibcc
-from ibcc.fusion import fit_with_scores
+from ibcc.fusion import fit_with_scores, read_scores
 
 
 @pytest.mark.parametrize("spell", [int, "img{}".format])
@@ -31,3 +31,12 @@ def test_scores_of_other_items_altogether_are_refused():
     labels = ibcc.simulate(50, 5).labels
     with pytest.raises(ibcc.InputError, match="match no labelled item"):
         fit_with_scores(ibcc.IBCC("vb"), labels, pd.Series([0.2, 0.9], ["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [(["0,5", "1,234", "NA"], [0.5, 1.234, np.nan]), (["−0.5", "1,234.5", "1.234"], [-0.5, 1234.5, 1.234])],
+)
+def test_scores_are_read_as_any_other_numbers_are(cells, values, tmp_path):
+    pd.DataFrame({"item": list("abc"), "net": cells}).to_csv(tmp_path / "scores.csv", index=False)
+    assert read_scores(tmp_path / "scores.csv")["net"].tolist() == pytest.approx(values, nan_ok=True)

@@ -65,8 +65,6 @@ def system_weights(
         judge = Judge.of(profiles, gold, positive)
         return np.array([judge.performance(system[judge.items]) for system in profiles.scores])
     strength = diversity_strength(profiles, normalise=normalise).to_numpy()
-    return (
-        strength
-        if weights == "diversity"
-        else np.divide(1, strength, np.zeros_like(strength), where=strength > 0)
-    )
+    if weights == "diversity":
+        return strength
+    return np.divide(1, strength, np.zeros_like(strength), where=strength > 0)

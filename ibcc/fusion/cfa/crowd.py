@@ -38,9 +38,8 @@ class CFAScore(Aggregator):
         if self.weights not in list(_STRENGTH_POWERS):
             raise InputError(f"weights is {self.weights!r}. Choose from {', '.join(_STRENGTH_POWERS)}.")
         scores = np.empty((len(problem.classes), len(problem.labels.items)))
-        for code, column in enumerate(
-            _fuse_each_class(problem, self._by_rank, _STRENGTH_POWERS[self.weights])
-        ):
+        power = _STRENGTH_POWERS[self.weights]
+        for code, column in enumerate(_fuse_each_class(problem, self._by_rank, power)):
             scores[code] = column
         return settle(np.ascontiguousarray(scores.T))
 
@@ -71,12 +70,10 @@ def _fuse_each_class(problem: Problem, by_rank: bool, power: int) -> Iterator[np
         raised = [by_answer[answer_start[a] : answer_start[a + 1]] for a in np.flatnonzero(answer_level)]
         rows = np.concatenate([by_answer[:0], *raised])
         cell = answer_level[labels.answer[rows]] * n_workers + labels.worker[rows]
-        counts = (
-            np.bincount(cell, minlength=len(levels) * n_workers).reshape(-1, n_workers).astype(np.float64)
-        )
+        counts = np.bincount(cell, minlength=len(levels) * n_workers).reshape(-1, n_workers).astype(float)
         counts[0] = seen - counts.sum(axis=0)
         at_least = _totals_from(counts) / seen
-        weight = crowd_strength(levels, at_least, seen).clip(LEAST_STRENGTH) ** power
+        weight = _crowd_strength(levels, at_least, seen).clip(LEAST_STRENGTH) ** power
         if by_rank:
             mean_score = levels @ counts.sum(axis=1) / len(labels)
             value = (2 * (1 - at_least + counts / (2 * seen)) + mean_score) / 3
@@ -87,7 +84,7 @@ def _fuse_each_class(problem: Problem, by_rank: bool, power: int) -> Iterator[np
         yield (saw @ weighted[0] + extra) / (saw @ weight)
 
 
-def crowd_strength(levels: np.ndarray, at_least: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _crowd_strength(levels: np.ndarray, at_least: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Each worker's diversity strength: the root mean square of their cognitive diversity from the others.
 
     `at_least[l, k]` is the share of worker k's `seen[k]` items that score `levels[l]` or more, in rising

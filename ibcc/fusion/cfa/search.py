@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,11 @@ from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, kno
 from ibcc.metrics.intervals import Estimate, mean_interval, stratified_folds
 from ibcc.metrics.ranking import Ranking, auc
 from ibcc.metrics.scores import TIE_TOLERANCE, credit
+from ibcc.models.base import best_class
 from ibcc.progress import track
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Every subset is tried for up to this many systems, while subsets x gold scores stay within the second.
 MAX_EXHAUSTIVE = 10
@@ -25,7 +29,7 @@ MAX_EXHAUSTIVE_SCORES = 5_000_000
 LEAST_GOLD = 4
 # After the greedy search's first step, only this many of the most helpful systems stay in the running.
 SHORTLIST = 20
-Subset = tuple[int, ...]
+Members = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +101,7 @@ class TooLittleToSearch(InputError):
 class Combination(NamedTuple):
     """Systems by position, "score" or "rank", and "equal", "diversity" or "performance" weights."""
 
-    members: Subset
+    members: Members
     method: str
     weights: str
 
@@ -143,7 +147,7 @@ class Search:
         """The first row. Ties go to fewer systems, then to score combination, then to plainer weights."""
         return self.table.iloc[0]
 
-    def plot_gain(self, ax: Any = None) -> Any:
+    def plot_gain(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each combination's gain against its diversity, and return the axes."""
         from ibcc.report.plots.diversity import plot_fusion_gain
 
@@ -175,9 +179,9 @@ def search_subsets(
         raise TooLittleToSearch("There is one system, and a search needs two or more.")
     fewest = np.bincount(judge.truth, minlength=2).min() if profiles.is_table else len(judge.truth)
     if fewest < LEAST_GOLD:
+        needed = f"{LEAST_GOLD} gold items of each class" if profiles.is_table else f"{LEAST_GOLD} gold items"
         raise TooLittleToSearch(
-            f"The search splits the gold in two, so it needs {LEAST_GOLD} gold items"
-            f"{' of each class' * profiles.is_table}, and has only {fewest}."
+            f"The search splits the gold in two, so it needs {needed}, and has only {fewest}."
         )
     if max_exhaustive is None:
         affordable = MAX_EXHAUSTIVE_SCORES / (len(judge.items) * len(profiles.classes))
@@ -196,7 +200,7 @@ def search_subsets(
 
 def _grow_greedily(trials: "_Trials", n_systems: int) -> None:
     """Add the most helpful system, the first on a tie, until three in a row have brought nothing."""
-    chosen: Subset = (_first_best(trials.alone),)
+    chosen: Members = (_first_best(trials.alone),)
     history, waiting = [-np.inf], np.delete(np.arange(n_systems), chosen)
     with track("Searching subsets", min(n_systems - 1, SHORTLIST + 1)) as advance:
         while len(waiting) and len(history) - _first_best(history) <= 3:
@@ -211,8 +215,8 @@ def _grow_greedily(trials: "_Trials", n_systems: int) -> None:
         trials.run(tuple(range(n_systems)))
 
 
-def _first_best(merits: Any) -> int:
-    return int(np.argmax(np.asarray(merits) >= np.max(merits) - TIE_TOLERANCE))
+def _first_best(merits: Floats | list[float]) -> int:
+    return int(best_class(np.array([merits]))[0])
 
 
 class _Half:
@@ -244,7 +248,7 @@ class _Trials:
         self.records = [self.judging.judge.record(system) for system in self.judging.values["score"]]
         self.rows: dict[Combination, dict[str, Any]] = {}
 
-    def run(self, subset: Subset) -> float:
+    def run(self, subset: Members) -> float:
         """Try every way of combining a subset, and return the best performance on the choosing half."""
         strength = mean_gaps(self.gaps[np.ix_(subset, subset)])
         member, judge = subset[_first_best(self.held_out[list(subset)])], self.judging.judge
@@ -287,7 +291,7 @@ class _Trials:
             ),
         )
 
-    def _combinations(self, subset: Subset) -> Iterator[Combination]:
+    def _combinations(self, subset: Members) -> Iterator[Combination]:
         # The two members of a pair are always equally diverse.
         kinds = ("equal", "diversity", "performance") if len(subset) > 2 else ("equal", "performance")
         return (Combination(subset, method, kind) for method in ("score", "rank") for kind in kinds)

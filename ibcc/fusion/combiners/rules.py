@@ -63,9 +63,9 @@ def combine(
     elif rule == "borda":
         fused = mean_of(lambda block: borda_points(block.copy())) * count
     elif rule == "micro-majority":
-        fused = mean_of(asserting(profiles, multilabel))
+        fused = mean_of(_asserting(profiles, multilabel))
     else:
-        crisp = asserting(profiles, multilabel)
+        crisp = _asserting(profiles, multilabel)
         fused = profiles.map_blocks(lambda block: commonest_vectors(crisp(block), weight), n_jobs)
     return profiles.labelled(fused)
 
@@ -85,7 +85,7 @@ def decide(fused: Any, multilabel: bool = False) -> Any:
     return labels if codes.min(initial=0) >= 0 else labels.astype(object).mask(codes < 0)
 
 
-def best_present(scores: Floats) -> Any:
+def best_present(scores: Floats) -> np.ndarray:
     """Each row's best column by the shared tie rule, passing over NaN; -1 where all are NaN."""
     missing = np.isnan(scores)
     if not missing.any():
@@ -93,7 +93,7 @@ def best_present(scores: Floats) -> Any:
     return np.where(missing.all(axis=1), -1, best_class(np.where(missing, -np.inf, scores)))
 
 
-def asserting(profiles: Profiles, multilabel: bool = False) -> Callable[[Floats], Floats]:
+def _asserting(profiles: Profiles, multilabel: bool) -> Callable[[Floats], Floats]:
     """The function that turns a block of these scores into 1 for each asserted class and 0 for the others."""
     if not (multilabel or profiles.is_table):
         return lambda block: top_classes(block.copy())

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from ibcc.data.ids import encode
 from ibcc.errors import InputError, listing, require
@@ -111,12 +112,12 @@ class NaiveBayesCombiner(TrainedCombiner):
         return self.predict_scores(scores)
 
     def _fit(self, profiles: Profiles, truth: np.ndarray) -> None:
-        self._count(_decisions(profiles), truth, 2 if profiles.is_table else len(profiles.classes))
+        self._learn(_decisions(profiles), truth, 2 if profiles.is_table else len(profiles.classes))
 
     def _support(self, profiles: Profiles) -> Floats:
         return profiles.with_classes().map_blocks(lambda block: self._posterior(chosen_classes(block.copy())))
 
-    def _count(self, chosen: np.ndarray, truth: np.ndarray, n_choices: int) -> None:
+    def _learn(self, chosen: np.ndarray, truth: np.ndarray, n_choices: int) -> None:
         shape = len(self.classes_), n_choices + 1
         cells = (truth * shape[1] + column + 1 for column in chosen.T)
         counts = np.stack(
@@ -131,8 +132,7 @@ class NaiveBayesCombiner(TrainedCombiner):
         logs = np.tile(self._log_prior, (len(chosen), 1))
         for factors, column in zip(self._log_factors, chosen.T, strict=True):
             logs += factors.take(column, axis=0)
-        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax(logs, axis=1)
 
 
 class BehaviourKnowledgeSpace(NaiveBayesCombiner):
@@ -141,10 +141,9 @@ class BehaviourKnowledgeSpace(NaiveBayesCombiner):
     Naive Bayes adds half an item to each pattern, so it settles ties and patterns that were never seen.
     """
 
-    def _fit(self, profiles: Profiles, truth: np.ndarray) -> None:
-        chosen, n_classes = _decisions(profiles), len(self.classes_)
-        self._count(chosen, truth, 2 if profiles.is_table else len(profiles.classes))
-        self._radix = self.confusion_.shape[2] + 1
+    def _learn(self, chosen: np.ndarray, truth: np.ndarray, n_choices: int) -> None:
+        super()._learn(chosen, truth, n_choices)
+        n_classes, self._radix = len(self.classes_), n_choices + 1
         self._digits = max(1, int((62 - np.log2(len(truth) + 1)) / np.log2(self._radix)))
         self._known: list[pd.Index] = []
         pattern = self._patterns(chosen, learn=True)
@@ -166,9 +165,8 @@ class BehaviourKnowledgeSpace(NaiveBayesCombiner):
         pattern = np.zeros(len(chosen), dtype=np.int64)
         for step, first in enumerate(range(0, chosen.shape[1], self._digits)):
             digits = chosen[:, first : first + self._digits] + np.int64(1)
-            key = pattern * self._radix ** digits.shape[1] + digits @ self._radix ** np.arange(
-                digits.shape[1]
-            )
+            width = digits.shape[1]
+            key = pattern * self._radix**width + digits @ self._radix ** np.arange(width)
             if learn:
                 pattern, keys = pd.factorize(key)
                 self._known.append(pd.Index(keys))
@@ -191,7 +189,7 @@ class DecisionTemplates(TrainedCombiner):
     def _fit(self, profiles: Profiles, truth: np.ndarray) -> None:
         member = truth == np.arange(len(self.classes_))[:, None]
 
-        def totals(block: Floats, member: Any) -> Floats:
+        def totals(block: Floats, member: np.ndarray) -> Floats:
             values, present = _flattened(block)
             return np.stack([member @ values, member @ present])[None]
 
@@ -242,9 +240,8 @@ class Stacking(TrainedCombiner):
         from sklearn.preprocessing import StandardScaler
 
         counts = np.count_nonzero(~np.isnan(profiles.scores), axis=1).ravel()
-        self._means = np.concatenate([np.nansum(one, axis=0) for one in profiles.scores]) / np.maximum(
-            counts, 1
-        )
+        totals = np.concatenate([np.nansum(one, axis=0) for one in profiles.scores])
+        self._means = totals / np.maximum(counts, 1)
         self._flagged = counts < len(truth)
         features = profiles.map_blocks(self._features)
         if self.estimator is None:

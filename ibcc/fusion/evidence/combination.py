@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from ibcc.errors import InputError, listing, notify
 from ibcc.fusion.combiners.rules import decide
-from ibcc.fusion.evidence.mass import MOST_TOTAL, ROUNDING, Frame, verdicts
-from ibcc.fusion.profiles import Floats, Profiles, as_profiles, per_classifier, truth_codes
+from ibcc.fusion.evidence.mass import MOST_TOTAL, ROUNDING, Frame, Subset, verdicts
+from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, known_classes, per_classifier
 from ibcc.kernels.combiners import follow_record, top_classes
 
 MAX_SUBSETS = 2048
@@ -25,7 +26,7 @@ class Lattice:
     `implied` is focal sets x subsets: 1 where the subset lies within the focal set.
     """
 
-    def __init__(self, frame: Frame, focal_sets: Sequence[frozenset[Any]]) -> None:
+    def __init__(self, frame: Frame, focal_sets: Sequence[Subset]) -> None:
         if not all(focal_sets):
             raise InputError("The empty set is among the subsets. Give only subsets that hold a class.")
         closure = {frame.whole}
@@ -65,11 +66,9 @@ class Lattice:
         return masses @ self._shares
 
 
-def _for_products(matrix: Floats) -> Any:
+def _for_products(matrix: Floats) -> Floats | csc_array:
     if matrix.shape[1] <= _DENSE_SUBSETS or np.count_nonzero(matrix) > matrix.size / 20:
         return matrix
-    from scipy.sparse import csc_array
-
     return csc_array(matrix)
 
 
@@ -162,9 +161,9 @@ def combine_evidence(
     trust = _trust(reliability, profiles)
 
     def fuse(block: Floats, trust: Floats) -> Floats:
-        kept = _kept_masses(block, trust)
-        commonality = (kept[0].reshape(-1, block.shape[2]) @ lattice.implied).reshape(*block.shape[:2], -1)
-        commonality += kept[1]
+        kept, left = _kept_masses(block, trust)
+        commonality = (kept.reshape(-1, block.shape[2]) @ lattice.implied).reshape(*block.shape[:2], -1)
+        commonality += left
         return np.column_stack(lattice.masses(np.log(commonality, out=commonality).sum(axis=0)))
 
     fused = profiles.map_blocks(fuse, n_jobs, trust, width=len(lattice.subsets))
@@ -196,9 +195,9 @@ def adaptive_weights(
     profiles, lattice = _read_masses(masses, subsets, frame)
     members = lattice.frame.membership(lattice.focal_sets)
     shares = members / members.sum(axis=1, keepdims=True)
-    codes = truth_codes(truth, profiles.items, pd.Index(lattice.frame.classes))
+    codes = class_codes(known_classes(truth, profiles.items), profiles.items, pd.Index(lattice.frame.classes))
 
-    def judge(block: Floats, codes: Any) -> Floats:
+    def judge(block: Floats, codes: np.ndarray) -> Floats:
         favoured = top_classes(np.nan_to_num(block) @ shares)
         count = favoured.sum(axis=2)
         right = np.take_along_axis(favoured, codes[:, :, None], axis=2)[:, :, 0]

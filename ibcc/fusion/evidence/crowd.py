@@ -12,7 +12,7 @@ from ibcc.data.labels import Labels
 from ibcc.data.problem import Problem, as_list
 from ibcc.errors import listing, notify
 from ibcc.fusion.evidence.combination import Beliefs, Lattice
-from ibcc.fusion.evidence.mass import Frame, spelling
+from ibcc.fusion.evidence.mass import Frame, Subset, spelling
 from ibcc.fusion.profiles import Floats
 from ibcc.models.base import Aggregator
 from ibcc.models.voting import LEAST_WEIGHT, by_worker, hold_gold, worker_accuracy
@@ -33,8 +33,8 @@ class SubsetAggregator(Aggregator):
     learns_from_gold = True
 
     def _pose(self, labels: Labels, gold: Any) -> Problem:
-        gold = None if gold is None else as_gold(load_gold(gold))
-        certain = as_list(self.classes) or ([] if gold is None else list(gold.unique()))
+        gold = load_gold(gold)
+        certain = as_list(self.classes) or ([] if gold is None else list(as_gold(gold).unique()))
         targets = {answer: as_list(to) for answer, to in (self.answer_map or {}).items()}
         named = [name for names in targets.values() for name in names]
         frame = Frame(dict.fromkeys([*labels.answers, *certain, *named]))
@@ -60,16 +60,16 @@ class SubsetAggregator(Aggregator):
         answer_map |= {answer: names[0] for answer, names in targets.items() if answer not in several}
         abstain = [*as_list(self.abstain), *several, *worded]
         return Problem.build(
-            labels, load_gold(gold), classes=self.classes, abstain=abstain, answer_map=answer_map or None
+            labels, gold, classes=self.classes, abstain=abstain, answer_map=answer_map or None
         )
 
-    def _read_subsets(self, problem: Problem) -> tuple[Frame, list[frozenset[Any]]]:
+    def _read_subsets(self, problem: Problem) -> tuple[Frame, list[Subset]]:
         """The frame, and each answer's subset of it."""
         frame, answers = Frame(problem.classes), problem.labels.answers
         keys, targets = list(self.answer_map or {}), list((self.answer_map or {}).values())
         entry = match(answers, plain_index(keys), ignore_case=True)
 
-        def subset(answer: Any, code: int, at: int) -> frozenset[Any]:
+        def subset(answer: Any, code: int, at: int) -> Subset:
             if code >= 0:
                 return frozenset([frame.classes[code]])
             return (frame.read_words(answer) if at < 0 else frame.find(as_list(targets[at]))) or frame.whole
@@ -84,10 +84,10 @@ def score_items(problem: Problem, weights: Floats, score: Callable[[Floats], Flo
 
     Gold items are held at their class.
     """
-    return hold_gold(problem, map_tallies(problem.labels, weights, score))
+    return hold_gold(problem, _map_tallies(problem.labels, weights, score))
 
 
-def map_tallies(labels: Labels, weights: Floats, function: Callable[[Floats], Floats]) -> Floats:
+def _map_tallies(labels: Labels, weights: Floats, function: Callable[[Floats], Floats]) -> Floats:
     """Apply a function to the summed weights, items x answers, of one block of items at a time."""
     start, order = labels.by_item
     n_items, n_answers = len(labels.items), len(labels.answers)
@@ -127,7 +127,7 @@ class DempsterShafer(SubsetAggregator):
     def beliefs_(self) -> Beliefs:
         """What the labels alone say of each item, gold items too. Built when first asked for."""
         labels, evidence = self.problem_.labels, -np.log1p(-self.weights_.to_numpy())
-        fused = map_tallies(labels, evidence, lambda tally: np.column_stack(self._masses(tally)))
+        fused = _map_tallies(labels, evidence, lambda tally: np.column_stack(self._masses(tally)))
         return Beliefs(self._lattice, self.proba_.index, fused[:, :-1], fused[:, -1])
 
     def _masses(self, tally: Floats) -> tuple[Floats, Floats]:

@@ -47,7 +47,7 @@ class Frame:
         every = cls(dict.fromkeys(members))
         return cls(name for name in every.classes if every.read_words(name) is None)
 
-    def find(self, name: Any) -> frozenset[Any] | None:
+    def find(self, name: Any) -> Subset | None:
         """The subset of this name, or None."""
         if isinstance(name, _COLLECTIONS):
             parts = [self.find(member) for member in name]
@@ -57,7 +57,7 @@ class Frame:
         spelt = self._spellings.get(spelling(name))
         return spelt or self.read_words(name)
 
-    def subset(self, name: Any) -> frozenset[Any]:
+    def subset(self, name: Any) -> Subset:
         """The subset of this name, which must exist."""
         if (found := self.find(name)) is None:
             raise InputError(
@@ -65,7 +65,7 @@ class Frame:
             )
         return found
 
-    def read_words(self, name: Any) -> frozenset[Any] | None:
+    def read_words(self, name: Any) -> Subset | None:
         """The subset that "A or B" or "don't know" means, or None for any other name."""
         if _IGNORANCE.fullmatch(spelling(name).rstrip(".!")):
             return self.whole
@@ -77,11 +77,11 @@ class Frame:
         parts = self._alternatives(name)
         return any(parts) and not all(parts)
 
-    def _alternatives(self, name: Any) -> list[frozenset[Any] | None]:
+    def _alternatives(self, name: Any) -> list[Subset | None]:
         text = spelling(name).removeprefix("either ")
         return [self._spellings.get(part) for part in re.split(r",? or |, ?", text)] if " or " in text else []
 
-    def membership(self, subsets: Iterable[frozenset[Any]]) -> NDArray[np.bool_]:
+    def membership(self, subsets: Iterable[Subset]) -> NDArray[np.bool_]:
         """Subsets x classes: true where the subset holds the class."""
         subsets = list(subsets)
         members = np.zeros((len(subsets), len(self.classes)), dtype=bool)
@@ -89,14 +89,14 @@ class Frame:
             row[[self._place[name] for name in subset]] = True
         return members
 
-    def describe(self, subset: frozenset[Any]) -> str:
+    def describe(self, subset: Subset) -> str:
         """A subset in words."""
         return " or ".join(str(name) for name in sorted(subset, key=self._place.__getitem__))
 
     @cached_property
-    def _spellings(self) -> dict[str, frozenset[Any] | None]:
+    def _spellings(self) -> dict[str, Subset | None]:
         """Classes by their loose spelling. One that fits two classes finds neither."""
-        spellings: dict[str, frozenset[Any] | None] = {}
+        spellings: dict[str, Subset | None] = {}
         for name in self.classes:
             spellings[spelling(name)] = None if spelling(name) in spellings else frozenset([name])
         return spellings

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from ibcc.errors import InputError
 from ibcc.fusion.combiners.rules import combine, decide
@@ -134,11 +135,8 @@ def drifting_sensors(
     offset = np.multiply(drift, np.sin(2 * np.pi * np.arange(n_steps)[:, None] / np.array(periods)))
     readings = rng.normal(rng.normal(centres[truth], _PAN_SPREAD)[:, None] + offset, spread)
     logs = -((readings.T[:, :, None] - centres) ** 2) / (2 * (_PAN_SPREAD**2 + spread**2))[:, None, None]
-    odds = np.exp(logs - logs.max(axis=2, keepdims=True))
     names = [f"sensor {number}" for number in range(1, len(spread) + 1)]
-    posteriors = (
-        pd.DataFrame(one / one.sum(axis=1, keepdims=True), columns=list(_DIRECTIONS)) for one in odds
-    )
+    posteriors = (pd.DataFrame(one, columns=list(_DIRECTIONS)) for one in softmax(logs, axis=2))
     return SensorRun(
         masses=as_profiles(dict(zip(names, posteriors, strict=True))),
         truth=pd.Series(pd.Index(list(_DIRECTIONS))[truth], name="truth"),
