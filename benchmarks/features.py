@@ -175,7 +175,9 @@ FEATURES = [
     ),
     *(Feature("audit", crowd, lambda model: ibcc.audit(model)) for crowd in (CASUAL, MANY)),
     *(Feature("counts", crowd, lambda audited: ibcc.counts(audited)) for crowd in (CASUAL, MANY)),
-    Feature("candidates", BUSY, lambda audited: Choice.of(audited, check=False).tables()["items"]),
+    Feature(
+        "candidates, among the tables", BUSY, lambda audited: dict(Choice.of(audited, check=False).tables())
+    ),
     Feature("groups, found", TEAM, lambda with_machines: ibcc.IBCC().fit(with_machines)),
     Feature(
         "groups, declared",
