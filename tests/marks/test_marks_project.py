@@ -142,6 +142,7 @@ def test_compare_writes_curves_for_three_methods(boxes, tmp_path):
     metrics = pd.read_csv(tmp_path / "metrics.csv", index_col="method")
     assert np.allclose(metrics, ibcc.compare_marks(crowd.marks, crowd.truth).metrics)
     assert set(pd.read_csv(tmp_path / "precision_recall.csv")["method"]) == {"ibcc", "majority", "dbscan"}
+    assert "Against the expert" in (tmp_path / "report.html").read_text()
 
 
 def test_update_and_predict_give_what_one_fit_does(boxes, tmp_path):
