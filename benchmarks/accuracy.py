@@ -26,7 +26,7 @@ from ibcc import datasets
 from ibcc.metrics.scores import credit, log_loss
 from ibcc.models.auto import engine as auto
 from ibcc.models.auto.prior import DEFAULTS, Constants
-from ibcc.models.engine import Design, Settings, lay_out
+from ibcc.models.engine import Design, EngineSettings, lay_out
 from ibcc.models.methods import make_method
 
 SONYC = [name for name in datasets.names() if name.startswith("sonyc")]
@@ -142,7 +142,7 @@ def families(n_candidates: int = 60) -> None:
         model = fitted(name, "vb")
         design = Design(lay_out(model.problem_, None), model.problem_.answer_class, model.state_.prior)
         for at, constants in enumerate(candidates):
-            proba = auto.fit(design, Settings(), constants=constants).proba
+            proba = auto.fit(design, EngineSettings(), constants=constants).proba
             results[at, name] = scores(
                 pd.DataFrame(proba, model.proba_.index, model.classes_), load(name).gold
             )

@@ -1,6 +1,6 @@
 """Variational IBCC beside crowd-kit's DawidSkene and a SciPy-sparse version, on simulated labels.
 
-python -m benchmarks.fitting [whole] [iteration] [threads]
+python -m benchmarks.fitting [whole] [iteration] [growth] [threads]
 
 Each side's time is the best of the same number of runs. ibcc uses all cores, and each peer uses one.
 """
@@ -70,6 +70,15 @@ def iteration() -> None:
     print_table(rows)
 
 
+def growth() -> None:
+    """From 1M labels by 10,000 workers to 10M by 100,000, with log-normal activity: a frame to ten iterations."""
+    rows = []
+    for n_classes in (2, 3, 10):
+        small, large = (ours(shuffled(n, n_classes, n // 100), 10) for n in (1_000_000, 10_000_000))
+        rows.append({"classes": n_classes, "1M, ms": 1e3 * small, "10M, ms": 1e3 * large, "x": large / small})
+    print_table(rows)
+
+
 def threads() -> None:
     """Twenty iterations on 10M labels, on one thread and on all."""
     from ibcc.kernels.threads import available_cores
@@ -87,7 +96,7 @@ def threads() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in (whole, iteration, threads):
+    for part in (whole, iteration, growth, threads):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(part.__doc__, end="\n\n")
             part()

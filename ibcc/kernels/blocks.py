@@ -12,14 +12,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ibcc.kernels.compile import kernel
-from ibcc.kernels.grouping import pieces
+from ibcc.kernels.grouping import pieces, take
 from ibcc.kernels.rows import padded
 from ibcc.kernels.threads import run_all, thread_count
 
 # Labels times lanes in one kernel call: well under a second, so that Ctrl-C is heard.
 _MOST_WORK = 1 << 27
-# Floats in a table whose sum with another is worth sharing among threads.
-_WORTH_THREADS = 1 << 18
+# Floats of a table in one kernel call: enough to be worth a thread, and few enough for Ctrl-C.
+_LEAST_FLOATS, _MOST_FLOATS = 1 << 17, 1 << 24
 _CACHED_FLOATS = 1 << 16
 UNWEIGHTED = np.empty(0)
 
@@ -63,10 +63,14 @@ class Pairs:
         """For all pairs of these workers: which entry of `workers` each belongs to, and its position."""
         return expand_ranges(self.start, workers)
 
-    def worker_spans(self, n_spans: int) -> list[tuple[int, int]]:
-        """`(first, stop)` runs of workers that hold about equally many pairs."""
-        inner = np.searchsorted(self.start, np.arange(1, n_spans) * len(self) // n_spans)
-        return list(itertools.pairwise([0, *inner.tolist(), self.n_workers]))
+    def by_runs_of_workers(
+        self, function: Callable[[int, int], Any], n_floats: int, n_threads: int
+    ) -> list[Any]:
+        """Call `function(first, stop)` on runs of workers that share a table's `n_floats` evenly, side by side."""
+        n_runs = _count_runs(n_floats, n_threads)
+        inner = np.searchsorted(self.start, np.arange(1, n_runs) * len(self) // n_runs)
+        runs = itertools.pairwise([0, *inner.tolist(), self.n_workers])
+        return run_all(lambda run: function(*run), runs, n_threads)
 
     def sum_by_worker(self, values: np.ndarray) -> np.ndarray:
         """Sum (pairs, columns) into (workers, columns)."""
@@ -76,6 +80,16 @@ class Pairs:
         """Sum (pairs, columns) into (answers, columns)."""
         weight = np.ones(len(self)) if worker_weight is None else worker_weight[self.worker]
         return _sum_rows(values, weight, self.answer, self.n_answers)
+
+
+def by_runs_of_rows(function: Callable[[slice], Any], table: np.ndarray, n_threads: int) -> list[Any]:
+    """Call `function` on slices that cover a table's rows, side by side."""
+    size = 1 + len(table) // _count_runs(table.size, n_threads)
+    return run_all(function, pieces(len(table), size), n_threads)
+
+
+def _count_runs(n_floats: int, n_threads: int) -> int:
+    return max(1, min(n_threads, n_floats // _LEAST_FLOATS), n_floats // _MOST_FLOATS)
 
 
 @kernel
@@ -125,6 +139,11 @@ class Block(NamedTuple):
     def run(self, first: int, stop: int) -> "Block":
         """A view of consecutive items."""
         return Block(self.start[first : stop + 1], self.pair, self.gold[first:stop], self.weight[first:stop])
+
+    def recoded(self, row_of: np.ndarray) -> "Block":
+        """The same items, with each label as the row `row_of[pair]` of another table. `row_of` is int32."""
+        rows = take(row_of, self.pair[self.start[0] : self.start[-1]].view(np.int32))
+        return self._replace(start=self.start - self.start[0], pair=rows.view(np.uint32))
 
     def without_gold(self) -> "Block":
         return self._replace(gold=np.full_like(self.gold, -1))
@@ -204,10 +223,9 @@ def add_into(sums: tuple[Any, ...], parts: tuple[Any, ...], n_threads: int = 1) 
     """Add the results of one step to those of another, in place where they are arrays."""
 
     def add(total: Any, part: Any) -> Any:
-        if np.size(total) < _WORTH_THREADS:
-            return operator.iadd(total, part)
-        spans = pieces(len(total), -(-len(total) // n_threads))
-        run_all(lambda span: operator.iadd(total[span], part[span]), spans, n_threads)
+        if np.ndim(total) == 0:
+            return total + part
+        by_runs_of_rows(lambda rows: operator.iadd(total[rows], part[rows]), total, n_threads)
         return total
 
     return tuple(map(add, sums, parts))

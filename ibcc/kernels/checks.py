@@ -8,7 +8,7 @@ import numpy as np
 from ibcc.kernels.blocks import Block
 from ibcc.kernels.compile import inlined, kernel, tight_kernel
 from ibcc.kernels.rows import as_table, filled, lane_sum, load, maximum, new_table, store, width_of
-from ibcc.kernels.sweep import FLOOR, item_belief
+from ibcc.kernels.sweep import FLOOR, item_belief, label_row, labels_of, sweep_room
 
 
 class Holdings(NamedTuple):
@@ -27,10 +27,28 @@ class Holdings(NamedTuple):
     """int32 (pairs,); -1 for the pairs whose labels are to be passed over."""
 
 
+class Errors(NamedTuple):
+    """A label's residual in a state is [its answer is right] less its worker's accuracy, times their power."""
+
+    worker: np.ndarray
+    answer: np.ndarray
+    """int32 (pairs,), as is `worker`."""
+    right: np.ndarray
+    """(answers, width)"""
+    accuracy: np.ndarray
+    """(workers, width)"""
+    deviation: np.ndarray
+    """(workers, width): that of being right."""
+    power: np.ndarray
+    """(pairs,)"""
+    allowed: np.ndarray
+    """(workers,): the sum of a label's known correlations with others, which is left out."""
+
+
 def item_sums(block: Block, table: np.ndarray, n_lanes: int) -> np.ndarray:
     """(lanes, items): the sum of the table's rows over each item's labels. NumPy is quickest this way round."""
     sums = np.empty((n_lanes, len(block.gold)))
-    _item_sums(block.start, block.pair, table, sums, np.empty(table.shape[1]), width_of(table))
+    _item_sums(block.start, block.pair, table, sums, *sweep_room(table))
     return sums
 
 
@@ -64,27 +82,17 @@ def held_out_score(block: Block, fit: Holdings) -> tuple[float, int]:
 
     Items of less than half weight are passed over.
     """
-    return _hold_out(*block, *fit, *_room(fit.table))
+    return _hold_out(*block, *fit, *sweep_room(fit.table))
 
 
 def error_products(
-    block: Block,
-    table: np.ndarray,
-    opening: np.ndarray,
-    residual: np.ndarray,
-    spread: np.ndarray,
-    allowed: np.ndarray,
+    block: Block, table: np.ndarray, opening: np.ndarray, errors: Errors
 ) -> tuple[float, float]:
-    """A step for `Blocks.total`: the expected sums of products, over any two labels of one item, of two tables.
+    """A step for `Blocks.total`: expected sums over any two labels of one item, whose ratio is their correlation.
 
-    If `residual` (pairs, width) has standard deviation `spread`, the first over the second is its correlation.
-    Both leave out what `allowed` (pairs,) accounts for: the sum of a label's known correlations with others.
+    They are of the product of the labels' residuals, and of the product of their standard deviations.
     """
-    return _error_products(*block, table, opening, residual, spread, allowed, *_room(table))
-
-
-def _room(table: np.ndarray) -> tuple[np.ndarray, Any]:
-    return np.empty((2, table.shape[1])), width_of(table)
+    return _error_products(*block, table, opening, *errors, *sweep_room(table))
 
 
 @tight_kernel
@@ -134,15 +142,21 @@ def _add_shares(
 
 @tight_kernel
 def _item_sums(
-    start: np.ndarray, pair: np.ndarray, table: np.ndarray, sums: np.ndarray, scratch: np.ndarray, width: Any
+    start: np.ndarray,
+    pair: np.ndarray,
+    table: np.ndarray,
+    sums: np.ndarray,
+    scratch: np.ndarray,
+    ahead: int | None,
+    width: Any,
 ) -> None:
     for item in range(len(start) - 1):
         total = filled(0.0, width)
-        for label in pair[start[item] : start[item + 1]]:
-            total += load(table, label, width)
+        for at in labels_of(start, item):
+            total += label_row(table, pair, at, ahead, width)
         store(scratch, 0, total)
         for lane in range(len(sums)):
-            sums[lane, item] = scratch[lane]
+            sums[lane, item] = scratch[0, lane]
 
 
 @inlined
@@ -166,6 +180,7 @@ def _hold_out(
     totals: np.ndarray,
     worker: np.ndarray,
     scratch: np.ndarray,
+    ahead: int | None,
     width: Any,
 ) -> tuple[float, int]:
     score, surprise, n_scored = 0.0, 1.0, 0
@@ -174,7 +189,8 @@ def _hold_out(
         if share < 0.5:
             continue
         labels = pair[start[item] : start[item + 1]]
-        own = item_belief(labels, table, load(opening, gold[item] + 1, width), scratch, width)[0] * share
+        first = load(opening, gold[item] + 1, width)
+        own = item_belief(pair, labels_of(start, item), table, first, scratch, ahead, width)[0] * share
         belief = load(opening, 0, width)
         for label in labels:
             if worker[label] >= 0:
@@ -199,10 +215,15 @@ def _error_products(
     weight: np.ndarray,
     table: np.ndarray,
     opening: np.ndarray,
-    residual: np.ndarray,
-    spread: np.ndarray,
+    worker: np.ndarray,
+    answer: np.ndarray,
+    right: np.ndarray,
+    accuracy: np.ndarray,
+    deviation: np.ndarray,
+    power: np.ndarray,
     allowed: np.ndarray,
     scratch: np.ndarray,
+    ahead: int | None,
     width: Any,
 ) -> tuple[float, float]:
     zero = filled(0.0, width)
@@ -211,13 +232,16 @@ def _error_products(
         labels = pair[start[item] : start[item + 1]]
         if len(labels) < 2:
             continue
-        belief = item_belief(labels, table, load(opening, gold[item] + 1, width), scratch, width)[0]
+        first = load(opening, gold[item] + 1, width)
+        belief = item_belief(pair, labels_of(start, item), table, first, scratch, ahead, width)[0]
         # Each label has one vote, so that a few items with hundreds of labels do not decide alone.
         belief *= (weight[item] if len(weight) else 1.0) / (len(labels) - 1)
         residuals, spreads = zero, zero
         for label in labels:
-            own_residual, own_spread = load(residual, label, width), load(spread, label, width)
-            known = own_spread * own_spread * (allowed[label] / 2)
+            who = worker[label]
+            own_residual = (load(right, answer[label], width) - load(accuracy, who, width)) * power[label]
+            own_spread = load(deviation, who, width) * power[label]
+            known = own_spread * own_spread * (allowed[who] / 2)
             shared += belief * (residuals * own_residual - known)
             most += belief * (spreads * own_spread - known)
             residuals, spreads = residuals + own_residual, spreads + own_spread

@@ -9,12 +9,11 @@ from ibcc.kernels.compile import kernel, tight_kernel
 from ibcc.kernels.rows import as_table, filled, lane_sum, load, new_table, store, width_of
 from ibcc.kernels.special import digamma_and_lgamma, exponentiate
 from ibcc.kernels.sweep import LOG_FLOOR
-from ibcc.kernels.threads import run_all
 
 # Floats in each of the scratch tables, which should stay in the fastest cache.
 _SCRATCH = 1024
-# Floats of a table in one kernel call: enough to be worth a thread, few enough for Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 1 << 15, 1 << 24
+# How many times the work of a plain pass over a table its special functions take.
+_COST = 4
 
 
 class DirichletRows:
@@ -25,32 +24,34 @@ class DirichletRows:
 
     def __init__(self, pairs: Pairs, prior: np.ndarray, matrix_of: np.ndarray, n_threads: int = 1) -> None:
         n_classes = prior.shape[1]
-        self._start, self._matrix_of = pairs.start, matrix_of
+        self._pairs, self._matrix_of, self._n_threads = pairs, matrix_of, n_threads
         self._row_of = matrix_of[pairs.worker] * np.int32(pairs.n_answers) + pairs.answer
         # Padding with ones keeps the spare lanes finite, and adds ln Γ(1) = 0.
         self._rows = as_table(prior.transpose(0, 2, 1).reshape(-1, n_classes), padding=1.0)
         self._totals = as_table(prior.sum(axis=2), padding=1.0)
         self._table = new_table(len(pairs), n_classes)
-        self._n_threads = max(1, min(n_threads, self._table.size // _LEAST_WORK))
-        self._spans = pairs.worker_spans(max(self._n_threads, self._table.size // _MOST_WORK))
         self._prior_term = _weighted_lgamma(self._totals, matrix_of) - _weighted_lgamma(
             self._rows, self._row_of
         )
 
     def geometric_means(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
         """The table exp(ψ(α) − ψ(Σα)), and Σ KL(posterior ‖ prior). The next call reuses the table's memory."""
-        arrays = (self._start, self._row_of, self._matrix_of, self._rows, self._totals, counts, self._table)
-        terms = run_all(
-            lambda span: _geometric_means(*span, *arrays, width_of(counts)),
-            self._spans,
-            self._n_threads,
+        prior = self._row_of, self._matrix_of, self._rows, self._totals
+        arrays = (self._pairs.start, *prior, counts, self._table, width_of(counts))
+        terms = self._pairs.by_runs_of_workers(
+            lambda first, stop: _geometric_means(first, stop, *arrays), _COST * counts.size, self._n_threads
         )
         return self._table, sum(terms) - self._prior_term
 
 
-def smoothed_rates(pairs: Pairs, counts: np.ndarray, smoothing: float, table: np.ndarray) -> np.ndarray:
+def smoothed_rates(
+    pairs: Pairs, counts: np.ndarray, smoothing: float, table: np.ndarray, n_threads: int
+) -> np.ndarray:
     """Fill `table` with each pair's share of its worker's counts, after adding `smoothing` to every answer."""
-    _smoothed_rates(pairs.start, counts, smoothing, smoothing * pairs.n_answers, table, width_of(table))
+    arrays = (counts, smoothing, smoothing * pairs.n_answers, table, width_of(table))
+    pairs.by_runs_of_workers(
+        lambda first, stop: _smoothed_rates(pairs.start[first : stop + 1], *arrays), table.size, n_threads
+    )
     return table
 
 

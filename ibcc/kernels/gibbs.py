@@ -7,7 +7,7 @@ import numpy as np
 
 from ibcc.kernels.compile import inlined, kernel, tight_kernel
 from ibcc.kernels.rows import load, store
-from ibcc.kernels.sweep import FLOOR, item_belief
+from ibcc.kernels.sweep import FLOOR, item_belief, labels_of
 
 
 @kernel
@@ -89,6 +89,7 @@ def draw_classes(
     class_counts: np.ndarray,
     belief_sums: np.ndarray,
     scratch: np.ndarray,
+    ahead: int | None,
     width: Any,
 ) -> float:
     """Redraw each item's class by its `uniform` number, keep the counts in step, and add up the beliefs.
@@ -97,9 +98,9 @@ def draw_classes(
     """
     log_likelihood, likelihood = 0.0, 1.0
     for item in range(len(gold)):
-        labels = pair[start[item] : start[item + 1]]
+        labels = labels_of(start, item)
         belief, scale, shift = item_belief(
-            labels, table, load(opening, gold[item] + 1, width), scratch, width
+            pair, labels, table, load(opening, gold[item] + 1, width), scratch, ahead, width
         )
         log_likelihood += shift
         likelihood *= scale
@@ -117,12 +118,12 @@ def draw_classes(
         if drawn != before:
             assigned[item] = drawn
             class_counts[drawn] += 1
-            for label in labels:
-                counts[label, drawn] += 1
+            for at in labels:
+                counts[pair[at], drawn] += 1
             if before >= 0:
                 class_counts[before] -= 1
-                for label in labels:
-                    counts[label, before] -= 1
+                for at in labels:
+                    counts[pair[at], before] -= 1
     return log_likelihood + math.log(likelihood)
 
 

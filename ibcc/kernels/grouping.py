@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ibcc.kernels.compile import kernel
-from ibcc.kernels.threads import run_all
+from ibcc.kernels.threads import run_all, thread_count
 
 # Python hears Ctrl-C only between kernel calls, so long arrays go in pieces.
 _PIECE = 1 << 23
@@ -44,12 +44,22 @@ def tally(codes: np.ndarray, n_codes: int) -> np.ndarray:
 
 def group(codes: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Stable counting sort: `order[start[g]:start[g + 1]]` are the rows with code g."""
-    start = np.zeros(n_groups + 1, np.int64)
-    np.cumsum(tally(codes, n_groups), out=start[1:])
-    cursor = start[:-1].astype(np.int32)
-    order = np.empty(len(codes), np.int32)
-    for piece in pieces(len(codes)):
-        _place(codes[piece], piece.start, cursor, order)
+    # Each share of the rows has cursors of its own, which must not outweigh it.
+    n_threads = min(thread_count(None, len(codes)), 1 + len(codes) // (2 * n_groups + 1))
+    shares = list(pieces(len(codes), 1 + len(codes) // n_threads))
+    cursors = run_all(lambda share: tally(codes[share], n_groups), shares, n_threads)
+    start, order = np.zeros(n_groups + 1, np.int64), np.empty(len(codes), np.int32)
+    np.cumsum(sum(cursors, np.zeros(n_groups, np.int32)), out=start[1:])
+    following = start[:-1].astype(np.int32)
+    for cursor in cursors:
+        cursor[:], following = following, following + cursor
+
+    def place(at: int) -> None:
+        own, first = codes[shares[at]], shares[at].start
+        for piece in pieces(len(own)):
+            _place(own[piece], first + piece.start, cursors[at], order)
+
+    run_all(place, range(len(shares)), n_threads)
     return start, order
 
 
@@ -57,7 +67,7 @@ def repeated_rows(start: np.ndarray, order: np.ndarray, member: np.ndarray, n_me
     """Mark each row whose `member` code came earlier in its group."""
     repeated = np.zeros(len(member), np.bool_)
     last_group = np.full(n_members, -1, np.int32)
-    grouped = take(member, order)
+    grouped = take(member, order, thread_count(None, len(order)))
     for piece in pieces(len(start) - 1, _PIECE // 8):
         _mark_repeats(start, order, grouped, piece.start, piece.stop, last_group, repeated)
     return repeated

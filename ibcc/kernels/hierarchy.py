@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibcc.kernels.blocks import Pairs
+from ibcc.kernels.blocks import Pairs, by_runs_of_rows
 from ibcc.kernels.compile import kernel, tight_kernel
 from ibcc.kernels.rows import filled, lane_sum, load, maximum, new_table, store, width_of
 from ibcc.kernels.special import digamma_and_lgamma
 from ibcc.kernels.sweep import FLOOR
-from ibcc.kernels.threads import run_all
-
-# Floats of a table in one kernel call: enough to be worth a thread, few enough for Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 1 << 17, 1 << 25
 
 
 class CrowdRows(NamedTuple):
@@ -70,10 +66,8 @@ def _run(
     accuracy: np.ndarray,
     n_threads: int,
 ) -> None:
-    n_threads = max(1, min(n_threads, counts.size // _LEAST_WORK))
-    spans = pairs.worker_spans(max(n_threads, counts.size // _MOST_WORK))
     arrays = (pairs.start, pairs.answer, matrix_of, *crowd, counts, out, accuracy, width_of(counts))
-    run_all(lambda span: _personalise(*span, *arrays), spans, n_threads)
+    pairs.by_runs_of_workers(lambda first, stop: _personalise(first, stop, *arrays), counts.size, n_threads)
 
 
 @tight_kernel
@@ -148,14 +142,20 @@ def _personalise(
 
 
 def extrapolate(
-    new: np.ndarray, last: np.ndarray, guess: np.ndarray, momentum: float, n_classes: int
+    new: np.ndarray, last: np.ndarray, guess: np.ndarray, momentum: float, n_classes: int, n_threads: int = 1
 ) -> tuple[float, float]:
     """Replace `guess`, which led to the table of counts `new`, by the next guess. No count falls by over half.
 
     Returns Σ |new − last| with each class's levels added up, and a number that is negative if the sweep
     pulled against the move.
     """
-    return _extrapolate(new, last, guess, momentum, n_classes, np.empty((1, new.shape[1])), width_of(new))
+
+    def on(rows: slice) -> tuple[float, float]:
+        scratch = np.empty((1, new.shape[1]))
+        return _extrapolate(new[rows], last[rows], guess[rows], momentum, n_classes, scratch, width_of(new))
+
+    moved, pull = np.sum(by_runs_of_rows(on, new, n_threads), axis=0)
+    return moved, pull
 
 
 @tight_kernel
@@ -174,6 +174,9 @@ def _extrapolate(
         move = counts - load(last, row, width)
         pull += move * (counts - load(guess, row, width))
         store(guess, row, maximum(counts + move * momentum, counts * 0.5))
+        if 2 * n_classes > scratch.shape[1]:  # There is one level.
+            moved += lane_sum(maximum(move, 0 - move))
+            continue
         store(scratch, 0, move)
         for first in range(n_classes):
             net, lane = 0.0, first

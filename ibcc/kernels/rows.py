@@ -8,17 +8,21 @@ numba leaves loops over a handful of classes scalar. A `Row` has its width in it
 
 import functools
 import operator
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from ibcc.kernels.compile import instruction
 
 _CACHE_LINE = 64
+# Floats in one vector: a cache line.
+_VECTOR = _CACHE_LINE // 8
 
 
 def padded(n_classes: int) -> int:
@@ -30,9 +34,39 @@ def padded(n_classes: int) -> int:
 def new_table(n_rows: int, n_classes: int) -> np.ndarray:
     """Zeros of shape (n_rows, width), aligned so that rows straddle few cache lines."""
     width = padded(n_classes)
-    memory = np.zeros(n_rows * width + _CACHE_LINE // 8)
+    memory = np.zeros(n_rows * width + _VECTOR)
     skip = -memory.__array_interface__["data"][0] % _CACHE_LINE // 8
     return memory[skip : skip + n_rows * width].reshape(n_rows, width)
+
+
+class Recycler:
+    """A `new_table` for a loop, which makes its tables from the memory of those that it has dropped.
+
+    For a large table, fresh memory from the system takes as long as the sweep that fills it. All the tables
+    must have one shape. A copy that is sent to another machine starts with none.
+    """
+
+    def __init__(self) -> None:
+        self._spare: list[np.ndarray] = []
+
+    def __call__(self, n_rows: int, n_classes: int) -> np.ndarray:
+        try:
+            table = self._spare.pop()
+            table.fill(0)
+        except IndexError:
+            table = new_table(n_rows, n_classes)
+        # Every view of the loan keeps it alive, as NumPy follows a view's base no further than a memoryview.
+        loan = np.asarray(table.data)
+        weakref.finalize(loan, self._take_back, weakref.ref(self), table)
+        return loan
+
+    @staticmethod
+    def _take_back(lender: "weakref.ref[Recycler]", table: np.ndarray) -> None:
+        if recycler := lender():
+            recycler._spare.append(table)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Recycler, ()
 
 
 def as_table(values: np.ndarray, padding: float = 0.0) -> np.ndarray:
@@ -55,43 +89,44 @@ def _token(width: int) -> np.ndarray:
 
 
 class Row(types.Type):
+    """Held as an array of vectors, since LLVM breaks one whose length is no power of two into single numbers."""
+
     def __init__(self, width: int) -> None:
         self.width = width
+        self.vector = ir.VectorType(ir.DoubleType(), min(width, _VECTOR))
+        self.n_vectors = width // self.vector.count
+        self.held_as = ir.ArrayType(self.vector, self.n_vectors)
         super().__init__(f"Row({width})")
+
+    def split(self, context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
+        """The vectors of a row, or of a number in every lane."""
+        if isinstance(kind, Row):
+            return cgutils.unpack_tuple(builder, value)
+        number = context.cast(builder, value, kind, types.float64)
+        single = builder.insert_element(self.vector(ir.Undefined), number, ir.IntType(32)(0))
+        return [_lanes(builder, single, [0] * self.vector.count)] * self.n_vectors
+
+    def addresses(self, context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+        """Pointers to the vectors of row `arguments[1]` of the table `arguments[0]`."""
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+        first = builder.gep(data, [builder.mul(index, index.type(self.width))])
+        first = builder.bitcast(first, self.vector.as_pointer())
+        return [builder.gep(first, [index.type(at)]) for at in range(self.n_vectors)]
 
 
 @register_model(Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, _vector(row.width))
-
-
-def _vector(width: int) -> Any:
-    return ir.VectorType(ir.DoubleType(), width)
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
-    """A pointer to row `arguments[1]` of the table `arguments[0]`."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    first = builder.gep(data, [builder.mul(index, index.type(width))])
-    return builder.bitcast(first, _vector(width).as_pointer())
+        super().__init__(manager, row, row.held_as)
 
 
 def _is_table(table: Any) -> bool:
     return isinstance(table, types.Array) and table.dtype == types.float64 and table.layout == "C"
 
 
-def _lanes(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
-
-
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
-    if isinstance(kind, Row):
-        return value
-    number = context.cast(builder, value, kind, types.float64)
-    single = builder.insert_element(_vector(1)(ir.Undefined), number, ir.IntType(32)(0))
-    return _lanes(builder, single, [0] * width)
+def _lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
 @instruction
@@ -100,7 +135,8 @@ def load(typing: Any, table: Any, index: Any, width: Any) -> Any:
     row = Row(width.dtype.count)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, row.width), align=8)
+        addresses = row.addresses(context, builder, signature, arguments)
+        return cgutils.pack_array(builder, [builder.load(address, align=8) for address in addresses])
 
     return (row(table, index, width), build) if _is_table(table) else None
 
@@ -110,7 +146,9 @@ def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
     """Set row `index` of a table."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, row.width), align=8)
+        addresses = row.addresses(context, builder, signature, arguments)
+        for vector, address in zip(cgutils.unpack_tuple(builder, arguments[2]), addresses, strict=True):
+            builder.store(vector, address, align=8)
 
     return (types.void(table, index, row), build) if _is_table(table) else None
 
@@ -123,9 +161,8 @@ def prefetch(typing: Any, table: Any, index: Any, width: Any) -> Any:
         byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        first = builder.bitcast(_address(context, builder, signature, arguments, width.dtype.count), byte)
-        for offset in range(0, 8 * width.dtype.count, _CACHE_LINE):
-            builder.call(fetch, [builder.gep(first, [flag(offset)]), flag(0), flag(3), flag(1)])
+        for address in Row(width.dtype.count).addresses(context, builder, signature, arguments):
+            builder.call(fetch, [builder.bitcast(address, byte), flag(0), flag(3), flag(1)])
 
     return types.void(table, index, width), build
 
@@ -133,11 +170,12 @@ def prefetch(typing: Any, table: Any, index: Any, width: Any) -> Any:
 @instruction
 def filled(typing: Any, value: Any, width: Any) -> Any:
     """A row with `value` in every lane."""
+    row = Row(width.dtype.count)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_vector(context, builder, arguments[0], value, width.dtype.count)
+        return cgutils.pack_array(builder, row.split(context, builder, arguments[0], value))
 
-    return Row(width.dtype.count)(value, width), build
+    return row(value, width), build
 
 
 Combine = Callable[[Any, Any, Any], Any]
@@ -149,8 +187,8 @@ def _lanewise(combine: Combine) -> Any:
         row = left if isinstance(left, Row) else right
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            typed = zip(arguments, signature.args, strict=True)
-            return combine(builder, *(_as_vector(context, builder, *each, row.width) for each in typed))
+            sides = map(functools.partial(row.split, context, builder), arguments, signature.args)
+            return cgutils.pack_array(builder, list(map(functools.partial(combine, builder), *sides)))
 
         return row(left, right), build
 
@@ -158,17 +196,20 @@ def _lanewise(combine: Combine) -> Any:
 
 
 def _across_lanes(combine: Combine) -> Any:
-    def fold(builder: Any, vector: Any) -> Any:
-        width = vector.type.count
-        if width == 1:
-            return builder.extract_element(vector, ir.IntType(32)(0))
-        parts = next(count for count in range(2, width + 1) if width % count == 0)
-        pieces = [_lanes(builder, vector, lanes.tolist()) for lanes in np.split(np.arange(width), parts)]
-        return fold(builder, functools.reduce(functools.partial(combine, builder), pieces))
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, arguments[0])
+        # In pairs, so that few steps wait for each other.
+        while len(vectors) > 1:
+            vectors = [*vectors[2:], combine(builder, *vectors[:2])]
+        vector = vectors[0]
+        while half := vector.type.count // 2:
+            halves = (_lanes(builder, vector, range(first, first + half)) for first in (0, half))
+            vector = combine(builder, *halves)
+        return builder.extract_element(vector, ir.IntType(32)(0))
 
     @instruction
     def reduce(typing: Any, row: Any) -> Any:
-        return types.float64(row), lambda context, builder, signature, values: fold(builder, values[0])
+        return types.float64(row), build
 
     return reduce
 
@@ -177,14 +218,12 @@ def _arithmetic(name: str) -> Combine:
     return lambda builder, left, right: getattr(builder, name)(left, right, flags=["contract"])
 
 
-def _choice(comparison: str) -> Combine:
-    return lambda builder, left, right: builder.select(
-        builder.fcmp_ordered(comparison, left, right), left, right
-    )
+def _greater(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-maximum, minimum = _lanewise(_choice(">")), _lanewise(_choice("<"))
-lane_sum, lane_max, lane_min = map(_across_lanes, (_arithmetic("fadd"), _choice(">"), _choice("<")))
+maximum = _lanewise(_greater)
+lane_sum, lane_max = _across_lanes(_arithmetic("fadd")), _across_lanes(_greater)
 
 
 def _define_operator(name: str, opcode: str) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,6 +14,7 @@ Result = TypeVar("Result")
 
 # With less work than this, in labels, waking a thread costs more than it saves.
 WORK_PER_THREAD = 50_000
+_THREAD_NAME = "ibcc-kernel"
 
 
 def available_cores() -> int:
@@ -33,17 +35,17 @@ def thread_count(n_jobs: int | None, work: int) -> int:
 def run_all(function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> list[Result]:
     """Apply `function` to each task, on up to `n_threads` threads, and return the results in order.
 
-    `function` must not call `run_all` with several threads itself.
+    A call from within `function` runs in its thread, since waiting for the same pool could last for ever.
     """
     tasks = list(tasks)
-    if n_threads <= 1 or len(tasks) <= 1:
+    if n_threads <= 1 or len(tasks) <= 1 or threading.current_thread().name.startswith(_THREAD_NAME):
         return [function(task) for task in tasks]
     return list(_pool(n_threads).map(function, tasks))
 
 
 @functools.cache
 def _pool(n_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="ibcc")
+    return ThreadPoolExecutor(n_threads, thread_name_prefix=_THREAD_NAME)
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,7 +9,7 @@ from ibcc.kernels.dirichlet import smoothed_rates
 from ibcc.kernels.rows import new_table
 from ibcc.kernels.sweep import opening_rows
 from ibcc.models.base import Aggregator
-from ibcc.models.engine import Design, Posterior, Settings, lay_out
+from ibcc.models.engine import Design, EngineSettings, Posterior, lay_out
 from ibcc.models.inspection import mean_matrices
 from ibcc.models.priors import Prior
 from ibcc.models.vb import Counts, alternate, first_counts
@@ -57,11 +57,11 @@ class DawidSkene(Aggregator):
         rates = new_table(len(pairs), n_classes)
 
         def weigh(counts: Counts) -> tuple[np.ndarray, np.ndarray, float]:
-            table = smoothed_rates(pairs, counts.pairs, SMOOTHING, rates)
+            table = smoothed_rates(pairs, counts.pairs, SMOOTHING, rates, blocks.n_threads)
             shares = counts.classes[:n_classes] + SMOOTHING
             return table, opening_rows(shares / shares.sum()), 0.0
 
-        settings = Settings(max_iter=self.max_iter, tol=self.tol)
+        settings = EngineSettings(max_iter=self.max_iter, tol=self.tol)
         posterior, proba, _ = alternate(design, weigh, first_counts(design), settings, Posterior)
         self._estimate = posterior
         self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged

@@ -25,7 +25,7 @@ MAX_ITER = 1000
 
 
 @dataclass(frozen=True)
-class Settings:
+class EngineSettings:
     """The estimator's settings that steer an engine. Where one is None, the engine chooses."""
 
     max_iter: int | None = None
@@ -89,7 +89,7 @@ class Progress(NamedTuple):
 
 
 def iterate(
-    step: Callable[[], float], settings: Settings, usual_tol: float, title: str = "Fitting"
+    step: Callable[[], float], settings: EngineSettings, usual_tol: float, title: str = "Fitting"
 ) -> Progress:
     """The fitting loop: repeat `step` until the change that it reports is below the tolerance.
 

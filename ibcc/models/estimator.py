@@ -26,7 +26,7 @@ from ibcc.models import storage
 from ibcc.models.auto.engine import table_floats
 from ibcc.models.base import Aggregator, best_class, best_labels, proba_frame
 from ibcc.models.counts import Census
-from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out
+from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, lay_out
 from ibcc.models.gold import Correction, hold_gold, learn_correction
 from ibcc.models.groups import weigh_groups
 from ibcc.models.inspection import Inspection
@@ -176,13 +176,13 @@ class IBCC(Inspection, Aggregator):
         ordered: bool = False,
         max_iter: int | None = None,
         tol: float | None = None,
-        draws: int = Settings.draws,
-        chains: int = Settings.chains,
+        draws: int = EngineSettings.draws,
+        chains: int = EngineSettings.chains,
         warmup: int | None = None,
-        draw_memory: float = Settings.draw_memory,
+        draw_memory: float = EngineSettings.draw_memory,
         dynamics: str | None = None,
         memory: float | None = None,
-        seed: int | None = Settings.seed,
+        seed: int | None = EngineSettings.seed,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(classes, abstain, answer_map)
@@ -439,7 +439,7 @@ class IBCC(Inspection, Aggregator):
                 fit.difficulty, problem.labels.items.rename("item"), name="difficulty"
             )
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> EngineSettings:
         faults = []
         if self.method not in ENGINES:
             faults.append(f"method is {self.method!r}; choose from {listing(ENGINES)}.")
@@ -450,12 +450,12 @@ class IBCC(Inspection, Aggregator):
             kind, noun = (
                 (numbers.Integral, "a whole number") if isinstance(least, int) else (numbers.Real, "a number")
             )
-            left_open = value is None and (name == "seed" or getattr(Settings, name) is None)
+            left_open = value is None and (name == "seed" or getattr(EngineSettings, name) is None)
             if not left_open and not (isinstance(value, kind) and float(value) >= least):
                 faults.append(f"{name} is {value!r}; it must be {noun}, {least:g} or more.")
         if faults:
             raise InputError(" ".join(faults))
-        return Settings(**{each.name: getattr(self, each.name) for each in fields(Settings)})
+        return EngineSettings(**{each.name: getattr(self, each.name) for each in fields(EngineSettings)})
 
 
 def require_cluster_method(method: str) -> None:

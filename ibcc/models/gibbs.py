@@ -10,11 +10,11 @@ import numpy as np
 from ibcc.kernels.blocks import Block, Pairs
 from ibcc.kernels.compile import kernel
 from ibcc.kernels.gibbs import add_moments, draw_classes, draw_matrices
-from ibcc.kernels.rows import as_table, new_table, width_of
-from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities
+from ibcc.kernels.rows import as_table, new_table
+from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities, sweep_room
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.models.diagnostics import Draws, judge_mixing
-from ibcc.models.engine import Design, Fit, Posterior, Settings, lay_out, per
+from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, lay_out, per
 from ibcc.models.priors import Prior
 from ibcc.models.vb import first_counts
 from ibcc.progress import track
@@ -98,8 +98,8 @@ class Chain:
 
     def run(self, sweeps: range) -> None:
         """Make these sweeps, of which the negative ones are warm-up."""
-        width = width_of(self._state.table)
-        _run(self._random, sweeps.start, sweeps.stop, self._target, self._state, self.record, width)
+        room = sweep_room(self._state.table)
+        _run(self._random, sweeps.start, sweeps.stop, self._target, self._state, self.record, *room)
 
 
 @kernel
@@ -110,12 +110,14 @@ def _run(
     target: Target,
     state: _State,
     record: Record,
+    scratch: np.ndarray,
+    ahead: int | None,
     width: Any,
 ) -> None:
     table, opening, assigned, counts, class_counts = state
     n_classes = len(class_counts)
     one_row, no_rest, shares = np.array([0, n_classes]), np.zeros((1, 1)), np.empty((n_classes, 1))
-    uniform, scratch = np.empty(len(assigned)), np.empty((2, table.shape[1]))
+    uniform = np.empty(len(assigned))
     start, pair, gold, _ = target.items
     for sweep in range(first, stop):
         if sweep == 0:
@@ -134,6 +136,7 @@ def _run(
             class_counts,
             record.belief_sums,
             scratch,
+            ahead,
             width,
         )
         if sweep >= 0:
@@ -188,7 +191,7 @@ class GibbsPosterior(Posterior):
         return design.blocks.collect(probabilities, table, opening_rows(self.class_shares), design.n_classes)
 
 
-def fit(design: Design, settings: Settings, start: Posterior | None = None) -> Fit:
+def fit(design: Design, settings: EngineSettings, start: Posterior | None = None) -> Fit:
     """Run the chains side by side, align them and pool them. Sampling always starts afresh."""
     assert design.problem is not None
     pairs, n_classes = design.blocks.pairs, design.n_classes
@@ -278,7 +281,7 @@ def align(records: list[Record], first_counts: np.ndarray) -> list[Record]:
     return aligned
 
 
-def _busiest_workers(design: Design, settings: Settings) -> np.ndarray:
+def _busiest_workers(design: Design, settings: EngineSettings) -> np.ndarray:
     """The workers, busiest first in line, whose float32 draws fit in `draw_memory` megabytes."""
     assert design.problem is not None
     labels = design.problem.labels

@@ -18,7 +18,8 @@ from ibcc.kernels.cluster import ClusterBlocks, large_graphs, share
 from ibcc.models.base import best_labels, item_frame, proba_frame
 from ibcc.models.engine import Fit, lay_out, pair_keys
 from ibcc.progress import track
-from ibcc.readers.frames import clean_partitions, load_gold
+from ibcc.readers.frames import load_gold
+from ibcc.readers.partitions import clean_partitions
 
 _ROW = "row"
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.dirichlet import DirichletRows
-from ibcc.kernels.rows import as_table
+from ibcc.kernels.rows import Recycler, as_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows, probabilities, vote_counts
-from ibcc.models.engine import Design, Fit, Posterior, Settings, iterate, weighted
+from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, iterate, weighted
 from ibcc.models.priors import Prior
 
 TOLERANCE = 1e-8
@@ -42,7 +42,7 @@ class VariationalPosterior(Posterior):
         return design.blocks.collect(probabilities, table, opening, design.n_classes)
 
 
-def fit(design: Design, settings: Settings, start: Posterior | None = None) -> Fit:
+def fit(design: Design, settings: EngineSettings, start: Posterior | None = None) -> Fit:
     """Alternate the two updates until the lower bound settles."""
     weigh = variational_weights(design.blocks.pairs, design.prior, design.blocks.n_threads)
     if start is not None and start.counts.sum() * (1 + GROWTH_BEFORE_REFIT) >= design.blocks.n_labels:
@@ -82,19 +82,21 @@ def padded_counts(posterior: Posterior) -> Counts:
     return Counts(as_table(posterior.counts), as_table(posterior.class_counts[None])[0])
 
 
-def alternate(design: Design, weigh: Weigh, counts: Counts, settings: Settings, kind: type[Posterior]) -> Fit:
+def alternate(
+    design: Design, weigh: Weigh, counts: Counts, settings: EngineSettings, kind: type[Posterior]
+) -> Fit:
     """Weights from counts, then counts from a sweep, until the objective settles.
 
     The objective is Σ_i ln Σ_j ρ_ij less the deduction, which for variational weights is the full lower
     bound. An iteration's change is that of the objective, per item.
     """
-    blocks, history, latest = design.blocks, [-np.inf], [counts]
+    blocks, history, latest, zeros = design.blocks, [-np.inf], [counts], Recycler()
     del counts  # The largest array of a fit must be gone before each sweep makes it anew.
 
     def step() -> float:
         table, opening, deduction = weigh(latest.pop())
         weighted(table, blocks.pairs, design.worker_weight)
-        pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening)
+        pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening, zeros)
         latest.append(Counts(pair_counts, class_counts))
         history.append(log_evidence - deduction)
         return abs(history[-1] - history[-2]) / blocks.n_items

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import gammaln
 
 from ibcc.kernels.blocks import Block, Pairs
-from ibcc.kernels.checks import against_others, error_products, held_out_score, item_votes
+from ibcc.kernels.checks import Errors, against_others, error_products, held_out_score, item_votes
 from ibcc.kernels.hierarchy import log_rising
 from ibcc.kernels.rows import as_table
 from ibcc.models.auto.calibration import Blend
@@ -73,7 +73,7 @@ def dense_prior(crowd, counts):
 @pytest.mark.parametrize("seed", range(4))
 def test_sparse_priors_and_table_match_dense_ones(seed):
     member = small_fit(seed)[0]
-    prior, accuracy = member.priors
+    prior, accuracy = member.priors()
     for worker in range(N_WORKERS):
         own = np.flatnonzero(member.pairs.worker == worker)
         answers, counts = member.pairs.answer[own], np.zeros((N_ANSWERS, 3))
@@ -121,15 +121,20 @@ def test_votes_and_comparisons_match_loops_over_labels():
 
 def test_error_products_sum_over_every_two_labels():
     member, block, beliefs = small_fit(0)
-    tables = np.random.default_rng(0).normal(size=(2, len(member.pairs), 3))
+    rng, pairs = np.random.default_rng(0), member.pairs
+    right, (accuracy, deviation) = member.crowd.right, rng.random((2, N_WORKERS, 3))
+    power = rng.random(len(pairs))
+    tables = (
+        np.array([right[pairs.answer] - accuracy[pairs.worker], deviation[pairs.worker]]) * power[:, None]
+    )
+    errors = Errors(
+        pairs.worker, pairs.answer, *map(as_table, (right, accuracy, deviation)), power, np.zeros(N_WORKERS)
+    )
     rows = tables[:, block.pair.reshape(-1, 3)]
     wanted = (
         sum(rows[:, :, a] * rows[:, :, b] * beliefs for a, b in [(0, 1), (0, 2), (1, 2)]).sum(axis=(1, 2)) / 2
     )
-    np.testing.assert_allclose(
-        error_products(block, member.table, member.opening, *map(as_table, tables), np.zeros(len(tables[0]))),
-        wanted,
-    )
+    np.testing.assert_allclose(error_products(block, member.table, member.opening, errors), wanted)
 
 
 def test_log_rising_matches_scipy():

@@ -42,16 +42,16 @@ def _arithmetic(table, width):
     first, second = rows.load(table, 0, width), rows.load(table, 1, width)
     mixed = rows.maximum(2 * first - second / 3, first * second + 0.1)
     rows.store(table, 2, mixed)
-    return rows.lane_sum(mixed), rows.lane_max(mixed), rows.lane_min(mixed)
+    return rows.lane_sum(mixed), rows.lane_max(mixed)
 
 
-@pytest.mark.parametrize("n_classes", [2, 11, 50])
+@pytest.mark.parametrize("n_classes", [2, 3, 11, 50, 130])
 def test_rows_do_what_numpy_does(n_classes):
     table = rows.as_table(RANDOM.random((3, n_classes)))
     expected = np.maximum(2 * table[0] - table[1] / 3, table[0] * table[1] + 0.1)
     found = _arithmetic(table, rows.width_of(table))
     np.testing.assert_allclose(table[2], expected)
-    np.testing.assert_allclose(found, [expected.sum(), expected.max(), expected.min()])
+    np.testing.assert_allclose(found, [expected.sum(), expected.max()])
 
 
 def test_rounding_does_not_break_a_tie():
@@ -60,3 +60,18 @@ def test_rounding_does_not_break_a_tie():
         1,
         1,
     ]
+
+
+def test_a_recycled_table_is_zero_and_shares_no_memory_with_one_in_use():
+    zeros = rows.Recycler()
+    first = zeros(5, 3)
+    first += 1
+    address, view = first.ctypes.data, first[1:, :3].T
+    del first
+    second = zeros(5, 3)
+    assert not np.shares_memory(second, view)
+    assert (view == 1).all()
+    del view
+    third = zeros(5, 3)
+    assert third.ctypes.data == address
+    assert not third.any()

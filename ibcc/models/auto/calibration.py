@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from ibcc.kernels.blocks import Block
-from ibcc.kernels.checks import error_products, held_out_score, item_sums, item_votes
+from ibcc.kernels.checks import Errors, error_products, held_out_score, item_sums, item_votes
 from ibcc.kernels.rows import as_table
 from ibcc.kernels.sweep import FLOOR
 from ibcc.models.auto.members import Member
@@ -88,13 +88,7 @@ def choose_blend(
 
     # The correlation of two workers' being right about one item, given its inferred class. It falls short of
     # the true figure, since an error that most workers share is taken for the class.
-    # A weight of w in the design already allows for correlations with others that add up to 1 / w − 1.
-    allowed = 1 / screening.workers.worth - 1
-    power = plain.power[plain.pairs.worker] * screening.in_use[plain.pairs.answer]
-    tables = (table * power[:, None] for table in residuals(plain))
-    shared, most = blocks.total(
-        error_products, plain.table, plain.opening, *tables, allowed[plain.pairs.worker]
-    )
+    shared, most = blocks.total(error_products, plain.table, plain.opening, _errors(plain, screening))
     visible = max(shared / (max(most, 0) + _PRIOR_VARIANCE), 0.0)
     hidden = (1 - 1 / plain.crowd.n_options) * (2 / max(company - 1, 2)) ** 1.5
     added = constants.visible_correlation * visible + constants.hidden_correlation * hidden
@@ -122,10 +116,18 @@ def choose_blend(
     return blend, choices
 
 
-def residuals(plain: Member) -> tuple[np.ndarray, np.ndarray]:
-    """Two (pairs, width) tables: [the answer is right] less the worker's accuracy, and its standard deviation."""
-    accuracy = plain.priors[1].clip(0, 1)[plain.pairs.worker]
-    return as_table(plain.crowd.right)[plain.pairs.answer] - accuracy, np.sqrt(accuracy * (1 - accuracy))
+def _errors(plain: Member, screening: Screening) -> Errors:
+    pairs, accuracy = plain.pairs, plain.accuracy
+    return Errors(
+        pairs.worker,
+        pairs.answer,
+        as_table(plain.crowd.right),
+        accuracy,
+        deviation=np.sqrt(accuracy * (1 - accuracy)),
+        power=plain.power[pairs.worker] * screening.in_use[pairs.answer],
+        # A weight of w in the design already allows for correlations with others that add up to 1 / w − 1.
+        allowed=1 / screening.workers.worth - 1,
+    )
 
 
 class LogModel(NamedTuple):
@@ -247,16 +249,18 @@ def blended(block: Block, predictor: Predictor) -> np.ndarray:
 
 
 def blended_with_difficulty(
-    block: Block, predictor: Predictor, residual: np.ndarray, accuracy: np.ndarray
+    block: Block, predictor: Predictor, worker: np.ndarray, own_accuracy: np.ndarray, accuracy: np.ndarray
 ) -> np.ndarray:
     """The same with one more column: the chance that a typical worker's answer is not the item's class.
 
     That is the crowd's error rate (1 − `accuracy`, by class), plus the mean amount by which the item's own
-    workers did worse on it than they usually do.
+    workers did worse on it than their `own_accuracy` (workers, width). `worker` is each pair's.
     """
-    results = np.empty((len(accuracy) + 1, len(block.gold)))
+    results, each_label = np.empty((len(accuracy) + 1, len(block.gold))), np.ones(len(worker))
     for items, part in block.parts(predictor.models[-1].table.shape[1]):
         proba = results[:-1, items] = predictor.proba(part).T
-        excess = item_sums(part, residual, len(accuracy)) / (part.sizes + _DIFFICULTY_STRENGTH)
+        hits = item_votes(part, predictor.pair_class, each_label, len(accuracy))[:-1]
+        expected = item_sums(part.recoded(worker), own_accuracy, len(accuracy))
+        excess = (hits - expected) / (part.sizes + _DIFFICULTY_STRENGTH)
         results[-1, items] = (proba * (1 - accuracy[:, None] - excess).clip(0, 1)).sum(axis=0)
     return results.T

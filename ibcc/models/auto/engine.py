@@ -15,10 +15,10 @@ from ibcc.kernels.rows import as_table, padded
 from ibcc.kernels.sweep import expected_counts, vote_counts
 from ibcc.models.auto import calibration
 from ibcc.models.auto.calibration import TOO_FEW_LABELS, Blend, Predictor, choose_blend
-from ibcc.models.auto.members import Member, Run, Trainer
+from ibcc.models.auto.members import Member, Trained, Trainer
 from ibcc.models.auto.prior import DEFAULTS, Constants, Crowd
 from ibcc.models.auto.screening import Screening, checked, screen
-from ibcc.models.engine import Design, Fit, Posterior, Settings, per
+from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, per
 from ibcc.models.priors import Prior
 from ibcc.models.vb import GROWTH_BEFORE_REFIT, Counts
 
@@ -85,7 +85,7 @@ def table_floats(blocks: Blocks, n_classes: int) -> int:
 
 
 def fit(
-    design: Design, settings: Settings, start: Posterior | None = None, constants: Constants = DEFAULTS
+    design: Design, settings: EngineSettings, start: Posterior | None = None, constants: Constants = DEFAULTS
 ) -> Fit:
     """Fit both models, and choose their blend. After a small addition, continue from `start` with its blend."""
     screening = screen(design)
@@ -133,7 +133,7 @@ def fit(
     power = screening.workers.attention * screening.workers.worth
     heeded = [replace(member, power=power) for member in members]
     predictor = Predictor.of(heeded, blend, design.pair_class, counts)
-    usual = calibration.residuals(plain)[0], plain.crowd.accuracy[0]
+    usual = plain.pairs.worker, plain.accuracy, plain.crowd.accuracy[0]
     results = design.blocks.collect(calibration.blended_with_difficulty, predictor, *usual)
     return Fit(posterior, results[:, :-1], results[:, -1])
 
@@ -157,7 +157,7 @@ def _may_continue(start: AutoPosterior, design: Design, size: float) -> bool:
     return not prior_replaced and abs(size - start.chosen_with) < GROWTH_BEFORE_REFIT * start.chosen_with
 
 
-def _continued(trainer: Trainer, start: AutoPosterior) -> list[Run]:
+def _continued(trainer: Trainer, start: AutoPosterior) -> list[Trained]:
     tables = (as_table(counts) for counts in (start.plain_counts, start.level_counts)[: len(start.crowds)])
     plain, *levels = map(Counts, tables, (as_table(items[None])[0] for items in start.state_counts))
     strength = float(start.crowds[-1].strength.flat[0])
@@ -165,14 +165,15 @@ def _continued(trainer: Trainer, start: AutoPosterior) -> list[Run]:
     return [first, *(trainer.levels(first, (counts, strength)) for counts in levels)]
 
 
-def _averaged(runs: list[Run], level_weight: float) -> Counts:
+def _averaged(runs: list[Trained], level_weight: float) -> Counts:
     """The models' counts, summed over levels and averaged: (pairs, classes) and (classes,)."""
-    weighted = list(zip((1 - level_weight, level_weight), runs, strict=False))
-    counts = sum((weight * run.member.by_class(run.member.counts) for weight, run in weighted), np.zeros(1))
-    items = sum(
-        (weight * run.member.by_class(run.state_counts[None]) for weight, run in weighted), np.zeros(1)
+    plain, *levels = (
+        Counts(run.member.by_class(run.member.counts), run.member.by_class(run.state_counts[None])[0])
+        for run in runs
     )
-    return Counts(counts, items[0])
+    if not levels:
+        return plain
+    return Counts(*(own + level_weight * (other - own) for own, other in zip(plain, *levels, strict=True)))
 
 
 def _with_unchecked(taught: Counts, design: Design, screening: Screening, plain: Member) -> Counts:

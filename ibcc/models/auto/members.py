@@ -4,9 +4,9 @@ Both alternate a sweep over items with a table made from the summed counts, unde
 itself learnt from those counts.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ import numpy as np
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.checks import Holdings
 from ibcc.kernels.hierarchy import extrapolate, sweep_table, worker_priors
-from ibcc.kernels.rows import as_table, new_table
+from ibcc.kernels.rows import Recycler, as_table, new_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows
 from ibcc.models.auto.prior import Constants, Crowd, CrowdUpdate, likeliest_strength
 from ibcc.models.auto.screening import Screening
-from ibcc.models.engine import Progress, Settings, iterate, weighted
+from ibcc.models.engine import EngineSettings, Progress, iterate, weighted
 from ibcc.models.vb import Counts, first_counts
 
 TOLERANCE = 5e-4
@@ -44,7 +44,7 @@ class Member:
     n_classes: int
     n_threads: int = 1
 
-    @cached_property
+    @functools.cached_property
     def table(self) -> np.ndarray:
         return self.fill(new_table(*self.counts.shape))
 
@@ -63,25 +63,29 @@ class Member:
         allowed, shares = np.vstack([np.ones(self.n_classes), np.eye(self.n_classes)]), self.crowd.shares
         return as_table(np.tile(allowed, len(shares) // self.n_classes) * np.maximum(shares, FLOOR))
 
-    @cached_property
     def priors(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's pseudo-counts (pairs, width), and each worker's accuracy (workers, width)."""
         return worker_priors(self.pairs, self.matrix_of, self.crowd.rows(), self.counts, self.n_threads)
+
+    @functools.cached_property
+    def accuracy(self) -> np.ndarray:
+        """(workers, width)"""
+        return self.priors()[1].clip(0, 1)
 
     def holdings(self, heeded: np.ndarray) -> Holdings:
         """The fit, for predicting the labels of the `heeded` pairs from each other."""
         totals = self.pairs.sum_by_worker(self.counts)
         totals += as_table(self.crowd.strength, padding=1.0)[self.matrix_of]
         worker = np.where(heeded, self.pairs.worker, np.int32(-1))
-        return Holdings(self.table, self.opening, self.counts, self.priors[0], totals, worker)
+        return Holdings(self.table, self.opening, self.counts, self.priors()[0], totals, worker)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         """Sum (rows, states or more) over the levels, into (rows, classes)."""
         edges = range(0, len(self.crowd.shares), self.n_classes)
-        return sum((values[:, edge : edge + self.n_classes] for edge in edges), np.zeros(1))
+        return functools.reduce(np.add, (values[:, edge : edge + self.n_classes] for edge in edges))
 
 
-class Run(NamedTuple):
+class Trained(NamedTuple):
     member: Member
     state_counts: np.ndarray
     """(states,): the items expected in each state."""
@@ -91,7 +95,7 @@ class Run(NamedTuple):
 class Trainer:
     """Fits either model to the labels that the screening lets teach."""
 
-    def __init__(self, screening: Screening, settings: Settings, constants: Constants) -> None:
+    def __init__(self, screening: Screening, settings: EngineSettings, constants: Constants) -> None:
         self.screening, self.settings, self.constants = screening, settings, constants
         self.design = design = screening.design
         self.update = CrowdUpdate(screening, settings.ordered, constants)
@@ -99,7 +103,7 @@ class Trainer:
         self.vote = self._sweep_by_answer(ballots, opening_rows(np.where(screening.stray, 0.0, 1.0)))
         """The counts if each item has the class that most labels name. Shares of labels would inflate a rare one."""
 
-    def plain(self, start: Counts | None = None) -> Run:
+    def plain(self, start: Counts | None = None) -> Trained:
         """One matrix per worker, around the crowd's own."""
         if start is None:
             start = first_counts(self.design) if self.design.confusion_prior_given else self.vote
@@ -112,7 +116,7 @@ class Trainer:
         shares = self._shares(counts, self.vote.classes[: self.design.n_classes], 1, 0.0)
         return self.update.plain(self._pooled(counts, 1), shares)
 
-    def levels(self, plain: Run, start: tuple[Counts, float] | None = None) -> Run:
+    def levels(self, plain: Trained, start: tuple[Counts, float] | None = None) -> Trained:
         """Items are hard, middling or easy, and a worker has a matrix for each. `start` has the prior's strength."""
         n_levels = len(self.constants.clarity)
         # Guessers mislead the vote, and hard items mislead the plain model.
@@ -167,22 +171,26 @@ class Trainer:
         table = weighted(rows[blocks.pairs.answer], blocks.pairs, self.design.worker_weight)
         return Counts(*blocks.total(expected_counts, table, opening)[:2])
 
-    def _settle(self, learn: Callable[[Counts], Crowd], start: Counts) -> Run:
+    def _settle(self, learn: Callable[[Counts], Crowd], start: Counts) -> Trained:
         """Sweep, with Nesterov's momentum, until going on as long again would reclass under `tol` of the labels.
 
         Plain sweeps creep along the directions that the labels hardly determine, and a small step there is no
         sign of arrival. Momentum restarts whenever a sweep pulls against it.
         """
-        table, last = new_table(*start.pairs.shape), start
+        table, last, zeros = new_table(*start.pairs.shape), start, Recycler()
         guess = Counts(start.pairs.copy(), start.classes.copy())
         n_labels, n_sweeps, since_restart = max(start.pairs.sum(), 1), 0, 0
 
         def step() -> float:
             nonlocal last, guess, n_sweeps, since_restart
             member = self._member(learn(guess), guess)
-            new = Counts(*self.design.blocks.total(expected_counts, member.fill(table), member.opening)[:2])
+            new = Counts(
+                *self.design.blocks.total(expected_counts, member.fill(table), member.opening, zeros)[:2]
+            )
             momentum = since_restart / (since_restart + 3)
-            moved, pull = extrapolate(new.pairs, last.pairs, guess.pairs, momentum, member.n_classes)
+            moved, pull = extrapolate(
+                new.pairs, last.pairs, guess.pairs, momentum, member.n_classes, member.n_threads
+            )
             extrapolate(
                 new.classes[None], last.classes[None], guess.classes[None], momentum, member.n_classes
             )
@@ -196,4 +204,4 @@ class Trainer:
 
         progress = iterate(step, self.settings, TOLERANCE)
         member = self._member(learn(last), last)
-        return Run(member, last.classes[: len(member.crowd.shares)], progress)
+        return Trained(member, last.classes[: len(member.crowd.shares)], progress)

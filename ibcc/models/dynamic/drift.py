@@ -15,7 +15,7 @@ from ibcc.kernels.logit_filter import add_log_ratios, smoothed_dirichlet
 from ibcc.kernels.rows import as_table, new_table, width_of
 from ibcc.kernels.threads import run_all
 from ibcc.models.auto import engine as auto
-from ibcc.models.engine import Design, Fit, Settings, lay_out
+from ibcc.models.engine import Design, EngineSettings, Fit, lay_out
 from ibcc.models.priors import Prior
 
 # The memories, in labels, among which each worker's is chosen.
@@ -188,7 +188,9 @@ def _share_out(
         run_all(lambda task: weigh(*task), zip(runs[wave], tables, strict=True), n_threads)
 
 
-def rechosen(first: Fit, design: Design, settings: Settings, timeline: Timeline, memory: np.ndarray) -> Fit:
+def rechosen(
+    first: Fit, design: Design, settings: EngineSettings, timeline: Timeline, memory: np.ndarray
+) -> Fit:
     """The default's `first` fit, under the calibration and the weight of hard items that the spells show."""
     n_labels, static, problem = np.diff(timeline.start), first.posterior, design.problem
     assert problem is not None and isinstance(static, auto.AutoPosterior)

@@ -21,7 +21,7 @@ from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities
 from ibcc.models.auto import engine as auto
 from ibcc.models.auto.calibration import softmax
 from ibcc.models.dynamic.drift import Discount, Filter, Timeline, keep_of, path_dirichlet, rechosen
-from ibcc.models.engine import Design, Fit, Posterior, Settings, iterate, per
+from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, iterate, per
 from ibcc.models.priors import Prior
 
 TOLERANCE = 1e-3
@@ -84,7 +84,7 @@ class DynamicPosterior(Posterior):
         )
 
 
-def fit(design: Design, settings: Settings, start: DynamicPosterior | None = None) -> Fit:
+def fit(design: Design, settings: EngineSettings, start: DynamicPosterior | None = None) -> Fit:
     """Fit the default model, then correct it until no probability moves by `tol`."""
     if design.problem is None:
         raise InputError("The dynamic method runs on one machine. Use method='auto' or 'vb' on a cluster.")
@@ -138,7 +138,7 @@ def _static(fit: Fit) -> auto.AutoPosterior:
     return fit.posterior
 
 
-def _checked_memory(settings: Settings) -> float | None:
+def _checked_memory(settings: EngineSettings) -> float | None:
     """The memory in labels, whether it was given so or as a discount."""
     if settings.dynamics not in (None, "discount", "filter"):
         raise InputError(f"dynamics is {settings.dynamics!r}. Choose 'discount' or 'filter'.")
@@ -166,7 +166,7 @@ def _weak_prior(static: Posterior) -> Prior:
 
 
 def _iterate(
-    drift: Discount | Filter, static: np.ndarray, settings: Settings, n_threads: int
+    drift: Discount | Filter, static: np.ndarray, settings: EngineSettings, n_threads: int
 ) -> tuple[np.ndarray, int, bool]:
     """The table of corrections to the table `static`, the number of iterations, and whether they converged."""
     beliefs, ratios = as_table(static), [new_table(*static.shape) for _ in range(n_threads)]
