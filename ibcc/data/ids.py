@@ -1,6 +1,5 @@
 """Users' own ids and labels as integer codes, and finding one spelling of an id by another."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ def _text_order(index: pd.Index) -> np.ndarray:
 def _leading_bytes(text: pa.Array) -> np.ndarray:
     """Each string's first eight bytes after those that all share, as an integer that sorts as they do."""
     least, most = ((end or "").encode() for end in pc.min_max(text).as_py().values())
-    shared = len(os.path.commonprefix([least, most]))
+    shared = next((at for at, byte in enumerate(least) if byte != most[at]), len(least))
     heads = pc.binary_slice(text.cast(pa.large_binary()), shared, shared + 8)
     padded = pc.ascii_rpad(heads.view(pa.large_string()), 8, "\0")
     return np.frombuffer(padded.buffers()[2] or b"", ">u8", len(text)).astype(np.uint64)
