@@ -44,7 +44,8 @@ _CURVES, _PAIRED, _LEAST_LABELS = 6, 30, 10
 
 
 def sections(result: Choice, run: Run) -> list[Section | None]:
-    view, communities, comparison = CrowdView(result.model), find_communities(result.model), result.comparison
+    view, comparison = CrowdView(result.model), result.comparison
+    communities = find_communities(result.model, seed=result.settings.seed)
     featured = None if run.compared else result.held_out_row
     return [
         _classes_section(result),
