@@ -88,7 +88,8 @@ def write_question(result: QuestionModel, folder: Path, run: Run) -> None:
     files = {name: table for section in page.sections for name, table in section.files.items()}
     if run.compared:
         # A comparison writes no results of its own for the page to refer to.
-        files |= {name: table for name, table in result.tables() if name != "items"} | result.count_tables
+        tables = ((name, table) for name, table in result.tables() if not isinstance(table, str))
+        files |= {name: table for name, table in tables if name != "items"} | result.count_tables
     else:
         _save_figures(_part(result).figures(result), folder)
     for name, table in files.items():

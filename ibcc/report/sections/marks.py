@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ibcc.kinds.marks import Marks
+from ibcc.kinds.marks import Marking
 from ibcc.marks.pictures import UNREADABLE
 from ibcc.report.blocks import Block, Column, Columns, Grid, Heading, Note, Picture, Run, Section, name_of
 from ibcc.report.sections.workers import workers_section
@@ -32,7 +32,7 @@ _SCORES = {
 }
 
 
-def sections(result: Marks, run: Run) -> list[Section | None]:
+def sections(result: Marking, run: Run) -> list[Section | None]:
     note = (
         "Misses is the share of objects that a worker overlooks. False marks are per image, and scatter is the "
         "error of a mark in pixels. With few images, each stays near the crowd's."
@@ -41,12 +41,12 @@ def sections(result: Marks, run: Run) -> list[Section | None]:
     return [_images(result, run), _expert(result), workers_section(result, columns, note, run)]
 
 
-def figures(result: Marks) -> dict[str, Callable[[], Any]]:
+def figures(result: Marking) -> dict[str, Callable[[], Any]]:
     doubtful = _samples(result)[0]
     return {"marks.png": partial(_plot, result, doubtful[0])} if doubtful else {}
 
 
-def _samples(result: Marks) -> tuple[list[Any], list[Any]]:
+def _samples(result: Marking) -> tuple[list[Any], list[Any]]:
     """The most doubtful images that have marks, and the surest that have objects. Those with pictures go first."""
     items = result.model.items_.loc[result.marks()["item"].unique()]
     if (has_picture := items.index.isin(list(result.pictures))).any():
@@ -56,7 +56,7 @@ def _samples(result: Marks) -> tuple[list[Any], list[Any]]:
     return list(doubtful.index), list(rest.index[rest["count"] > 0][-N_SURE:])
 
 
-def _plot(result: Marks, item: Any) -> Axes:
+def _plot(result: Marking, item: Any) -> Axes:
     """The item's frame that has the most marks."""
     marks = result.model.marks_
     frame = marks[marks["item"] == item].groupby("frame")["n_marked"].sum().idxmax()
@@ -67,7 +67,7 @@ def _plot(result: Marks, item: Any) -> Axes:
         return result.model.plot(item, frame)
 
 
-def _images(result: Marks, run: Run) -> Section:
+def _images(result: Marking, run: Run) -> Section:
     def pictures(items: list[Any]) -> list[Columns]:
         drawn = [[Picture.of(_caption(result, item), _plot, result, item)] for item in items]
         return [Columns(drawn[at : at + 2]) for at in range(0, len(drawn), 2)]
@@ -90,13 +90,13 @@ def _images(result: Marks, run: Run) -> Section:
     return Section("marks", "Marks and their consensus", blocks)
 
 
-def _caption(result: Marks, item: Any) -> str:
+def _caption(result: Marking, item: Any) -> str:
     row = result.model.items_.loc[item]
     interval = f" (95% interval: {row['low']:,} to {row['high']:,})" if row["status"] == "open" else ""
     return f"{name_of(item)}: {count(row['count'], 'object')}{interval}, {row['status']}."
 
 
-def _expert(result: Marks) -> Section | None:
+def _expert(result: Marking) -> Section | None:
     if (comparison := result.comparison) is None:
         return None
     blocks: list[Block] = [Grid.of("Scores", comparison.metrics.reset_index(), _SCORES)]

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ibcc.kinds.tree import Key, Results, Tree
+from ibcc.kinds.base import ByTask, Key
+from ibcc.kinds.tree import Tree
 from ibcc.report.blocks import Column, Grid, Note, Picture, Section
 from ibcc.report.plots.style import BLUE, GREY, INK, new_figure, plain
 from ibcc.text import count, shorten
@@ -15,7 +16,7 @@ from ibcc.text import count, shorten
 _WIDTH, _HEIGHT = 1.9, 1.25
 
 
-def tree_section(tree: Tree, results: Results) -> Section | None:
+def tree_section(tree: Tree, results: ByTask) -> Section | None:
     """Which answers lead to which questions, if any do."""
     if not tree.branches:
         return None
@@ -31,7 +32,7 @@ def tree_section(tree: Tree, results: Results) -> Section | None:
     return Section("tree", "Decision tree", [source, picture, Grid.of("Links", table, columns)])
 
 
-def plot_tree(tree: Tree, results: Results) -> Axes:
+def plot_tree(tree: Tree, results: ByTask) -> Axes:
     """The linked questions as boxes, each below all that lead to it."""
     place = _places(tree)
     xs, depth = [x for x, _ in place.values()], max(y for _, y in place.values())
