@@ -92,6 +92,29 @@ class SurveyBeliefs(NamedTuple):
     """That it holds a species which no one ticked."""
 
 
+class _Sets(NamedTuple):
+    """The sets of species that are tried for one subject."""
+
+    candidates: np.ndarray
+    centre: np.ndarray
+    """By candidate, whether it is in the set from which the others are changes."""
+    changes: np.ndarray
+    """(sets, 2): see `_neighbours`."""
+    scores: np.ndarray
+    """(sets, levels): log scores, and then chances."""
+
+
+class _Look(NamedTuple):
+    """One classification, weighed against a set of `size` species."""
+
+    worker: int
+    version: int
+    situation: int
+    size: int
+    weight: float
+    """What to add to the tally. With 0, only the chance is worked out."""
+
+
 class _Scratch(NamedTuple):
     members: np.ndarray
     """The species of the set being weighed."""
@@ -116,85 +139,156 @@ def infer(
     """Fill in the `posterior` of these subjects, and add them to the `tally`.
 
     `teaches` weighs what a subject says of the workers, and `counts` what it says of the population. The odds
-    are raised to `power`. The sets tried are the empty one and those within two changes of the best,
-    starting from the majority's.
+    are raised to `power`.
     """
-    unnamed, n_levels = len(rates.share) - 1, len(rates.log_level)
+    n_species, n_levels = len(rates.share), len(rates.log_level)
     scratch = _Scratch(
-        np.empty(unnamed + 1, np.int32), np.empty((unnamed + 1, N_OUTCOMES)), np.empty(unnamed + 1, np.bool_)
+        np.empty(n_species, np.int32), np.empty((n_species, N_OUTCOMES)), np.empty(n_species, np.bool_)
     )
     changes, scores = np.empty((0, 2), np.int32), np.empty((0, n_levels))
     for subject in subjects:
         first, last = ticks.candidate_start[subject], ticks.candidate_start[subject + 1]
-        candidates, centre, n = ticks.candidate[first:last], posterior.found[first:last], last - first
-        if len(changes) < (n + 3) ** 2:
-            changes, scores = np.empty(((n + 3) ** 2, 2), np.int32), np.empty(((n + 3) ** 2, n_levels))
+        most_sets = (last - first + 3) ** 2
+        if len(changes) < most_sets:
+            changes, scores = np.empty((most_sets, 2), np.int32), np.empty((most_sets, n_levels))
+        sets = _Sets(ticks.candidate[first:last], posterior.found[first:last], changes, scores)
         if not is_held[subject]:
-            for at in range(n):
-                centre[at] = 2 * ticks.votes[first + at] > ticks.start[subject + 1] - ticks.start[subject]
-        for moves_left in range(n, -1, -1):
-            n_sets = _neighbours(centre, is_held[subject], changes)
-            top, best = -np.inf, 0
-            for at in range(n_sets):
-                size = _gather(candidates, centre, changes[at], unnamed, scratch.members)
-                prior = _log_prior(rates, candidates, scratch.members[:size])
-                scores[at] = -np.inf
-                for level in range(n_levels - 1, -1, -1):
-                    own = prior + rates.log_level[level]
-                    own += _log_chance(
-                        ticks, rates, subject, size, level, top - _NEGLIGIBLE - own, scratch, tally
-                    )
-                    scores[at, level] = own
-                    if own > top:
-                        top, best = own, at
-                    if own == -np.inf and at:
-                        break  # A rival that fails on a hard subject does worse on an easier one.
-            if not moves_left or not 0 <= changes[best, 1] < n:
-                break
-            centre[changes[best, 0]] ^= True
-            centre[changes[best, 1]] ^= True
-        total = 0.0
-        for at in range(n_sets):
-            odds = 0.0
-            for level in range(n_levels):
-                scores[at, level] = math.exp(scores[at, level] - top)
-                odds += scores[at, level]
-            if odds:
-                scale = odds ** (power - 1)
-                for level in range(n_levels):
-                    scores[at, level] *= scale
-                total += odds * scale
+            n_workers = ticks.start[subject + 1] - ticks.start[subject]
+            for place in range(last - first):
+                sets.centre[place] = 2 * ticks.votes[first + place] > n_workers
+        n_sets, top = _search(ticks, rates, subject, is_held[subject], sets, scratch, tally)
+        _to_chances(scores[:n_sets], top, power)
+        _tally_sets(ticks, rates, subject, sets, n_sets, teaches[subject], counts[subject], scratch, tally)
+        _conclude(subject, sets, n_sets, posterior.probability[first:last], posterior)
 
-        probability = posterior.probability[first:last]
-        probability[:] = 0
-        empty, named, best, chance = 0.0, 0.0, 0, 0.0
-        posterior.unnamed[subject] = 0
+
+@inlined
+def _search(
+    ticks: Classifications,
+    rates: SurveyRates,
+    subject: int,
+    is_held: bool,
+    sets: _Sets,
+    scratch: _Scratch,
+    tally: Tally,
+) -> tuple[int, float]:
+    """Score the empty set and those within two changes of the centre, which moves to any better swap or pair.
+
+    It returns the number of sets around the last centre, and the best log score among them.
+    """
+    candidates, centre, changes, scores = sets
+    n = len(candidates)
+    for moves_left in range(n, -1, -1):
+        n_sets = _neighbours(centre, is_held, changes)
+        top, best = -np.inf, 0
         for at in range(n_sets):
-            if not scores[at, -1] and at:
-                continue
-            size, weight = _gather(candidates, centre, changes[at], unnamed, scratch.members), 0.0
+            size = _gather(candidates, centre, changes[at], len(rates.share) - 1, scratch.members)
+            prior = _log_prior(rates, candidates, scratch.members[:size])
+            scores[at] = -np.inf
+            for level in range(len(rates.log_level) - 1, -1, -1):
+                own = prior + rates.log_level[level]
+                own += _log_chance(
+                    ticks, rates, subject, size, level, top - _NEGLIGIBLE - own, scratch, tally
+                )
+                scores[at, level] = own
+                if own > top:
+                    top, best = own, at
+                if own == -np.inf and at:
+                    break  # A rival that fails on a hard subject does worse on an easier one.
+        if not moves_left or not 0 <= changes[best, 1] < n:
+            break
+        centre[changes[best, 0]] ^= True
+        centre[changes[best, 1]] ^= True
+    return n_sets, top
+
+
+@inlined
+def _to_chances(scores: np.ndarray, top: float, power: float) -> None:
+    """Turn (sets, levels) of log scores into chances, with each set's odds raised to `power`."""
+    n_sets, n_levels = scores.shape
+    total = 0.0
+    for at in range(n_sets):
+        odds = 0.0
+        for level in range(n_levels):
+            scores[at, level] = math.exp(scores[at, level] - top)
+            odds += scores[at, level]
+        if odds:
+            scale = odds ** (power - 1)
             for level in range(n_levels):
-                own = scores[at, level] / total
-                weight += own
-                if own * teaches[subject] > _LEAST_TALLIED:
-                    tally.level[level] += own * teaches[subject]
-                    for row in range(ticks.start[subject], ticks.start[subject + 1]):
-                        _chance(ticks, rates, row, size, level, scratch, tally, own * teaches[subject])
-            tally.size[size] += weight * counts[subject]
-            for place in range(n):
-                if _is_member(centre, changes[at], place):
-                    probability[place] += weight
-                    tally.share[candidates[place]] += weight * counts[subject]
-            has_unnamed = size > 0 and scratch.members[size - 1] == unnamed
-            posterior.unnamed[subject] += weight * has_unnamed
-            empty += weight * (size == 0)
-            named += weight * (size > has_unnamed)
-            if size and not has_unnamed and weight > chance:
-                best, chance = at, weight
-        # Two species that split the vote must not lose to "empty", so animal or not is decided first.
+                scores[at, level] *= scale
+            total += odds * scale
+    for at in range(n_sets):
+        for level in range(n_levels):
+            scores[at, level] /= total
+
+
+@inlined
+def _tally_sets(
+    ticks: Classifications,
+    rates: SurveyRates,
+    subject: int,
+    sets: _Sets,
+    n_sets: int,
+    teaches: float,
+    counts: float,
+    scratch: _Scratch,
+    tally: Tally,
+) -> None:
+    """Tally what happened on a subject under each of its sets, by the chance of that set."""
+    candidates, centre, changes, chances = sets
+    for at in range(n_sets):
+        weight = _chance_of_set(chances, at)
+        if not weight:
+            continue
+        size = _gather(candidates, centre, changes[at], len(rates.share) - 1, scratch.members)
+        for level in range(len(rates.log_level)):
+            taught = chances[at, level] * teaches
+            if taught > _LEAST_TALLIED:
+                tally.level[level] += taught
+                for row in range(ticks.start[subject], ticks.start[subject + 1]):
+                    _chance(ticks, rates, row, size, level, scratch, tally, taught)
+        tally.size[size] += weight * counts
+        for place in range(len(candidates)):
+            if _is_member(centre, changes[at], place):
+                tally.share[candidates[place]] += weight * counts
+
+
+@inlined
+def _conclude(
+    subject: int, sets: _Sets, n_sets: int, probability: np.ndarray, posterior: SurveyBeliefs
+) -> None:
+    """Sum the sets' chances into each candidate's `probability`, and leave the result in the centre."""
+    _, centre, changes, chances = sets
+    n = len(centre)
+    probability[:] = 0
+    empty, named, unnamed, best, chance = 0.0, 0.0, 0.0, 0, 0.0
+    for at in range(n_sets):
+        weight = _chance_of_set(chances, at)
+        if not weight:
+            continue
+        n_named, has_unnamed = 0, changes[at, 0] == n or changes[at, 1] == n
         for place in range(n):
-            centre[place] = named > empty and _is_member(centre, changes[best], place)
-        posterior.chance[subject], posterior.empty[subject] = chance if named > empty else empty, empty
+            if _is_member(centre, changes[at], place):
+                probability[place] += weight
+                n_named += 1
+        unnamed += weight * has_unnamed
+        empty += weight * (not n_named and not has_unnamed)
+        named += weight * (n_named > 0)
+        if n_named and not has_unnamed and weight > chance:
+            best, chance = at, weight
+    # Two species that split the vote must not lose to "empty", so animal or not is decided first.
+    for place in range(n):
+        centre[place] = named > empty and _is_member(centre, changes[best], place)
+    posterior.chance[subject] = chance if named > empty else empty
+    posterior.empty[subject], posterior.unnamed[subject] = empty, unnamed
+
+
+@inlined
+def _chance_of_set(chances: np.ndarray, at: int) -> float:
+    total = 0.0
+    for level in range(chances.shape[1]):
+        total += chances[at, level]
+    return total
 
 
 # A change is the place of a candidate to add or remove, that after the last for the unnamed species, or:
@@ -291,30 +385,43 @@ def _chance(
     A tick of a species in the set is taken to be of that animal. Any other stands for an animal that has no
     tick yet, or is extra. That is exact for one such tick. With more, each uses up its likeliest animal.
     """
-    members, outcomes, is_free = scratch
     worker, answer = ticks.worker[row], ticks.answer[row]
-    first, last = ticks.answer_start[answer], ticks.answer_start[answer + 1]
+    said = ticks.answer_species[ticks.answer_start[answer] : ticks.answer_start[answer + 1]]
     situation = 2 * level + (size > 1)
     chance, n_false = 1.0, 0.0
     if not size:
         alarm = _second_of_two(rates, worker, situation, QUIET)
         if weight:
-            _tally_two(
-                tally, worker, situation, QUIET, alarm, weight * (first == last), weight * (first < last)
-            )
-        if first == last:
+            is_quiet = len(said) == 0
+            _tally_two(tally, worker, situation, QUIET, alarm, weight * is_quiet, weight * (not is_quiet))
+        if not len(said):
             return 1 - alarm
-        tick = ticks.answer_species[first]
-        chance, n_false, first = alarm * _guess(rates, worker, tick), 1.0, first + 1
         if weight:
-            _tally_guess(tally, rates, worker, tick, weight)
+            _tally_guess(tally, rates, worker, said[0], weight)
+        chance, n_false, said = alarm * _guess(rates, worker, said[0]), 1.0, said[1:]
+    look = _Look(worker, ticks.version[row], situation, size, weight)
+    chance = _times_animals(chance, look, said, ticks.is_offered, rates, scratch, tally)
+    return _times_strays(chance, n_false, look, said, rates, scratch, tally)
 
+
+@inlined
+def _times_animals(
+    chance: float,
+    look: _Look,
+    said: np.ndarray,
+    is_offered: np.ndarray,
+    rates: SurveyRates,
+    scratch: _Scratch,
+    tally: Tally,
+) -> float:
+    """Multiply in the chance that each animal of the set was named or, for now, missed."""
+    (worker, version, situation, size, weight), (members, outcomes, is_free) = look, scratch
     for at in range(size):
         species, total = members[at], 0.0
         for outcome in range(QUIET):
             own = rates.worker[worker, outcome] * rates.species[species, outcome]
             own *= rates.situation[situation, outcome]
-            outcomes[at, outcome] = own * (outcome != RIGHT or ticks.is_offered[ticks.version[row], species])
+            outcomes[at, outcome] = own * (outcome != RIGHT or is_offered[version, species])
             total += outcomes[at, outcome]
         scale = 1 / total
         for outcome in range(QUIET):
@@ -322,8 +429,8 @@ def _chance(
             if weight:
                 _add(tally, 1, worker, species, situation, outcome, weight * outcomes[at, outcome])
         is_free[at] = True
-        for place in range(first, last):
-            is_free[at] &= ticks.answer_species[place] != species
+        for place in range(len(said)):
+            is_free[at] &= said[place] != species
         if is_free[at]:
             chance *= outcomes[at, MISSED]
             if weight:
@@ -336,10 +443,24 @@ def _chance(
                 _add(tally, 0, worker, species, situation, RIGHT, weight - luck)
                 _add(tally, 0, worker, species, situation, GUESS, luck)
                 _tally_guess(tally, rates, worker, species, luck)
+    return chance
 
+
+@inlined
+def _times_strays(
+    chance: float,
+    n_false: float,
+    look: _Look,
+    said: np.ndarray,
+    rates: SurveyRates,
+    scratch: _Scratch,
+    tally: Tally,
+) -> float:
+    """Multiply in the ticks of species outside the set, each of which is extra or stands for a missed animal."""
+    (worker, _, situation, size, weight), (members, outcomes, is_free) = look, scratch
     extra, n_extra = _second_of_two(rates, worker, situation, STOP), 0.0
-    for place in range(first, last):
-        tick, is_stray = ticks.answer_species[place], True
+    for place in range(len(said)):
+        tick, is_stray = said[place], True
         for at in range(size):
             is_stray &= members[at] != tick
         if not is_stray:

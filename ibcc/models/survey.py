@@ -143,12 +143,19 @@ class Votes:
                 low, high = offers.span(name, (by_species[[at]].toarray()[0] > 0)[labels.answer])
                 is_offered[:, at] = (low <= offers.majors) & (offers.majors <= high)
             offers.note(labels.task)
-        arrays = (
-            *(start, labels.worker[order], labels.answer[order], version),
-            *(self.by_answer.indptr, self.by_answer.indices),
-            *(np.searchsorted(self.candidates.item, np.arange(len(start))), *self.candidates[1:3]),
-        )
-        return Classifications(*(np.ascontiguousarray(one, np.int32) for one in arrays), is_offered)  # type: ignore[call-arg]
+        codes = {
+            "start": start,
+            "worker": labels.worker[order],
+            "answer": labels.answer[order],
+            "version": version,
+            "answer_start": self.by_answer.indptr,
+            "answer_species": self.by_answer.indices,
+            "candidate_start": np.searchsorted(self.candidates.item, np.arange(len(start))),
+            "candidate": self.candidates.species,
+            "votes": self.candidates.votes,
+        }
+        arrays = {name: np.ascontiguousarray(one, np.int32) for name, one in codes.items()}
+        return Classifications(**arrays, is_offered=is_offered)
 
 
 def one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
@@ -170,6 +177,7 @@ def _by_vote(votes: Votes, is_held: np.ndarray) -> SurveyBeliefs:
     labels, (item, _, n_ticks, is_gold) = votes.labels, votes.candidates
     sizes, start = np.diff(votes.by_answer.indptr)[labels.answer], labels.by_item[0][:-1]
     empty = np.bincount(labels.item[sizes == 0], minlength=len(start)) / votes.n
+    # One sort puts the sizes in order within each item.
     sizes = np.sort(labels.item.astype(np.int64) * (MAX_ANSWERS + 1) + sizes) % (MAX_ANSWERS + 1)
     median = (sizes[start + (votes.n - 1) // 2] + sizes[start + votes.n // 2] + 1) // 2
     found = np.where(
@@ -228,35 +236,31 @@ class SurveyModel(Estimator):
         # A lone classification would only confirm itself. Gold is often picked for being rare or doubtful.
         counts = weight * (votes.n > 1) * ~np.asarray(is_training)
         crowd = Votes(replace(labels, gold=None), votes.species) if votes.is_gold.any() else votes
-        run = _Run(crowd, self.n_jobs)
-        posterior = self._learn(run, weight, counts)
+        posterior = self._learn(_Folds(crowd, self.n_jobs), weight, counts)
         unaided = _Unaided(*crowd.candidates[:2], posterior.probability, posterior.unnamed)
         self._unaided = unaided if self.method == "auto" else None
         if crowd is not votes:
             self.held_out_ = self._adopt(crowd, posterior).items_[votes.is_gold].astype({"result": str})
-            posterior = self._learn(_Run(votes, self.n_jobs, self.rates_), weight, counts)
+            posterior = self._learn(_Folds(votes, self.n_jobs, self.rates_), weight, counts)
         return self._adopt(votes, posterior)
 
-    def _learn(self, run: "_Run", weight: Any, counts: np.ndarray) -> SurveyBeliefs:
-        votes = run.votes
+    def _learn(self, folds: "_Folds", weight: Any, counts: np.ndarray) -> SurveyBeliefs:
+        votes = folds.votes
         if self.method == "auto":
-            run.learn(_Weights(votes.is_gold, weight * ((votes.n > 1) | votes.is_gold), counts))
-        self.rates_, self._seen = run.rates[-1], run.seen
-        return run.judged() if self.method == "auto" else _by_vote(votes, votes.is_gold)
+            folds.learn(_Weights(votes.is_gold, weight * ((votes.n > 1) | votes.is_gold), counts))
+        self.rates_, self._seen = folds.rates[-1], folds.seen
+        return folds.judged() if self.method == "auto" else _by_vote(votes, votes.is_gold)
 
     def predict(self, labels: Labels) -> "SurveyModel":
         """A model with the results for these labels, by the rates learnt here. New workers count as typical."""
-        votes, model = (
-            Votes(replace(labels, gold=None), self.votes_.species),
-            SurveyModel(**self.get_params()),
-        )
+        labels, model = replace(labels, gold=None), SurveyModel(**self.get_params())
         if self.method == "vote":
-            return model.fit(votes.labels)
-        worker = match(labels.workers, self.votes_.labels.workers)
+            return model.fit(labels)
+        votes, worker = Votes(labels, self.votes_.species), match(labels.workers, self.votes_.labels.workers)
         model.rates_ = _widened(self.rates_, worker, len(votes.species))
         model._seen = np.vstack([self._seen, np.zeros(N_OUTCOMES)])[worker]
         model.held_out_ = model._unaided = None
-        return model._adopt(votes, _Run(votes, self.n_jobs, model.rates_).judged())
+        return model._adopt(votes, _Folds(votes, self.n_jobs, model.rates_).judged())
 
     def contents(self) -> dict[str, Any]:
         """What was learnt, for `restore`."""
@@ -334,7 +338,7 @@ class SurveyModel(Estimator):
         return pd.DataFrame(columns, self.votes_.labels.workers.rename("worker"))
 
 
-class _Run:
+class _Folds:
     """EM by folds. `rates` has those of each fold, and last those of subjects that teach nothing."""
 
     def __init__(self, votes: Votes, n_jobs: int | None, rates: SurveyRates | None = None) -> None:
@@ -348,11 +352,12 @@ class _Run:
     def learn(self, weights: _Weights) -> None:
         checked = np.flatnonzero(weights.teaches)
         # Dealt by id, so that no subject changes fold when others are added.
-        self.fold[checked] = (
-            pd.util.hash_array(self.votes.labels.items[checked].to_numpy(), categorize=False) % _FOLDS
-        )
+        ids = self.votes.labels.items[checked].to_numpy()
+        self.fold[checked] = pd.util.hash_array(ids, categorize=False) % _FOLDS
         stride = max(1, int(self.votes.n[checked].sum()) // _SAMPLE)
-        stages = [(checked[::stride], _MOST_PASSES), (checked, _PASSES_AFTER_SAMPLE)][: 1 + (stride > 1)]
+        stages = [(checked[::stride], _MOST_PASSES)]
+        if stride > 1:
+            stages.append((checked, _PASSES_AFTER_SAMPLE))
         posterior = self._blank()
         for subjects, most in stages:
             n_candidates = np.diff(self.ticks.candidate_start)[subjects].sum()
@@ -378,11 +383,7 @@ class _Run:
     def _infer(self, subjects: np.ndarray, weights: _Weights, posterior: SurveyBeliefs) -> list[Tally]:
         def run(fold: int) -> Tally:
             rates = self.rates[fold]
-            tally = Tally(
-                *(np.zeros((2, *factors.shape)) for factors in rates[:3]),
-                *map(np.zeros_like, (rates.confusion, rates.guesses, rates.habit, rates.share)),
-                *map(np.zeros_like, (rates.log_size, rates.log_level)),
-            )
+            tally = _empty_tally(rates)
             infer(self.ticks, rates, subjects[self.fold[subjects] == fold], *weights, posterior, tally)
             # Folds can be added up once their predictions are those of the same factors.
             for counts, own, shared in zip(tally[:3], rates, self.rates[-1], strict=False):
@@ -390,6 +391,12 @@ class _Run:
             return tally
 
         return run_all(run, range(len(self.rates)), self.n_threads)
+
+
+def _empty_tally(rates: SurveyRates) -> Tally:
+    seen_and_predicted = (np.zeros((2, *one.shape)) for one in (rates.worker, rates.species, rates.situation))
+    others = (rates.confusion, rates.guesses, rates.habit, rates.share, rates.log_size, rates.log_level)
+    return Tally(*seen_and_predicted, *map(np.zeros_like, others))
 
 
 def _prior_situations() -> np.ndarray:
@@ -403,16 +410,16 @@ def _first_rates(votes: Votes) -> SurveyRates:
     favourite = (by_worker.argmax(axis=1) if n_species else np.zeros(len(labels.workers))).astype(np.int32)
     even = np.full(n_species + 1, 1 / (n_species + 1))
     return SurveyRates(
-        np.ones((len(favourite), N_OUTCOMES)),
-        np.ones((n_species + 1, N_OUTCOMES)),
-        _prior_situations(),
-        _confusion(np.zeros((n_species + 1, n_species + 1)), even, even),
-        even,
-        favourite,
-        np.zeros(len(favourite)),
-        even,
-        _log_size(np.zeros(n_species + 2), even),
-        np.log(_shares(np.ones(len(_LEVELS)))),
+        worker=np.ones((len(favourite), N_OUTCOMES)),
+        species=np.ones((n_species + 1, N_OUTCOMES)),
+        situation=_prior_situations(),
+        confusion=_confusion(np.zeros((n_species + 1, n_species + 1)), even, even),
+        guesses=even,
+        favourite=favourite,
+        habit=np.zeros(len(favourite)),
+        share=even,
+        log_size=_log_size(np.zeros(n_species + 2), even),
+        log_level=np.log(_shares(np.ones(len(_LEVELS)))),
     )
 
 
@@ -446,17 +453,16 @@ def _updated(rates: SurveyRates, tally: Tally) -> SurveyRates:
     guesses = _shares(tally.guesses.clip(0) + (1 - precision) + len(share) * share)
     n_guesses = tally.worker[0][:, [GUESS, FALSE_ALARM, EXTRA]].sum(axis=1).clip(0)
     excess = (tally.favourite - guesses[rates.favourite] * n_guesses).clip(0)
-    return SurveyRates(
-        worker,
-        species,
-        situation,
-        _confusion(tally.confusion, guesses, share),
-        guesses,
-        rates.favourite,
-        excess / (n_guesses * (1 - guesses[rates.favourite]) + _SHARED_PRIOR),
-        share,
-        _log_size(tally.size, share),
-        np.log(_shares(tally.level + _SHARED_PRIOR)),
+    return rates._replace(
+        worker=worker,
+        species=species,
+        situation=situation,
+        confusion=_confusion(tally.confusion, guesses, share),
+        guesses=guesses,
+        habit=excess / (n_guesses * (1 - guesses[rates.favourite]) + _SHARED_PRIOR),
+        share=share,
+        log_size=_log_size(tally.size, share),
+        log_level=np.log(_shares(tally.level + _SHARED_PRIOR)),
     )
 
 

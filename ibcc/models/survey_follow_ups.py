@@ -44,19 +44,7 @@ class FollowUp(NamedTuple):
 
 def follow_ups(votes: Votes, form: Mapping[str, Any]) -> Iterator[FollowUp]:
     """Those that anyone answered. `form` has their order and wording, if there was a workflows export."""
-    entries: dict[str, dict[int, Any]] = defaultdict(dict)
-    species, matrix = votes.species.tolist(), votes.by_answer
-    start, codes = matrix.indptr.tolist(), matrix.indices.tolist()
-    for at, sightings in enumerate(map(sightings_in, votes.labels.answers)):
-        for entry in range(start[at], start[at + 1]):
-            for key, answer in sightings[species[codes[entry]]].items():
-                entries[key][entry] = answer
-    for old, new in _heirs(entries).items():
-        known = {one for answer in entries[new].values() for one in _as_list(answer)}
-        fuller = {without_vowels(one): one for one in known} | {one: one for one in known}
-        for entry, answer in entries.pop(old).items():
-            renamed = [fuller.get(one, one) for one in _as_list(answer)]
-            entries[new][entry] = renamed if isinstance(answer, list) else renamed[0]
+    entries, matrix = _answers_by_question(votes), votes.by_answer
     for key in (key for key in dict.fromkeys([*form, *sorted(entries)]) if key in entries):
         answered, wording = entries[key], form.get(key, {}).get("answers", {})
         places, given = list(answered), np.full(matrix.nnz, -1, np.int16)
@@ -73,6 +61,24 @@ def follow_ups(votes: Votes, form: Mapping[str, Any]) -> Iterator[FollowUp]:
         ids, is_ordered = _in_order(sorted(set(answered.values())), wording)
         given[places] = pd.Index(ids).get_indexer(list(answered.values()))
         yield FollowUp(key, [wording.get(one, one) for one in ids], is_ordered, given)
+
+
+def _answers_by_question(votes: Votes) -> dict[str, dict[int, Any]]:
+    """By question and entry of `Votes.by_answer`, what was answered, under the newest ids."""
+    entries: dict[str, dict[int, Any]] = defaultdict(dict)
+    species, matrix = votes.species.tolist(), votes.by_answer
+    start, codes = matrix.indptr.tolist(), matrix.indices.tolist()
+    for at, sightings in enumerate(map(sightings_in, votes.labels.answers)):
+        for entry in range(start[at], start[at + 1]):
+            for key, answer in sightings[species[codes[entry]]].items():
+                entries[key][entry] = answer
+    for old, new in _heirs(entries).items():
+        known = {one for answer in entries[new].values() for one in _as_list(answer)}
+        fuller = {without_vowels(one): one for one in known} | {one: one for one in known}
+        for entry, answer in entries.pop(old).items():
+            renamed = [fuller.get(one, one) for one in _as_list(answer)]
+            entries[new][entry] = renamed if isinstance(answer, list) else renamed[0]
+    return entries
 
 
 def _as_list(answer: str | list[str]) -> list[str]:
@@ -185,68 +191,94 @@ def _infer(
     is_ordered: bool,
 ) -> np.ndarray:
     """(sightings, answers): the chance that each is true, by EM on the sightings that several workers answered."""
+    # Only the pairs of a worker and an answer that occur get a column.
+    pair, pairs = pd.factorize(worker.astype(np.int64) * n_answers + answer)
+    said = sparse.csr_array((np.ones(len(pair)), (sighting, pair)), (len(species), len(pairs)))
+    answering = _Answering(*np.divmod(pairs, n_answers), band, n_answers, is_ordered)
+    n = said.sum(axis=1)
+    checked, kind = said[n > 1], species[n > 1]
+    by_species = one_hot(kind, species.max(initial=0) + 1)
+    log_shares, proba = np.zeros((by_species.shape[0], n_answers)), np.zeros((len(kind), n_answers))
+    for _ in range(_MOST_PASSES):
+        before, proba = proba, softmax(checked @ answering.log_chances() + log_shares[kind], axis=1)
+        if np.abs(proba - before).sum() <= _TOLERANCE * len(proba):
+            break
+        answering.learn(checked.T @ proba)
+        log_shares = _log_shares(by_species @ proba, proba.sum(axis=0))
+    worth = 1 / (1 + (n - 1).clip(0) * _CORRELATION)
+    return softmax(worth[:, None] * (said @ answering.log_chances() + log_shares[species]), axis=1)
+
+
+def _log_shares(own: np.ndarray, overall: np.ndarray) -> np.ndarray:
+    """(species, answers): how common each true answer is, from its counts, leaning on those of all species."""
+    pooled = overall + _SPECIES_PRIOR
+    pooled /= pooled.sum()
+    return np.log(pooled * (own + _SPECIES_PRIOR) / (np.outer(own.sum(axis=1), pooled) + _SPECIES_PRIOR))
+
+
+class _Answering:
+    """How workers answer one follow-up: an M for each band, and each worker's factor for each sort of answer.
+
+    It is built from the `worker` and `answer` of each pair that occurs, and every worker's `band`.
+    """
+
+    def __init__(
+        self, worker: np.ndarray, answer: np.ndarray, band: np.ndarray, n_answers: int, is_ordered: bool
+    ) -> None:
+        (self.worker, workers), self.answer = pd.factorize(worker), answer
+        self.band, n_bands = band[workers], len(_BANDS) + 2
+        self.sort, self.prior = _sorts_and_prior(n_answers, is_ordered)
+        self.is_sort = self.sort[..., None] == np.arange(self.sort.max() + 1)
+        self.pair_sort = self.sort.T[answer]
+        self.worker_prior = _COUNTER_PRIOR if is_ordered else _WORKER_PRIOR
+        self.by_worker, self.by_band = one_hot(self.worker, len(workers)), one_hot(self.band, n_bands)
+        self.by_cell = one_hot(self.band[self.worker] * n_answers + answer, n_bands * n_answers)
+        self.matrices = np.tile(self.prior, (n_bands, 1, 1))
+        self.factors = np.ones((len(workers), self.is_sort.shape[-1]))
+
+    def log_chances(self) -> np.ndarray:
+        """(pairs, true answers)"""
+        worker = self.worker
+        odds = (
+            self.matrices[self.band[worker], :, self.answer] * self.factors[worker[:, None], self.pair_sort]
+        )
+        return np.log(odds / self._totals()[worker])
+
+    def learn(self, counts: np.ndarray) -> None:
+        """The M step, from (pairs, true answers) of expected counts: the matrices, and then the factors."""
+        by_truth, (n_bands, n_answers, _) = self.by_worker @ counts, self.matrices.shape
+        seen = (self.by_cell @ counts).reshape(self.matrices.shape).transpose(0, 2, 1)
+        exposure = (by_truth / self._totals())[:, :, None] * self.factors[:, None]
+        exposure = (self.by_band @ exposure.reshape(len(by_truth), -1)).reshape(n_bands, n_answers, -1)
+        exposure = np.take_along_axis(exposure, self.sort[None], axis=2)
+        # The last band holds the answers that came with a wrong species.
+        crowd = _crowd_matrix(seen[:-1].sum(axis=0), exposure[:-1].sum(axis=0), self.prior, self.sort)
+        self.matrices = (seen + _BAND_PRIOR * crowd) / (exposure + _BAND_PRIOR)
+        self.matrices /= self.matrices.sum(axis=2, keepdims=True)
+
+        cell = self.worker[:, None] * self.factors.shape[1] + self.pair_sort
+        seen = np.bincount(cell.ravel(), counts.ravel(), self.factors.size).reshape(self.factors.shape)
+        exposure = np.einsum("kc,ksc->ks", by_truth / self._totals(), self._weights_by_sort())
+        self.factors = (seen + self.worker_prior) / (exposure + self.worker_prior)
+
+    def _weights_by_sort(self) -> np.ndarray:
+        """(workers, sorts, true answers)"""
+        return np.einsum("bcy,cys->bsc", self.matrices, self.is_sort)[self.band]
+
+    def _totals(self) -> np.ndarray:
+        """(workers, true answers): the sum of the odds of all answers."""
+        return np.einsum("ks,ksc->kc", self.factors, self._weights_by_sort())
+
+
+def _sorts_and_prior(n_answers: int, is_ordered: bool) -> tuple[np.ndarray, np.ndarray]:
+    """(true answers, answers): the sort of each, and the M that is expected before any data."""
     gap = np.arange(n_answers) - np.arange(n_answers)[:, None]
     if is_ordered:
         sort, prior = gap.clip(-2, 2) + 2, 0.15 ** np.sqrt(np.abs(gap)) / np.abs(gap).clip(1) ** 2
     else:
         sort = np.where(gap, 1 + np.arange(n_answers) * (n_answers == 2), 0)
         prior = np.where(gap, 0.15 / max(n_answers - 1, 1), 1)
-    prior /= prior.sum(axis=1, keepdims=True)
-    worker_prior = _COUNTER_PRIOR if is_ordered else _WORKER_PRIOR
-    is_sort = sort[..., None] == np.arange(sort.max() + 1)
-
-    # Only the pairs of a worker and an answer that occur get a column.
-    pair, pairs = pd.factorize(worker.astype(np.int64) * n_answers + answer)
-    (who, workers), what = pd.factorize(pairs // n_answers), pairs % n_answers
-    said = sparse.csr_array((np.ones(len(pair)), (sighting, pair)), (len(species), len(pairs)))
-    n = said.sum(axis=1)
-    checked, kind = said[n > 1], species[n > 1]
-    n_species, pair_sort = species.max(initial=0) + 1, sort.T[what]
-    band, n_bands = band[workers], len(_BANDS) + 2
-    by_worker, by_band, by_answer = (
-        one_hot(who, len(workers)),
-        one_hot(band, n_bands),
-        one_hot(band[who] * n_answers + what, n_bands * n_answers),
-    )
-
-    def weights_by_sort() -> np.ndarray:
-        """(workers, sorts, true answers)"""
-        return np.einsum("bcy,cys->bsc", matrices, is_sort)[band]
-
-    def totals() -> np.ndarray:
-        """(workers, true answers)"""
-        return np.einsum("ks,ksc->kc", factors, weights_by_sort())
-
-    def log_chances() -> np.ndarray:
-        """(pairs, true answers)"""
-        return np.log(matrices[band[who], :, what] * factors[who[:, None], pair_sort] / totals()[who])
-
-    matrices, factors = np.tile(prior, (n_bands, 1, 1)), np.ones((len(workers), is_sort.shape[-1]))
-    log_shares, proba = np.zeros((n_species, n_answers)), np.zeros((len(kind), n_answers))
-    for _ in range(_MOST_PASSES):
-        before, proba = proba, softmax(checked @ log_chances() + log_shares[kind], axis=1)
-        if np.abs(proba - before).sum() <= _TOLERANCE * len(proba):
-            break
-        counts = checked.T @ proba
-        by_truth = by_worker @ counts
-        seen = (by_answer @ counts).reshape(matrices.shape).transpose(0, 2, 1)
-        exposure = by_band @ ((by_truth / totals())[:, :, None] * factors[:, None]).reshape(len(workers), -1)
-        exposure = np.take_along_axis(exposure.reshape(n_bands, n_answers, -1), sort[None], axis=2)
-        crowd = _crowd_matrix(seen[:-1].sum(axis=0), exposure[:-1].sum(axis=0), prior, sort)
-        matrices = (seen + _BAND_PRIOR * crowd) / (exposure + _BAND_PRIOR)
-        matrices /= matrices.sum(axis=2, keepdims=True)
-        seen = np.bincount(
-            (who[:, None] * factors.shape[1] + pair_sort).ravel(), counts.ravel(), factors.size
-        )
-        exposure = np.einsum("kc,ksc->ks", by_truth / totals(), weights_by_sort())
-        factors = (seen.reshape(factors.shape) + worker_prior) / (exposure + worker_prior)
-        pooled = proba.sum(axis=0) + _SPECIES_PRIOR
-        own, pooled = one_hot(kind, n_species) @ proba, pooled / pooled.sum()
-        log_shares = np.log(
-            pooled * (own + _SPECIES_PRIOR) / (np.outer(own.sum(axis=1), pooled) + _SPECIES_PRIOR)
-        )
-    worth = 1 / (1 + (n - 1).clip(0) * _CORRELATION)
-    return softmax(worth[:, None] * (said @ log_chances() + log_shares[species]), axis=1)
+    return sort, prior / prior.sum(axis=1, keepdims=True)
 
 
 def _crowd_matrix(seen: np.ndarray, exposure: np.ndarray, prior: np.ndarray, sort: np.ndarray) -> np.ndarray:
