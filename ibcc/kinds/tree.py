@@ -18,7 +18,6 @@ from ibcc.kinds.tables import nullable
 from ibcc.models.estimator import IBCC
 from ibcc.text import quoted
 
-Results = ByTask
 NOT_APPLICABLE = "not applicable"
 
 

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from ibcc.project.analysis import AnyComparison
     from ibcc.report.blocks import Run
 
+_AS_IT_IS = "A saved model is used as it is. To refit, add gold or anonymise, give the labels or update it."
+
 
 class Project:
     """The questions of a crowd project, every setting of reading and fitting, the gold, and a model for each.
@@ -46,6 +48,8 @@ class Project:
         Each task's estimator, such as an `IBCC`. The only question of a plain table has the key None.
     results_ : dict
         Each task's `QuestionModel`, with its tables and findings.
+    questions_ : dict
+        Each task's `Question`, with its labels.
     tree_ : Tree
         Which answers lead to which questions.
     paths_ : DataFrame
@@ -253,14 +257,14 @@ class Project:
         paths = paths_in(source)
         if not any(path.suffix == ".ibcc" or Folder(path).written_by("fit") for path in paths):
             return cls(**options).read(source, gold)
-        is_changed = gold is not None or options.keys() - {"task", "format", "report", "seed", "n_jobs"}
-        if len(paths) > 1 or is_changed:
-            raise InputError(
-                "A saved model is used as it is. Give the labels to refit them, add gold or anonymise."
-            )
+        if len(paths) > 1 or gold is not None:
+            raise InputError(_AS_IT_IS)
         wanted = named_tasks(options.pop("task", None))
         project = cls.load(paths[0], **options)
-        project._tasks = require_chosen(project._tasks, wanted)
+        if wanted:
+            project._tasks = require_chosen(project._tasks, wanted)
+            # Saving these tasks over their folder would lose the others.
+            project._files = replace(project._files, other_inputs=list(project._files.models))
         return project
 
     @classmethod
@@ -269,6 +273,8 @@ class Project:
 
         `options` may set the `format` and `report` of what is written next.
         """
+        if options.keys() - {"format", "report", "seed", "n_jobs"}:
+            raise InputError(_AS_IT_IS)
         folder = Folder(source)
         files = folder.models() if folder.path.is_dir() else [folder.path]
         if not files:
@@ -333,10 +339,8 @@ class Project:
         from ibcc.project import analysis
 
         target, settings = Folder(folder), self._own_settings
-        run = self._run(target, command)
-        with target.writing(
-            "compare", settings.anonymise, [*self._files.inputs, *self._files.models]
-        ) as scratch:
+        run, inputs = self._run(target, command), [*self._files.inputs, *self._files.models]
+        with target.writing("compare", settings.anonymise, inputs) as scratch:
             analysis.write_comparison(comparison, self._held(), lambda: self.results_, settings, scratch, run)
         return target.written_by("compare")
 

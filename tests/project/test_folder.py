@@ -192,3 +192,13 @@ def test_a_prediction_names_no_worker(tmp_path, contents, label):
     assert not any(b"person-" in data for data in contents(tmp_path).values())
     with pytest.raises(InputError, match="cut is a setting of the fit"):
         project.predict(frame, cut=0.9)
+
+
+def test_opening_results_neither_fakes_anonymity_nor_loses_tasks(export, contents):
+    Project(report=False).fit("early.csv").save("out")
+    before = contents("out")
+    with pytest.raises(InputError, match="used as it is"):
+        Project.load("out", anonymise=True)
+    with pytest.raises(InputError, match="would replace the input"):
+        Project.open("out", task=["T0", "T1"], report=False).save("out")
+    assert contents("out") == before
