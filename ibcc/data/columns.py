@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 from ibcc.errors import InputError, listing
+
+Header = TypeVar("Header", bound=Hashable)
 
 # Each role's tiers of headers. A header of an earlier tier wins; two of one tier are ambiguous.
 _SYNONYMS = {
@@ -29,6 +31,7 @@ _SYNONYMS = {
         "class category score scores value output result text transcription",
     ],
     "time": ["time", "timestamp createdat datetime submittime submittedat", "date"],
+    "tainted": ["tainted"],
     "group": ["group workergroup annotatorgroup ratergroup"],
     "truth": [
         "truth gold goldlabel truelabel trueclass groundtruth goldstandard expert expertlabel",
@@ -45,10 +48,10 @@ def plain_header(name: Hashable) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
-def candidates(names: Iterable[Hashable], role: str) -> list[Hashable]:
+def candidates(names: Iterable[Header], role: str) -> list[Header]:
     """The headers among `names` that fit `role` best."""
     plain = [(name, plain_header(name)) for name in names]
-    tiers = ([name for name, header in plain if header in tier.split()] for tier in _SYNONYMS[role])
+    tiers = ([name for name, header in plain if header in tier] for tier in map(str.split, _SYNONYMS[role]))
     prefixed = [name for name, header in plain if role == "worker" and _SOMEONES_ID.fullmatch(header)]
     return next(filter(None, tiers), prefixed)
 
@@ -59,13 +62,13 @@ def is_weak(name: Hashable, role: str) -> bool:
 
 
 def find_columns(
-    names: Sequence[Hashable], roles: Sequence[str], **chosen: Hashable | None
-) -> dict[str, Hashable]:
+    names: Sequence[Header], roles: Sequence[str], **chosen: Hashable | None
+) -> dict[str, Header]:
     """Map each role ("item", "worker", "label", "time", "truth") to a column. "time" may be absent.
 
     `chosen` names a role's column outright. All faults are reported together.
     """
-    found: dict[str, Hashable] = {}
+    found: dict[str, Header] = {}
     faults = []
     for role in sorted(roles, key=lambda role: chosen.get(role) is None):
         free = [name for name in names if name not in found.values()]
@@ -90,7 +93,7 @@ def find_columns(
     return {role: found[role] for role in roles if role in found}
 
 
-def splitting_columns(names: Iterable[Any], found: Mapping[str, Any]) -> dict[str, Any]:
+def splitting_columns(names: Iterable[Header], found: Mapping[str, Header]) -> dict[str, Header]:
     """Among the columns that were not `found` a role, those that may name a "task" or an "option"."""
     spare = {plain_header(name): name for name in names if name not in found.values()}
     roles = {"question": "task", "task": "task", "option": "option"}

@@ -9,14 +9,14 @@ import pandas as pd
 
 from ibcc.data.ids import encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels, refuse_free_text
-from ibcc.errors import notify
+from ibcc.errors import InputError, notify
 from ibcc.kernels.grouping import take
 
 ALREADY_HELD = "already in the model"
 CORRECTED = "replaced by a later answer"
 _NO_KEY = np.uint64(2**64 - 1)
 
-Table = TypeVar("Table", pd.Series, pd.DataFrame)
+ByItem = TypeVar("ByItem", pd.Series, pd.DataFrame)
 
 
 def merge_labels(
@@ -29,6 +29,7 @@ def merge_labels(
     `max_answers=None` is for text, sets of ticks and the like, whose answers merge only if they are equal.
     """
     old.require_same_question(new)
+    _refuse_reordered_ids(old, new)
     before, n_before = old, len(old)
     if old.row_key is not None and new.row_key is not None:
         old = without_rows_of(old, new)
@@ -72,6 +73,16 @@ def merge_labels(
     )
 
 
+def _refuse_reordered_ids(old: Labels, new: Labels) -> None:
+    """Raise if ids were joined from the same columns in another order, which would make every item a new one."""
+    before, now = (each.columns.get("item", "") for each in (old, new))
+    if before != now and sorted(before.replace(",", " ").split()) == sorted(now.replace(",", " ").split()):
+        raise InputError(
+            f"The model's items are joined from {before}, and these from {now}. "
+            "Put the columns in the earlier order, so that an item keeps its id."
+        )
+
+
 def without_rows_of(old: Labels, other: Labels) -> Labels:
     """`old` without the rows that `other` holds too, whatever it says that their answers are."""
     if old.row_key is not None and other.row_key is not None:
@@ -101,7 +112,7 @@ def _corrections(old: Labels, merged: Labels) -> int:
     return int(np.count_nonzero((row >= 0) & (merged.answer[row] != said)))
 
 
-def merge_by_item(old: Table | None, new: Table | None) -> Table | None:
+def merge_by_item(old: ByItem | None, new: ByItem | None) -> ByItem | None:
     """Two sets of gold, or of item fields, as one. Where they share an item, the new holds."""
     if old is None or new is None:
         return old if new is None else new

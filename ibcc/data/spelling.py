@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from ibcc.data.ids import arrow_text
 from ibcc.errors import InputError, listing, notify
@@ -16,13 +17,15 @@ from ibcc.errors import InputError, listing, notify
 if TYPE_CHECKING:
     import polars as pl
 
-_BLANK_LOOKING = "na n/a #n/a nan null none <na> nil #value! #ref! \\n ? -"
+BLANK_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
+"""What programs write for no value, in lower case. Where a number is due they are blanks, but each may be a class."""
+_BLANK_LOOKING = (*BLANK_WORDS, "nil", "#value!", "#ref!", "\\n", "?", "-")
 _INVISIBLE = re.compile("^[\u200b\ufeff]+|[\u200b\ufeff]+$")
 # Full-width letters and digits, and the minus sign, as their ASCII twins.
 _NARROW = {0xFF01 + offset: 0x21 + offset for offset in range(94)} | {0x2212: ord("-")}
 
-_UNTIDY_ID = r"[^\x00-\x7f]|^\s|\s$|^-?[0-9]+[.,][0-9.,eE+-]+$"
-_SPELT_ID = "-?[0-9]+([., \u202f][0-9]+)+([eE][+-][0-9]{1,2})?"
+_UNTIDY_ID = r"[^\x00-\x7f]|^\s|\s$|^-?[0-9]+(?:[.,]|[eE]\+)[0-9.,eE+-]+$"
+_SPELT_ID = "-?[0-9]+([., \u202f][0-9]+)+([eE][+-][0-9]{1,2})?|-?[0-9][eE][+][0-9]{2}"
 _GROUPED_ID = "[1-9][0-9]{0,2}([, \u202f][0-9]{3})+"
 
 _SIGNS = _NARROW | str.maketrans("–٫٬’", "-.''")
@@ -88,11 +91,12 @@ def id_spellings(ids: pd.Index) -> dict[Any, Any]:
         text, twins = _text_and_twins(ids)
         changes = id_spellings(pd.Index(text)) if text else {}
         return {old: twins.get(new := changes.get(old, old), new) for old in text}
-    content = bytes(arrow_text(ids).buffers()[2] or b"")
-    if content.isascii() and not any(mark in content for mark in b" \t\n.,"):
+    column = arrow_text(ids)
+    content = bytes(column.buffers()[2] or b"")
+    if content.isascii() and not any(mark in content for mark in b" \t\n.,+"):
         return {}  # Several times faster than any pattern.
-    is_untidy = ids.str.contains(_UNTIDY_ID)
-    changes = {old: _plain_id(old) for old in ids[is_untidy]}
+    untidy = column.filter(pc.match_substring_regex(column, _UNTIDY_ID))
+    changes = {old: _plain_id(old) for old in untidy.to_pylist()}
     whole = _whole_numbers([new for new in changes.values() if re.fullmatch(_SPELT_ID, new)], ids)
     return {old: last for old, new in changes.items() if (last := whole.get(new, new)) != old}
 
@@ -123,12 +127,22 @@ def _whole_numbers(spelt: list[str], ids: pd.Index) -> dict[str, str]:
         return {text: re.sub(r"\D", "", text) for text in spelt if is_grouped}
     if all(re.fullmatch(r"-?\d+[.,](0{1,2}|0{4,})", text) for text in spelt):
         return {text: text.rstrip("0")[:-1] for text in spelt if not re.match(r"-?0\d", text)}
-    # Beside 1.1, the id 1.0 is a section or a version. And 1.2E+11 is an id that has lost its digits.
-    if not all(re.match(r"-?\d\.\d{1,30}[eE]", text) for text in spelt):
+    # Beside 1.1, the id 1.0 is a section or a version.
+    if not all(re.match(r"-?\d(\.\d{1,30})?[eE]", text) for text in spelt):
         return {}
     numbers = {text: Decimal(text) for text in spelt}
-    is_exact = all(int(one.as_tuple().exponent) <= 0 and one == int(one) for one in numbers.values())
-    return {text: str(int(number)) for text, number in numbers.items() if is_exact}
+    if any(one != int(one) for one in numbers.values()):
+        return {}
+    # R writes 100000 as 1e+05. A spreadsheet cuts short only what has twelve digits or more.
+    if rounded := [
+        text for text, one in numbers.items() if one.adjusted() >= 11 and int(one.as_tuple().exponent) > 0
+    ]:
+        notify(
+            f"A spreadsheet has rounded long ids, such as {listing(sorted(rounded), 2)}, so different ones may "
+            "have become one. Use the original file, or import that column as text."
+        )
+        return {}
+    return {text: str(int(number)) for text, number in numbers.items()}
 
 
 def fold(text: str) -> str:
@@ -181,7 +195,7 @@ def answer_spellings(codes: np.ndarray, answers: pd.Index, keep_case: bool) -> d
 
 def note_blank_looking(answers: Iterable[str], what: str = "label") -> None:
     """Say that text such as NA was kept as an answer."""
-    if doubtful := sorted({text for text in answers if text.casefold() in _BLANK_LOOKING.split()}):
+    if doubtful := sorted({text for text in answers if text.casefold() in _BLANK_LOOKING}):
         notify(
             f"The {what} {listing(doubtful)} looks like a blank, and was kept as an answer. "
             f"If it is a blank, pass --missing {doubtful[0]} (missing={doubtful[0]!r} in Python)."

@@ -11,19 +11,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ibcc.data.spelling import fold, read_numeral
+from ibcc.data.ids import match, plain_index
+from ibcc.data.spelling import BLANK_WORDS, fold, read_numeral
 from ibcc.data.ticks import TICK, options_in, ticked
 from ibcc.errors import InputError, listing
-from ibcc.readers.json_text import JSON_ERRORS, as_text
-from ibcc.readers.options import flag
+from ibcc.readers.json_text import JSON_ERRORS, path_text
+from ibcc.readers.options import Options, flag, texts
 from ibcc.readers.questions import looks_typed
-from ibcc.readers.table import FIRST_ROWS
-
-Columns = dict[str, pl.Series]
+from ibcc.readers.table import FIRST_ROWS, Columns
 
 NOT_ASKED = "-"
 MOST_GRADES = 30
-_BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none"]
 _BOX_WORDS = {"false": "0"} | dict.fromkeys(["true", "x", "✓", "✔"], "1")
 _STRUCTURED = r"""^(\[\s*["'\d\]\[{]|\{\s*["'}])"""
 # The keys under which platforms wrap an answer.
@@ -53,6 +51,16 @@ def is_bookkeeping(header: str) -> bool:
 def is_typed_text(cells: pl.Series) -> bool:
     """Whether the cells vary too much to have been chosen from a list."""
     return looks_typed(cells.drop_nulls().n_unique(), cells.count())
+
+
+def as_floats(cells: pl.Series) -> pl.Series:
+    """The cells as numbers, and null where they are none."""
+    return cells.cast(pl.Float64, strict=False)
+
+
+def are_mostly_numbers(cells: pl.Series) -> bool:
+    """Whether over half of the filled cells are numbers."""
+    return 2 * as_floats(cells).count() > cells.count()
 
 
 def varies_within(cells: pl.Series, keys: pl.Series) -> bool:
@@ -106,18 +114,15 @@ def options_from(value: Any) -> list[str] | None:
         return None
     if len(value) == 1 and isinstance(value[0], dict):
         return options_from(value[0])
-    # A nested choice is its path from the top.
-    paths = [entry if isinstance(entry, list) else [entry] for entry in value]
-    if not all(isinstance(step, str | int | float) for path in paths for step in path):
-        return None
-    return [" / ".join(str(as_text(step)).strip() for step in path) for path in paths]
+    steps = (step for entry in value for step in (entry if isinstance(entry, list) else [entry]))
+    return list(map(path_text, value)) if all(isinstance(step, str | int | float) for step in steps) else None
 
 
 def with_ticks(cells: pl.Series) -> pl.Series:
     """Cells that list options, in JSON or a line each, as ticked labels. One that holds other JSON becomes null."""
-    if cells.dtype != pl.String or not cells.str.contains(_STRUCTURED + r"|\n").any():
+    distinct = cells.unique().drop_nulls()
+    if cells.dtype != pl.String or not distinct.str.contains(_STRUCTURED + r"|\n").any():
         return cells
-    distinct = cells.drop_nulls().unique().to_list()
     values = {cell: decoded(cell) for cell in distinct}
     if all(isinstance(value, str) for value in values.values()):
         # One answer with a line break does not make a list of every other.
@@ -132,7 +137,7 @@ def with_ticks(cells: pl.Series) -> pl.Series:
     # A few lists among plain answers are damage, unless they are lists of those answers.
     is_mixed = any(bare.intersection(options) for options in listed)
     if not is_mixed and not (listed and 2 * cells.is_in(list(bare)).sum() <= cells.count()):
-        return cells.replace([cell for cell in distinct if cell not in bare], None)
+        return cells.replace(list(values.keys() - bare), None)
     labels = {cell: None if options is None else ticked(options) for cell, options in sets.items()}
     return cells.replace_strict(labels, default=None, return_dtype=pl.String)
 
@@ -164,7 +169,7 @@ def list_mark(labels: pl.Series) -> str | None:
 
 def are_measurements(labels: pl.Series, items: pl.Series) -> bool:
     """Whether labels are many numbers that miss each other narrowly, where classes' codes would match or not."""
-    rows = pl.DataFrame({"item": items, "value": labels.cast(pl.Float64, strict=False)}).drop_nulls()
+    rows = pl.DataFrame({"item": items, "value": as_floats(labels)}).drop_nulls()
     values = rows["value"]
     if 2 * len(values) <= labels.count() or values.n_unique() <= MOST_GRADES:
         return False
@@ -185,19 +190,26 @@ def as_one_choice(labels: pl.Series) -> pl.Series:
     return labels.str.strip_suffix(TICK) if is_single else labels
 
 
+def has_several_ticks(labels: pl.Series) -> bool:
+    """Whether any label ticks more than one option."""
+    return bool(labels.str.contains(f"{TICK}.").any())
+
+
 def box_numbers(cells: pl.Series) -> pl.Series:
     """Cells as numbers, with true or a cross as 1 and false as 0. A blank is null, and any other text NaN."""
+    if (numbers := as_floats(cells)).count() == cells.count():
+        return numbers.fill_nan(None)
     spelt: dict[str, float | None] = {}
     for text in cells.drop_nulls().unique():
         word = fold(text)
         numeral = read_numeral(_BOX_WORDS.get(word, word))
-        spelt[text] = None if word in _BLANKS else float(numeral.plain if numeral else "nan")
+        spelt[text] = None if word in BLANK_WORDS else float(numeral.plain if numeral else "nan")
     return cells.replace_strict(spelt, default=None, return_dtype=pl.Float64)
 
 
 def as_boxes(cells: pl.Series) -> pl.Series | None:
     """A column of 0 and 1, or false and true, as booleans. None if it holds other numbers, or much other text."""
-    if cells.n_unique() > 20:
+    if cells.head(FIRST_ROWS).n_unique() > 20:
         return None
     numbers = box_numbers(cells)
     known = numbers.fill_nan(None)
@@ -239,7 +251,7 @@ def refuse_counts(source: str, columns: Columns, is_known: bool = False) -> None
 
     Raters rise and fall together, while one class's count takes from the others'.
     """
-    numbers = [cells.cast(pl.Float64, strict=False) for cells in columns.values()]
+    numbers = list(map(as_floats, columns.values()))
     if len(numbers) < 2 or sum(map(pl.Series.count, numbers)) < sum(map(pl.Series.count, columns.values())):
         return
     if not is_known:
@@ -256,3 +268,15 @@ def refuse_counts(source: str, columns: Columns, is_known: bool = False) -> None
         f"{source}: {listing(columns)} hold counts of votes, and counts have no workers. Give the labels that "
         f"were counted, one for each worker. If these are workers' columns, pass {flag('raters')}."
     )
+
+
+def renamed_in_kind(labels: pl.Series, options: Options) -> pl.Series:
+    """Apply `map` and `missing` to labels that are not text, keeping their type if the new names have it."""
+    if not (options.map or options.missing):
+        return labels
+    old = labels.drop_nulls().unique()
+    renames = {**dict.fromkeys(texts(options.missing)), **(options.map or {})}
+    entries = match(old, plain_index(texts(renames)), ignore_case=True)
+    names = list(renames.values())
+    new = [value if entry < 0 else names[entry] for value, entry in zip(old, entries, strict=True)]
+    return labels.replace_strict(old, pl.Series(new, strict=False), default=None)

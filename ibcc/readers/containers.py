@@ -1,7 +1,8 @@
 """Opening any input as a `Table`, by its content: frames, Parquet, workbooks, JSON and delimited text."""
 
-import re
+import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,15 @@ from ibcc.data.columns import candidates
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, listing
 from ibcc.progress import track
+from ibcc.readers.delimited import DelimitedTable
+from ibcc.readers.headers import find_start
+from ibcc.readers.json_text import RecordTable, is_json
 from ibcc.readers.options import Options, flag
 from ibcc.readers.source import Source
-from ibcc.readers.table import FIRST_ROWS, FrameTable, Table, counting, find_start
+from ibcc.readers.table import FIRST_ROWS, FrameTable, Table, counting
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([{\[]|\]\s*$))')
 _PARQUET_BATCH_ROWS = 2**21
-
-
-def is_frame(given: Any) -> bool:
-    """Whether this is a pandas or polars frame."""
-    return isinstance(given, pl.LazyFrame) or hasattr(given, "columns")
 
 
 def open_table(given: Any, options: Options) -> Table:
@@ -32,7 +30,7 @@ def open_table(given: Any, options: Options) -> Table:
         table = _frame_table(pd.DataFrame(given), options)
         table.is_matrix = options.layout == "auto" and not options.columns
         return table
-    if is_frame(given):
+    if isinstance(given, pl.LazyFrame) or hasattr(given, "columns"):
         return _frame_table(given, options)
     source = Source(given, options.encoding)
     magic = source.magic()
@@ -42,13 +40,7 @@ def open_table(given: Any, options: Options) -> Table:
     if magic.startswith(b"PAR1"):
         return ParquetTable(source, options)
     # JSON may be one line of any length, so it is recognised before lines are looked for.
-    if _JSON.match(next(source.chunks(4096), b"").decode(errors="replace")):
-        from ibcc.readers.json_text import RecordTable
-
-        return RecordTable(source, options)
-    from ibcc.readers.delimited import DelimitedTable
-
-    return DelimitedTable(source, source.head(), options)
+    return RecordTable(source, options) if is_json(source) else DelimitedTable(source, options)
 
 
 def _frame_table(given: Any, options: Options) -> Table:
@@ -74,40 +66,35 @@ class ParquetTable(Table):
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source = source
-        self._names = next(self._read(None)).schema_arrow.names
+        with self._opened() as parquet:
+            self._names = parquet.schema_arrow.names
         super().__init__(source.name, self._names, options)
 
-    def _read(self, columns: list[str] | None) -> Iterator[Any]:
-        """The opened file, and then its batches."""
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         with self._source.open() as file:
             try:
-                yield (parquet := pq.ParquetFile(file, pre_buffer=False))
-                yield from parquet.iter_batches(
-                    FIRST_ROWS if self.wants_first_rows else _PARQUET_BATCH_ROWS, columns=columns
-                )
-                yield parquet.schema_arrow.empty_table()
-            except (pa.ArrowException, OSError, UnicodeError) as error:
+                yield pq.ParquetFile(file, pre_buffer=False)
+            except (pa.ArrowException, OSError, ValueError, KeyError, pl.exceptions.PolarsError) as error:
                 raise InputError(f"{self._source.name} is a damaged Parquet file ({error}).") from None
 
     def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
         names, row = [self._names[at] for at in positions], 1
-        batches = self._read(list(dict.fromkeys(names)))
-        with track("Reading", next(batches).metadata.num_rows) as advance:
-            for batch in batches:
-                try:
-                    batch.validate(full=True)
-                    columns = [pl.Series(batch.column(name)) for name in names]
-                except (ValueError, KeyError, pl.exceptions.PolarsError) as error:
-                    raise InputError(f"{self.name} is a damaged Parquet file ({error}).") from None
-                yield columns, counting(row, batch.num_rows)
+        size = FIRST_ROWS if self.wants_first_rows else _PARQUET_BATCH_ROWS
+        with self._opened() as parquet, track("Reading", parquet.metadata.num_rows) as advance:
+            batches = parquet.iter_batches(size, columns=list(dict.fromkeys(names)))
+            for batch in itertools.chain(batches, [parquet.schema_arrow.empty_table()]):
+                batch.validate(full=True)
+                yield [pl.Series(batch.column(name)) for name in names], counting(row, batch.num_rows)
                 row += batch.num_rows
                 advance(batch.num_rows)
 
 
-def _sheet_table(source: Source, options: Options) -> Table:
+def _sheets(source: Source, options: Options) -> dict[str, pl.DataFrame]:
+    """The cells of the chosen sheet, or of every sheet, as text."""
     import fastexcel
 
     with source.open() as file:
@@ -119,12 +106,17 @@ def _sheet_table(source: Source, options: Options) -> Table:
             raise InputError(
                 f"{source.name} has no sheet {options.sheet!r}, only {listing(book.sheet_names)}."
             )
-        sheets = {
+        return {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in names
         }
     except fastexcel.FastExcelError as error:
         raise InputError(f"{source.name} is a damaged workbook ({str(error).splitlines()[0]}).") from None
+
+
+def _sheet_table(source: Source, options: Options) -> Table:
+    """The table on the sheet that is most like one."""
+    sheets = _sheets(source, options)
     starts = {
         name: find_start([[(cell or "").strip() for cell in row] for row in cells.head(200).rows()], options)
         for name, cells in sheets.items()

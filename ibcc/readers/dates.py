@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 import polars as pl
 from dateutil import parser
 
+from ibcc.data.spelling import BLANK_WORDS
 from ibcc.errors import InputError, notify
 from ibcc.readers.options import Options, flag
 from ibcc.readers.table import LINE, Table
@@ -49,7 +50,7 @@ def with_times(table: Table, frame: pl.DataFrame, options: Options, are_dates: b
         times = (seconds * 10**6).cast(_DATETIME)
     unread = times.is_null() & text.is_not_null()
     if unread.any():
-        unread &= ~text.str.to_lowercase().is_in(["", "na", "nan", "nat", "n/a", "null", "none", "-"])
+        unread &= ~text.str.to_lowercase().is_in([*BLANK_WORDS, "", "nat", "-"])
     frame = table.reject(frame.with_columns(parsed=times), unread, "time", "the time {} is not a date")
     return frame.with_columns(time="parsed").drop("parsed")
 

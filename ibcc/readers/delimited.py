@@ -14,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from ibcc.errors import InputError, notify
+from ibcc.readers.headers import Start, find_start, usual_width
 from ibcc.readers.options import Options, flag
 from ibcc.readers.source import MAX_ROW_BYTES, Source
-from ibcc.readers.table import Start, Table, counting, find_start, usual_width
+from ibcc.readers.table import Table, counting
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 200
@@ -31,8 +32,9 @@ class DelimitedTable(Table):
     format = "CSV table"
     unit = "line"
 
-    def __init__(self, source: Source, head: str, options: Options) -> None:
+    def __init__(self, source: Source, options: Options) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+        head = source.head()
         lines = _lines(head)
         declared = re.match(r'"?sep=(.)"?\s*\n', head)
         if declared:
@@ -56,7 +58,7 @@ class DelimitedTable(Table):
         super().__init__(source.name, header, options)
 
     def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
-        line, rest = self._skipped + 1, b""
+        line, rest, self._short_lines = self._skipped + 1, b"", []
         for block, parsed in self._parsed_blocks(positions):
             if parsed is not None and not rest:
                 yield parsed, counting(line, len(parsed[0]))

@@ -1,23 +1,24 @@
-"""Recognising each input's format by its content, and lining up the questions of several inputs."""
+"""Recognising each input's format by its content."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from ibcc.data.columns import candidates, is_weak
 from ibcc.errors import InputError, collect_notices
-from ibcc.readers.assemble import join
 from ibcc.readers.containers import open_table
+from ibcc.readers.joining import merge_dumps, stacked
 from ibcc.readers.json_text import RecordTable
 from ibcc.readers.label_studio import read_label_studio
-from ibcc.readers.nested import file_names, stacked, unnest
-from ibcc.readers.options import BY_FILE, Options
+from ibcc.readers.nested import unnest
+from ibcc.readers.options import BY_FILE, Options, flag
 from ibcc.readers.plain import read_long
 from ibcc.readers.platforms import read_mturk, read_toloka
-from ibcc.readers.questions import Answers, Dump, LazyQuestion
-from ibcc.readers.table import Faults, Table
-from ibcc.readers.wide import NoRaters, read_other_layout
+from ibcc.readers.questions import Dump
+from ibcc.readers.raters import NoRaters
+from ibcc.readers.table import Table, file_names
+from ibcc.readers.wide import read_other_layout
+from ibcc.readers.zooniverse.export import read_exports
 
 _FOR_EXPORTS = ("workflow", "versions", "workflows", "live_only", "before_retirement", "logged_out")
 
@@ -39,13 +40,11 @@ def read_dump(tables: Sequence[Table], options: Options) -> Dump:
     others = [table for table in tables if table not in exports]
     dumps = []
     if exports:
-        from ibcc.readers.zooniverse.export import read_exports
-
         dumps.append(read_exports(exports, options))
     else:
         options.refuse(_FOR_EXPORTS, f"{tables[0].name} is not a Zooniverse classification export")
-    if studios := [table for table in others if _is_label_studio(table)]:
-        dumps += read_label_studio(cast(Any, studios), settings)
+    if studios := [table for table in others if isinstance(table, RecordTable) and _is_label_studio(table)]:
+        dumps += read_label_studio(studios, settings)
     others = [table for table in others if table not in studios]
     names = ["export"] * bool(exports) + file_names([*studios, *others])
     if others and not dumps and _are_one_workers_each(others, settings, by_file):
@@ -55,7 +54,7 @@ def read_dump(tables: Sequence[Table], options: Options) -> Dump:
     dumps += [_read_other(table, settings) for table in others]
     if len(dumps) == 1 and not by_file:
         return dumps[0]
-    return _merge(dumps, names, options if by_file else replace(options, worker=None))
+    return merge_dumps(dumps, names, options if by_file else replace(options, worker=None))
 
 
 def _is_export(table: Table) -> bool:
@@ -69,7 +68,7 @@ def is_workflows_export(table: Table) -> bool:
 
 def _is_label_studio(table: Table) -> bool:
     has_answers = table.find("annotations") or table.find("completions")
-    return isinstance(table, RecordTable) and bool(has_answers and table.find("data"))
+    return bool(has_answers and table.find("data"))
 
 
 def _platform(table: Table) -> Callable[[Table, Options], Dump] | None:
@@ -84,36 +83,32 @@ def _are_one_workers_each(tables: Sequence[Table], options: Options, by_file: bo
     """Whether each file is one worker's: none names its workers, and they are not batches of a wide table."""
     if any(_platform(table) or table.find("_input_hash") for table in tables):
         return False
-    if (
-        by_file
-        or len(tables) < 2
-        or options.worker
-        or options.raters
-        or options.layout not in ("auto", "long")
-    ):
-        return by_file
-    if any(
-        candidates(table.columns, "worker") or (not table.has_header and len(table.columns) > 2)
-        for table in tables
-    ):
+    if by_file:
+        return True
+    if len(tables) < 2 or options.worker or options.raters or options.layout not in ("auto", "long"):
         return False
-    first, second = tables[:2]
-    faults, first.faults = first.faults, Faults(first.name, skip=True)
+    are_matrices = any(not table.has_header and len(table.columns) > 2 for table in tables)
+    if are_matrices or any(candidates(table.columns, "worker") for table in tables):
+        return False
+    trial = tables[0].uncounted()
     try:
         with collect_notices(quiet=True):
-            if unnest(first, options) is not None:
+            if unnest(trial, options) is not None:
                 return False
-            read_other_layout(first, replace(options, label=None))
+            read_other_layout(trial, replace(options, label=None))
     except NoRaters:
         return True
     except InputError:
         pass  # Two sets of answers may well be one worker's, and any other fault will be met again.
-    finally:
-        first.faults = faults
     # Columns that share answers are questions, and not workers, if every file has them for the same items.
+    return _are_alike(tables[0], tables[1], options)
+
+
+def _are_alike(first: Table, second: Table, options: Options) -> bool:
+    """Whether two tables have the same columns, and a row each for mostly the same items."""
     if first.columns != second.columns or not first.has_header:
         return False
-    key = str((first.named(options.item) or candidates(first.columns, "item") or first.columns)[0])
+    key = (first.named(options.item) or candidates(first.columns, "item") or first.columns)[0]
     ids, others = (table.peek([key])[key] for table in (first, second))
     return 2 * ids.is_in(others.implode()).sum() > len(ids) == ids.n_unique()
 
@@ -122,7 +117,7 @@ def _read_other(table: Table, options: Options) -> Dump:
     if is_workflows_export(table):
         raise InputError(
             f"{table.name} is a Zooniverse workflows export, which holds no labels. "
-            "Give the classification export, and this file with --workflows (workflows= in Python)."
+            f"Give the classification export, and this file with {flag('workflows')}."
         )
     if read_platform := _platform(table):
         return read_platform(table, options)
@@ -143,46 +138,9 @@ def _is_long(table: Table, options: Options) -> bool:
         return True
     if not worker:
         return False
-    name = table.require(options.worker) if options.worker else str(candidates(table.columns, "worker")[0])
+    name = table.require(options.worker) if options.worker else candidates(table.columns, "worker")[0]
     workers = table.peek([name])[name].drop_nulls()
     if item or label:
-        ids = (
-            [workers, *table.peek(list(map(str, candidates(table.columns, "item")))).values()]
-            if item
-            else [workers]
-        )
+        ids = table.peek([name, *candidates(table.columns, "item")]).values()
         return any(cells.drop_nulls().is_duplicated().any() for cells in ids) or len(table.columns) <= 3
     return workers.n_unique() < 0.6 * len(workers) and bool(options.worker or not is_weak(name, "worker"))
-
-
-def _merge(dumps: Sequence[Dump], names: Sequence[str], options: Options) -> Dump:
-    """Questions of the same name are one question. So are the only questions of several files."""
-    alone = all(len(dump.questions) == 1 for dump in dumps) and any(
-        dump.questions[0].task is None for dump in dumps
-    )
-    groups: dict[Any, dict[str, LazyQuestion]] = {}
-    for name, dump in zip(names, dumps, strict=True):
-        for question in dump.questions:
-            key = None if alone else (question.workflow, question.task, question.option)
-            groups.setdefault(key, {})[name] = question
-    questions = [_as_one(group, options) for group in groups.values()]
-    if len(questions) > 1 and any(question.task is None for question in questions):
-        raise InputError(
-            "Some of these files hold several tasks, and others do not name theirs. Read them apart."
-        )
-    return Dump(", ".join(dict.fromkeys(dump.format for dump in dumps)), questions, dumps[0].versions)
-
-
-def _as_one(by_file: dict[str, LazyQuestion], options: Options) -> LazyQuestion:
-    parts = list(by_file.values())
-
-    def load(whole: bool = False) -> Answers:
-        return join([((whole and one.load_whole) or one.load)() for one in parts], list(by_file), options)
-
-    return replace(
-        next((one for one in parts if one.kind == "multiple"), parts[0]),
-        load=load,
-        load_whole=partial(load, whole=True) if all(one.load_whole for one in parts) else None,
-        n_answered=sum(one.n_answered for one in parts),
-        is_varied=len(parts) > 1 or parts[0].is_varied,
-    )

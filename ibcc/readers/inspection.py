@@ -11,7 +11,8 @@ from ibcc.data.labels import Labels
 from ibcc.errors import InputError, collect_notices, listing
 from ibcc.readers.assemble import assemble
 from ibcc.readers.formats import is_workflows_export, open_tables, read_dump
-from ibcc.readers.options import Options, texts
+from ibcc.readers.marks import ANSWER, count_marks
+from ibcc.readers.options import Options
 from ibcc.readers.questions import MEASURED, LazyQuestion, choose, selector, usable
 from ibcc.readers.zooniverse.workflows import describe_workflows
 from ibcc.text import row_sum
@@ -97,11 +98,9 @@ class Contents:
             return [*lines, "", "No task has answers for `ibcc fit`."]
         if len(fitted) > 1:
             return [*lines, "", "`ibcc fit` needs --workflow to choose one, or --task all."]
-        return (
-            [*lines, "", "`ibcc fit` takes every task, or those that --task names."]
-            if len(self.tasks) > 1
-            else lines
-        )
+        if len(self.tasks) > 1:
+            return [*lines, "", "`ibcc fit` takes every task, or those that --task names."]
+        return lines
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
@@ -128,7 +127,7 @@ def inspect(inputs: Sequence[Any], options: Options) -> Contents:
         if len(tables) == 1 and is_workflows_export(tables[0]):
             return Contents("Zooniverse workflows export", None, [], [], describe_workflows(tables[0]))
         dump = read_dump(tables, options)
-        shown = dump.questions if texts(options.task) in ([], ["all"]) else choose(dump.questions, options)
+        shown = choose(dump.questions, options) if options.named_tasks else dump.questions
     with collect_notices(quiet=True):
         field_names = dump.field_names()
     tasks, categorical = [], usable(dump.questions, free_text=False)
@@ -148,9 +147,11 @@ def inspect(inputs: Sequence[Any], options: Options) -> Contents:
 
 
 def _labels(question: LazyQuestion, options: Options) -> list[Labels]:
-    return assemble(
-        question, question.load(), replace(options, free_text=options.free_text or question.kind in MEASURED)
-    )
+    answers = question.load()
+    if question.kind == "drawing" and (labels := answers.rows["label"]).str.contains(ANSWER).all():
+        answers = replace(answers, rows=answers.rows.with_columns(count_marks(labels).cast(str)))
+    is_free = options.free_text or question.kind in MEASURED
+    return assemble(question, answers, replace(options, free_text=is_free))
 
 
 def _with_skipping_advice(notice: str) -> str:

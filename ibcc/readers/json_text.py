@@ -1,7 +1,7 @@
 """JSON files, JSON Lines and JSON in cells."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -11,14 +11,18 @@ from ibcc.data.columns import candidates
 from ibcc.errors import InputError
 from ibcc.readers.options import Options
 from ibcc.readers.source import Source
-from ibcc.readers.table import FIRST_ROWS, Faults, Table
+from ibcc.readers.table import FIRST_ROWS, Table, distinct_names
 
 # What decoding raises on bad text. The decoder follows nesting as deep as Python's own recursion goes.
 JSON_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeError)
 # Python writes these, and JSON lacks them. The first branch passes over strings.
 _NOT_A_NUMBER = re.compile(rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN|-?Infinity')
+# Pasted JSON keeps its code fence, or a comment above it.
+_ABOVE = rb"(?:\s*(?:```|//|#)[^\n]*\n)*"
+_OPENING = re.compile(rb'(%s)\s*(\{\s*["}]|\[\s*([{\[]|\]\s*$))' % _ABOVE)
 # The keys under which an item's record holds its answers.
 _HOLDERS = {"annotations", "annotators", "responses", "answers", "labels", "ratings", "judgments"}
+_MOST_COLUMNS = 1000
 _encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
@@ -32,9 +36,21 @@ def as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else _encode(value).decode()
 
 
+def path_text(entry: Any) -> str:
+    """A choice as one text. A nested choice is its path from the top."""
+    return " / ".join(str(as_text(step)).strip() for step in (entry if isinstance(entry, list) else [entry]))
+
+
+def is_json(source: Source) -> bool:
+    """Whether the text opens as a list or an object does."""
+    return bool(_OPENING.match(next(source.chunks(4096), b"")))
+
+
 def _entries(source: Source) -> tuple[Sequence[Any], Sequence[int], str]:
     """The undecoded entries of a JSON list or of JSON Lines, the place of each, and what the places count."""
     text = b"".join(source.chunks())
+    if (opening := _OPENING.match(text)) and (above := opening[1]):
+        text = b"\n" * above.count(b"\n") + text[len(above) :].rstrip().removesuffix(b"```")
     decode: Any = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, Any]).decode
     try:
         try:
@@ -67,7 +83,7 @@ def _records_in(whole: dict[str, Any]) -> list[Any]:
         return lists[0]
     if not values or not all(isinstance(value, dict | list) for value in values):
         return [whole]
-    if all(candidates(whole, role) for role in ("item", "worker", "label")):
+    if len(whole) <= _MOST_COLUMNS and all(candidates(whole, role) for role in ("item", "worker", "label")):
         columns = [list(value.values()) if isinstance(value, dict) else value for value in values]
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=False)]
 
@@ -92,7 +108,7 @@ class RecordTable(Table):
     format = "JSON records"
 
     def __init__(self, source: Source, options: Options) -> None:
-        self.faults = faults = Faults(source.name, options.skip_bad_rows)
+        super().__init__(source.name, [], options)
         self._entries, self.places, self.unit = _entries(source)
         self._decoded: dict[Any, list[Any]] = {}
         # Label Studio's reader wants the records as its own types, and they all have the same keys.
@@ -103,8 +119,7 @@ class RecordTable(Table):
         self._keys = list(dict.fromkeys(key for keys in dict.fromkeys(map(tuple, records)) for key in keys))
         if not self._keys:
             raise InputError(f"{source.name} holds no records.")
-        super().__init__(source.name, self._keys, options)
-        self.faults = faults
+        self.columns = distinct_names(self._keys)
 
     def decode(self, shape: Any, expected: str) -> list[Any]:
         """Each record as a `shape`. One that does not fit is a broken row, and is dropped from `places` too."""
@@ -125,10 +140,9 @@ class RecordTable(Table):
         self._entries, self.places, self._decoded = list(kept.values()), list(kept), {}
         return self.decode(shape, expected)
 
-    def _batches(self, positions: list[int], ragged: bool) -> Any:
-        records = self.decode(dict[str, Any], "a JSON object")[
-            : FIRST_ROWS if self.wants_first_rows else None
-        ]
+    def _batches(self, positions: list[int], ragged: bool) -> Iterator[tuple[list[pl.Series], pl.Series]]:
+        records = self.decode(dict[str, Any], "a JSON object")
+        records = records[:FIRST_ROWS] if self.wants_first_rows else records
         columns = [
             text_column([record.get(key) for record in records])
             for key in map(self._keys.__getitem__, positions)

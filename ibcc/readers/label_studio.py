@@ -1,11 +1,9 @@
 """Label Studio's JSON export."""
 
 import functools
-import gc
 import itertools
 import re
-from collections.abc import Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +13,10 @@ import polars as pl
 
 from ibcc.data.ticks import TICK, ticked
 from ibcc.errors import InputError, listing, notify
-from ibcc.readers.cells import joined
+from ibcc.readers.cells import has_several_ticks, joined
 from ibcc.readers.dates import with_times
-from ibcc.readers.json_text import JSON_ERRORS, RecordTable, as_text, text_column
-from ibcc.readers.marks import NOTHING, PICTURE_ENDINGS, from_label_studio, is_region
+from ibcc.readers.json_text import JSON_ERRORS, RecordTable, path_text, text_column
+from ibcc.readers.marks import NOTHING, PICTURE_ENDINGS
 from ibcc.readers.options import Options, texts
 from ibcc.readers.plain import answers_from
 from ibcc.readers.questions import (
@@ -26,14 +24,15 @@ from ibcc.readers.questions import (
     SKIPPED,
     Answers,
     Dump,
-    Kind,
     LazyQuestion,
+    TaskKind,
     question_about,
     stable_keys,
 )
+from ibcc.readers.regions import from_label_studio, is_region
 from ibcc.readers.table import LINE
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, TaskKind] = {
     **dict.fromkeys(["choices", "taxonomy", "rating", "pairwise"], "single"),
     **{"textarea": "text", "datetime": "text", "number": "number"},
 }
@@ -42,6 +41,7 @@ _PLACES = {"x", "points", "rle", "start"}
 _UPLOADED = r"/data/upload/\d+/[0-9a-f]{8}-"
 # A question counts as hidden after some answers if its absence there would be chance less often than this.
 _CHANCE = 0.01
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -59,7 +59,7 @@ class _Review(msgspec.Struct, gc=False):
     created_at: str | None = None
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class _Submission(msgspec.Struct, gc=False):
     id: int | str | None = None
     completed_by: int | str | dict[str, Any] | None = None
     result: list[_Result] | None = None
@@ -73,43 +73,30 @@ class _Annotation(msgspec.Struct, gc=False):
 class _Task(msgspec.Struct, gc=False):
     id: int | str | None = None
     data: dict[str, Any] = {}
-    annotations: list[_Annotation] | None = None
-    completions: list[_Annotation] | None = None
+    annotations: list[_Submission] | None = None
+    completions: list[_Submission] | None = None
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Records hold no cycles, and looking for them among so many new objects doubles the time of decoding."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_without_collection()
 def read_label_studio(tables: Sequence[RecordTable], options: Options) -> list[Dump]:
     """For each file, a question for each control. Ground-truth annotations are gold, and predictions are not read."""
     options.refuse(["worker"], "Label Studio names the worker in completed_by")
-    exports = [_Export(table, options) for table in tables]
-    by_data = not options.item and len(exports) > 1 and _ids_disagree(exports)
+    files = [_File(table, options) for table in tables]
+    by_data = not options.item and len(files) > 1 and _ids_disagree(files)
     if by_data:
         notify("The files number their tasks differently, so tasks were joined by their data.")
-    return [Dump("Label Studio JSON", export.questions(by_data)) for export in exports]
+    return [Dump("Label Studio JSON", file.questions(by_data)) for file in files]
 
 
-def _ids_disagree(exports: Sequence["_Export"]) -> bool:
+def _ids_disagree(files: Sequence["_File"]) -> bool:
     """Whether different files give one id to different data or, mostly, different ids to the same data."""
-    files = [pl.DataFrame({"id": one.ids, "data": one.contents()}) for one in exports]
-    tasks = pl.concat([one.unique("data", keep="first") for one in files]).unique()
+    by_file = [pl.DataFrame({"id": file.ids, "data": file.contents()}) for file in files]
+    tasks = pl.concat([one.unique("data", keep="first") for one in by_file]).unique()
     if tasks["data"].has_nulls():
         return False
     return any(2 * tasks[name].is_duplicated().sum() > len(tasks) for name in ("id", "data"))
 
 
-class _Export:
+class _File:
     """One file's annotations, and what each gives to each control."""
 
     def __init__(self, table: RecordTable, options: Options) -> None:
@@ -127,13 +114,7 @@ class _Export:
         )
         self.rows = with_times(table, rows.with_row_index("position"), options)
         self.results = _results(self.annotations)
-        self.kinds: dict[str, Kind] = {}
-        for name, control, is_placed in (
-            self.results.select("name", "type", pl.col("label").is_null()).unique(maintain_order=True).rows()
-        ):
-            kind = "drawing" if control not in _KINDS else "other" if is_placed else _KINDS[control]
-            if kind == "drawing" or self.kinds.get(name, "other") == "other":
-                self.kinds[name] = kind
+        self.kinds = _kinds(self.results)
 
     def _field(self, name: str) -> pl.Series:
         if not any(name in data for data in self.data):
@@ -186,61 +167,58 @@ class _Export:
 
     def _question(self, name: str, rows: pl.DataFrame, taken: dict[str, str]) -> LazyQuestion:
         kind, labels = self.kinds[name], self._column(name)
+        if kind == "drawing":
+            rows = rows.with_columns(label=labels.fill_null("0"), is_hidden=False)
+            question = question_about(name, self._answers(rows, taken), kind)
+            return replace(question, load_whole=lambda: self._marks(name, rows, taken))
         asked_after, is_hidden = self._condition(name, labels.is_not_null())
-        if kind == "single" and labels.str.contains(f"{TICK}.").any():
+        if kind == "single" and has_several_ticks(labels):
             kind, labels = "multiple", labels.fill_null(TICK)
-        elif kind == "drawing":
-            asked_after, is_hidden, labels = None, is_hidden & False, labels.fill_null("0")
         else:
             labels = labels.str.strip_suffix(TICK).replace("", None)
         answers = self._answers(rows.with_columns(label=labels, is_hidden=is_hidden), taken)
-        question = replace(question_about(name, answers, kind), asked_after=asked_after)
-        if kind == "drawing":
-            question.load_whole = lambda: self._marks(name, rows.with_columns(is_hidden=False), taken)
-        return question
+        return replace(question_about(name, answers, kind), asked_after=asked_after)
 
     def _answers(self, rows: pl.DataFrame, taken: dict[str, str]) -> Answers:
-        answers = answers_from(rows, self.table, self.options)
+        answers = answers_from(rows, self.table, self.options, taken)
         flags = {SKIPPED: "is_cancelled", "rejected": "is_rejected", "not asked": "is_hidden"}
-        answers.rows = answers.rows.hstack(rows.select("is_gold", *flags.values()))
+        answers.rows = answers.rows.hstack(rows.select(flags.values()))
         for reason, column in flags.items():
             answers.leave_out(reason, pl.col(column))
-        answers.is_verbatim, answers.details["columns"] = True, taken
+        answers.is_verbatim = True
         return answers
 
     def _condition(
         self, name: str, is_answered: pl.Series
-    ) -> tuple[dict[str, tuple[str, ...]] | None, pl.Series]:
+    ) -> tuple[dict[str, tuple[str, ...]] | None, pl.Expr]:
         """The answers to another control after which this one was shown, and the rows in which it was not."""
         counted = ~self.rows["is_cancelled"]
         if is_answered.any() and not (is_answered | ~counted).all():
             for parent in (other for other, kind in self.kinds.items() if kind == "single" and other != name):
                 chosen = self._column(parent)
                 leading = chosen.filter(is_answered).unique()
-                if leading.has_nulls() or chosen.str.contains(f"{TICK}.").any():
+                if leading.has_nulls() or has_several_ticks(chosen):
                     continue
                 is_shown = chosen.is_in(leading.implode()).fill_null(False)
                 n_others = int((~is_shown & chosen.is_not_null() & counted).sum())
-                if (
-                    n_others
-                    and (1 - (int(is_answered.sum()) + 1) / (int(is_shown.sum()) + 2)) ** n_others < _CHANCE
-                ):
-                    return {parent: tuple(sorted(leading.str.strip_suffix(TICK)))}, ~is_shown
-        return None, is_answered & False
+                rate = (int(is_answered.sum()) + 1) / (int(is_shown.sum()) + 2)
+                if (1 - rate) ** n_others < _CHANCE:
+                    return {parent: tuple(sorted(leading.str.strip_suffix(TICK)))}, pl.lit(~is_shown)
+        return None, pl.lit(False)
 
     def _marks(self, name: str, rows: pl.DataFrame, taken: dict[str, str]) -> Answers:
         labels, pictures = [], {}
         for position, task in rows.select("position", "task").iter_rows():
             try:
                 results = [_as_dict(result) for result in self.annotations[position].result or ()]
-                own = [result for result in results if result.get("from_name") == name]
+                own = [result for result in results if result["from_name"] == name]
                 labels.append(from_label_studio(results).get(name, NOTHING) if own else NOTHING)
             except JSON_ERRORS as error:
                 raise InputError(f"{self.table.name} has a region that cannot be read ({error}).") from None
             if not all(map(is_region, own)):
                 raise InputError("Only regions of pictures can be read, and not spans of text or sound.")
             if own:
-                pictures[task] = own[0]["original_width"], own[0].get("original_height")
+                pictures[task] = own[0]["original_width"], own[0]["original_height"]
         answers = self._answers(rows.with_columns(label=pl.Series(labels, dtype=pl.String)), taken)
         shown = [
             (item, _picture(self.data[task]), *pictures.get(task, (None, None)))
@@ -259,10 +237,9 @@ def _picture(data: dict[str, Any]) -> str | None:
 
 
 def _as_dict(result: _Result) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(result) | {
-        "value": msgspec.json.decode(result.value, type=dict[str, Any])
-    }
-    return {name: value for name, value in fields.items() if value is not None}
+    fields = msgspec.structs.asdict(result)
+    fields["value"] = _decode_object(result.value)
+    return fields
 
 
 def _owners(lists: Sequence[Sized]) -> pl.Series:
@@ -270,7 +247,7 @@ def _owners(lists: Sequence[Sized]) -> pl.Series:
     return pl.Series(np.repeat(np.arange(len(lists), dtype=np.uint32), list(map(len, lists))))
 
 
-def _about(annotations: list[_Annotation]) -> pl.DataFrame:
+def _about(annotations: list[_Submission]) -> pl.DataFrame:
     """Who made each annotation and when, and whether it counts."""
     users = [one.completed_by for one in annotations]
     emails = [user.get("email") if type(user) is dict else None for user in users]
@@ -290,13 +267,13 @@ def _about(annotations: list[_Annotation]) -> pl.DataFrame:
     )
 
 
-def _is_rejected(annotation: _Annotation) -> bool:
+def _is_rejected(annotation: _Submission) -> bool:
     if annotation.last_action or not annotation.reviews:
         return annotation.last_action == "rejected"
     return sorted(annotation.reviews, key=lambda review: review.created_at or "")[-1].accepted is False
 
 
-def _results(annotations: list[_Annotation]) -> pl.DataFrame:
+def _results(annotations: list[_Submission]) -> pl.DataFrame:
     """Each result's annotation (`position`), control (`name`), `type` and `label`, which is null for a region."""
     by_annotation = [one.result or () for one in annotations]
     results = list(itertools.chain.from_iterable(by_annotation))
@@ -311,13 +288,23 @@ def _results(annotations: list[_Annotation]) -> pl.DataFrame:
     return frame.with_columns(position=_owners(by_annotation)).drop_nulls("name")
 
 
+def _kinds(results: pl.DataFrame) -> dict[str, TaskKind]:
+    """Each control's kind. One that only ever answers about regions is "other"."""
+    kinds: dict[str, TaskKind] = {}
+    uses = results.select("name", "type", pl.col("label").is_null()).unique(maintain_order=True)
+    for name, control, is_placed in uses.rows():
+        if control not in _KINDS:
+            kinds[name] = "drawing"
+        elif kinds.get(name, "other") == "other":
+            kinds[name] = "other" if is_placed else _KINDS[control]
+    return kinds
+
+
 def _label(control: str, raw: bytes) -> str | None:
     value = msgspec.json.decode(raw)
     if not isinstance(value, dict) or not _PLACES.isdisjoint(value):
         return None
     given = next((value[name] for name in (control, "text", "selected") if name in value), None)
     entries = given if isinstance(given, list) else [] if given is None else [given]
-    # A nested choice is its path from the top.
-    paths = (entry if isinstance(entry, list) else [entry] for entry in entries)
-    parts = [" / ".join(str(as_text(step)) for step in path) for path in paths]
+    parts = list(map(path_text, entries))
     return ticked(parts) if _KINDS[control] == "single" else "\n".join(parts)

@@ -3,8 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -12,21 +11,23 @@ import polars as pl
 from ibcc.data.columns import candidates, is_weak, plain_header
 from ibcc.errors import InputError, notify
 from ibcc.readers.cells import (
-    Columns,
     decoded,
     in_words,
     is_bookkeeping,
     is_transposed,
     joined,
     refuse_counts,
-    varies_within,
     words_of,
 )
-from ibcc.readers.json_text import RecordTable, as_text
-from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.table import LINE, FrameTable, Table
+from ibcc.readers.json_text import RecordTable, text_column
+from ibcc.readers.options import Options, flag
+from ibcc.readers.plain import extra_columns
+from ibcc.readers.table import LINE, Columns, Table, file_names, rebuilt, text_of
 
-_UNFINISHED = {"draft", "discarded", "rejected", "ignore", "reject"}
+# The statuses of answers that do not count, and the reason given for each.
+_UNFINISHED = {name: name for name in ("draft", "discarded", "rejected")}
+_UNFINISHED |= {"ignore": "ignored", "reject": "rejected"}
+_SAMPLE = 200
 _NUMBERED = re.compile(r"(\D*?)[_ .]?(\d{1,3}|(?<=[_ .])[A-Za-z]$)(\D*)")
 _Given = tuple[str, Any, Any, Any]
 """A question, a worker, their answer and its status."""
@@ -45,78 +46,24 @@ def unnest(table: Table, options: Options) -> Table | None:
     )
 
 
-def file_names(tables: Sequence[Table]) -> list[str]:
-    """A short name for each table that tells it from the others."""
-    paths = [Path(table.name) for table in tables]
-    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
-    for names in (stems, [path.parent.name for path in paths], [path.name for path in paths]):
-        if len(set(names)) == len(names):
-            return names
-    return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
-
-
-def stacked(tables: Sequence[Table], options: Options) -> Table:
-    """A file for each worker as one table, whose workers are the files' names."""
-    frames = []
-    for table, name in zip(tables, file_names(tables), strict=True):
-        names = ["item", "label"] if not table.has_header and len(table.columns) == 2 else table.columns
-        wanted = {f"column {new}": old for new, old in zip(names, table.columns, strict=True)}
-        frames.append(table.read_text(wanted).with_columns(worker=pl.lit(name)))
-    rows = pl.concat(frames, how="diagonal")
-    cells = {name[7:]: rows[name] for name in rows.columns if name.startswith("column ")}
-    cells = {name: column for name, column in cells.items() if not candidates([name], "worker")}
-    for name, column in cells.items():
-        # doccano writes a list even for one choice, and an empty one for a text that is not yet labelled.
-        if not column.str.contains(r'^\[.*"\s*,').any():
-            cells[name] = column.replace("[]", None)
-    if not options.item and (text := cells.get("text")) is not None and "id" in cells:
-        has_other_label = len([name for name in cells if not is_bookkeeping(name)]) > 1
-        # Each project numbers its own copies of the texts.
-        if has_other_label and text.is_duplicated().any() and varies_within(text, cells["id"]):
-            del cells["id"]
-    built = _built(tables[0], {"worker": rows["worker"], **cells}, rows[LINE], options)
-    built.origins = {"worker": "the files"}
-    for table in tables[1:]:
-        built.faults.left_out += table.faults.left_out
-    return built
-
-
-def _built(table: Table, cells: Columns, lines: pl.Series, options: Options) -> Table:
-    built = FrameTable(table.name, list(cells), list(cells.values()), lines, options)
-    built.format, built.unit, built.faults = table.format, table.unit, table.faults
-    return built
-
-
 def _from_given(
     table: Table,
     given: list[tuple[int, _Given]],
     rows: Columns,
     options: Options,
     origins: dict[str, str],
-    item: str = "",
+    item: str | None = None,
 ) -> Table:
     """The plain table of answers, each with the position of its row among `rows`, which `_read` gave."""
-    items = table.named(options.item or item or None) or [
-        str(name) for name in candidates(table.columns, "item")[:1]
-    ]
+    items = table.named(options.item or item) or candidates(table.columns, "item")[:1]
     ids = joined(rows[name] for name in items) if items else pl.int_range(len(rows[LINE]), eager=True)
-    rows = {name: rows[name] for name in (*_fields(table, options), LINE)} | {"item": ids.cast(pl.String)}
-    unfinished = [str(status).lower() for _, (*_, status) in given if str(status).lower() in _UNFINISHED]
-    table.faults.left_out.update(
-        {"ignore": "ignored", "reject": "rejected"}.get(one, one) for one in unfinished
-    )
-    given = [one for one in given if str(one[1][3]).lower() not in _UNFINISHED]
-    positions = pl.Series([position for position, _ in given], dtype=pl.UInt32)
-    cells = {name: column.gather(positions) for name, column in rows.items()}
-    for at, role in enumerate(("task", "worker", "label")):
-        cells[role] = pl.Series([as_text(one[at]) for _, one in given], dtype=pl.String)
-    if cells["worker"].n_unique() * cells[LINE].n_unique() == len(given):
+    by_row = {name: rows[name] for name in (*_fields(table, options), LINE)} | {"item": ids.cast(pl.String)}
+    cells = _finished(table, given, by_row)
+    lines = cells.pop(LINE)
+    if cells["worker"].n_unique() * lines.n_unique() == len(lines):
         # An object by class looks like one by worker.
-        by_worker = pl.DataFrame(cells).group_by("worker", maintain_order=True).agg("label")
-        refuse_counts(
-            table.name,
-            {str(worker): pl.Series(labels, dtype=pl.String) for worker, labels in by_worker.rows()},
-        )
+        by_worker = pl.DataFrame(cells).partition_by("worker")
+        refuse_counts(table.name, {str(own["worker"][0]): own["label"] for own in by_worker})
     origins = origins | {"item": in_words(items) if items else "the rows, numbered from 0"}
     is_bare = table.columns == ["item", "answers"] and not options.item
     if is_bare and is_transposed(cells["item"], cells["worker"], cells["label"]):
@@ -125,27 +72,31 @@ def _from_given(
         origins |= {"item": "the inner keys", "worker": "the outer keys"}
     if cells["task"].n_unique() == 1 and not options.task:
         del cells["task"]
-    built = _built(
-        table, {name: column for name, column in cells.items() if name != LINE}, cells[LINE], options
-    )
-    built.is_settled = True
-    built.origins = origins
+    built = rebuilt(table, cells, lines, options)
+    built.is_settled, built.origins = True, origins
     return built
+
+
+def _finished(table: Table, given: list[tuple[int, _Given]], by_row: Columns) -> Columns:
+    """The `task`, `worker` and `label` of each answer that counts, beside its row's columns."""
+    task, worker, label, status = (text_column([one[at] for _, one in given]) for at in range(4))
+    reason = status.str.to_lowercase().replace_strict(_UNFINISHED, default=None, return_dtype=pl.String)
+    table.faults.left_out.update(reason.drop_nulls())
+    positions = pl.Series([position for position, _ in given], dtype=pl.UInt32)
+    cells = {name: column.gather(positions) for name, column in by_row.items()}
+    cells |= {"task": task, "worker": worker, "label": label}
+    return {name: column.filter(reason.is_null()).alias(name) for name, column in cells.items()}
 
 
 def _read(table: Table, names: Iterable[str], options: Options) -> Columns:
     """These columns as text, with `LINE` and those that may name the item or that the options ask for."""
-    others = [
-        *table.named(options.item),
-        *map(str, candidates(table.columns, "item")),
-        *_fields(table, options),
-    ]
-    wanted = {str(at): name for at, name in enumerate(dict.fromkeys([*names, *others]))}
-    return {wanted.get(cells.name, LINE): cells for cells in table.read_text(wanted)}
+    others = [*table.named(options.item), *candidates(table.columns, "item"), *_fields(table, options)]
+    columns = table.read_columns([*names, *others])
+    return {name: cells if name == LINE else text_of(cells) for name, cells in columns.items()}
 
 
 def _fields(table: Table, options: Options) -> list[str]:
-    return [table.require(name) for name in (*texts(options.item_fields), *texts(options.gold_field))]
+    return list(extra_columns(table, options).values())
 
 
 def _from_prodigy(table: Table, options: Options) -> Table:
@@ -158,15 +109,7 @@ def _from_prodigy(table: Table, options: Options) -> Table:
     if "spans" in table.columns and not {"accept", "label"} & cells.keys():
         raise InputError(f"{table.name} holds Prodigy's spans. Only its choices and verdicts can be read.")
     hashes = cells["_input_hash"]
-    shown = [
-        name
-        for name in ("text", "image")
-        if name in cells
-        and joined([cells[name], hashes]).n_unique()
-        == cells[name].drop_nulls().n_unique()
-        == hashes.n_unique()
-        and not cells[name].str.starts_with("data:").any()
-    ]
+    shown = [name for name in ("text", "image") if name in cells and _stands_for(cells[name], hashes)]
     blank = hashes.clear(len(hashes))
     workers = pl.select(
         pl.coalesce(*(cells[name] for name in who), blank.fill_null(file_names([table])[0]))
@@ -181,6 +124,12 @@ def _from_prodigy(table: Table, options: Options) -> Table:
     built = _from_given(table, given, cells, options, origins, item=[*shown, "_input_hash"][0])
     built.format = "Prodigy JSON Lines"
     return built
+
+
+def _stands_for(cells: pl.Series, hashes: pl.Series) -> bool:
+    """Whether a column tells items apart just as the hashes do, and holds no whole pictures."""
+    is_alike = joined([cells, hashes]).n_unique() == cells.drop_nulls().n_unique() == hashes.n_unique()
+    return is_alike and not cells.str.starts_with("data:").any()
 
 
 def _from_numbered_pairs(table: Table, options: Options) -> Table | None:
@@ -223,28 +172,26 @@ def _from_lists(table: Table, options: Options) -> Table | None:
     """Rows with parallel lists of workers and answers, an object of answers by worker, or a list of objects."""
     named = table.named(options.label)
     names = [name for name in table.columns if _plural_of(name, "worker") or _plural_of(name, "label")]
-    if not (isinstance(table, RecordTable) or table.is_typed or names or named):
+    may_be_anywhere = isinstance(table, RecordTable) or table.is_typed or bool(names)
+    if not (may_be_anywhere or named):
         return None
-    own = table.named(options.worker) or [str(name) for name in candidates(table.columns, "worker")]
+    own = table.named(options.worker) or candidates(table.columns, "worker")
     if own and not any(
         cells.str.starts_with("[").any() for cells in table.peek(own, first_rows=True).values()
     ):
         return None
-    first = table.peek(
-        table.columns if table.is_typed or isinstance(table, RecordTable) or names else named, first_rows=True
-    )
-    workers, sample = [name for name in names if _plural_of(name, "worker")], list(_records(first, 200))
+    first = table.peek(table.columns if may_be_anywhere else named, first_rows=True)
+    workers, sample = [name for name in names if _plural_of(name, "worker")], list(_records(first, _SAMPLE))
     if workers and not named and not any(one for record in sample for one in _answers(record, [])):
         named = [
             name for name in table.columns if name not in workers and _is_parallel(name, workers[0], sample)
         ]
     if not (used := list(dict.fromkeys(name for record in sample for name, _ in _answers(record, named)))):
         return None
-    cells = _read(
-        table, [*used, *workers, *(name for name in table.columns if name.endswith(".status"))], options
-    )
+    holders = [*used, *workers, *(name for name in table.columns if name.endswith(".status"))]
+    cells = _read(table, holders, options)
     given = []
-    for position, record in enumerate(_records(cells)):
+    for position, record in enumerate(_records({name: cells[name] for name in holders})):
         try:
             given += [(position, one) for _, one in _answers(record, used, strict=True)]
         except ValueError:
@@ -265,37 +212,29 @@ def _from_bare_lists(table: Table, options: Options) -> Table | None:
     ]
     if not names or options.worker or candidates(table.columns, "worker"):
         return None
-    lists = {
-        name: [decoded(cell) for cell in cells[:200].drop_nulls()]
-        for name, cells in table.peek(names, first_rows=True).items()
-    }
-    names = [
-        name
-        for name, values in lists.items()
-        if all(
-            isinstance(one, list) and not any(isinstance(part, list | dict) for part in one) for one in values
-        )
-        and 4 * sum(len(set(one)) < len(one) for one in values) > len(values)
-    ]
+    names = [name for name, cells in table.peek(names, first_rows=True).items() if _repeats_answers(cells)]
     if len(names) != 1:
         return None
     ids = [name for name in table.columns if words_of(name).endswith("_id")]
     cells = _read(table, [*names, *ids], options)
     own = [name for name in ids if cells[name].is_unique().all() and not candidates(table.columns, "item")]
     answers = [_as_list(decoded(cell)) if cell else [] for cell in cells[names[0]]]
-    refuse_counts(
-        table.name,
-        {
-            f"{names[0]}[{at}]": pl.Series(list(map(as_text, column)), dtype=pl.String)
-            for at, column in enumerate(zip(*answers, strict=False))
-        },
-    )
+    places = enumerate(zip(*answers, strict=False))
+    refuse_counts(table.name, {f"{names[0]}[{at}]": text_column(list(column)) for at, column in places})
     given = [
         (at, ("", place, one, None)) for at, row in enumerate(answers) for place, one in enumerate(row, 1)
     ]
     notify(f"{table.short_name} names no workers, so each place in the lists of {names[0]!r} counts as one.")
     origins = {"worker": "the places in the lists", "label": in_words(names)}
-    return _from_given(table, given, cells, options, origins, item="".join(own[:1]))
+    return _from_given(table, given, cells, options, origins, item=next(iter(own), None))
+
+
+def _repeats_answers(cells: pl.Series) -> bool:
+    """Whether the first cells are flat lists, many of which hold some answer twice."""
+    lists = [decoded(cell) for cell in cells[:_SAMPLE].drop_nulls()]
+    if not all(isinstance(one, list) and {list, dict}.isdisjoint(map(type, one)) for one in lists):
+        return False
+    return 4 * sum(len(set(one)) < len(one) for one in lists) > len(lists)
 
 
 def _is_parallel(name: str, workers: str, records: list[dict[str, Any]]) -> bool:
@@ -314,7 +253,7 @@ def _plural_of(header: str, role: str) -> bool:
 
 
 def _records(cells: Columns, most: int | None = None) -> Iterator[dict[str, Any]]:
-    frame = pl.DataFrame({name: column[:most] for name, column in cells.items() if name != LINE})
+    frame = pl.DataFrame({name: column[:most] for name, column in cells.items()})
     for row in frame.iter_rows(named=True):
         yield {name: decoded(cell) for name, cell in row.items() if cell is not None}
 

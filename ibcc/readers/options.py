@@ -128,6 +128,11 @@ class Options(TableOptions, RowOptions, GoldOptions, TaskOptions):
         }
 
     @property
+    def named_tasks(self) -> list[str]:
+        """The tasks that the user picked out. None are, if all are wanted."""
+        return [] if texts(self.task) == ["all"] else texts(self.task)
+
+    @property
     def spelling(self) -> dict[str, Any]:
         """The keywords of `respell`."""
         same = {name: getattr(self, name) for name in ("keep_case", "decimal", "free_text")}
@@ -151,10 +156,11 @@ _CHOICES = {
 }
 
 
-def flag(name: str, value: str | None = None) -> str:
+def flag(name: str, value: str | bool | None = None) -> str:
     """An option as a message names it, for the command line and for Python."""
-    word = "--" + name.replace("_", "-")
-    return f"{word} ({name}= in Python)" if value is None else f"{word} {value} ({name}={value!r} in Python)"
+    word = ("--no-" if value is False else "--") + name.replace("_", "-")
+    typed = f"{word} {value}" if isinstance(value, str) else word
+    return f"{typed} ({name}={'' if value is None else repr(value)} in Python)"
 
 
 def texts(values: Any) -> list[str]:

@@ -10,21 +10,29 @@ import msgspec
 import polars as pl
 
 from ibcc.data.columns import candidates
-from ibcc.data.spelling import tidy_ids
+from ibcc.data.spelling import BLANK_WORDS, tidy_ids
 from ibcc.data.ticks import TICK, ticked
 from ibcc.errors import listing, notify
-from ibcc.readers.cells import Columns, in_words, is_typed_text, joined, split_on, ticked_boxes, with_ticks
+from ibcc.readers.cells import (
+    has_several_ticks,
+    in_words,
+    is_typed_text,
+    joined,
+    split_on,
+    ticked_boxes,
+    with_ticks,
+)
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
-from ibcc.readers.options import Options
+from ibcc.readers.options import Options, flag
 from ibcc.readers.plain import answers_from, extra_columns
-from ibcc.readers.questions import Dump, Kind, LazyQuestion, question_about, stable_keys
-from ibcc.readers.table import LINE, Table
+from ibcc.readers.questions import Dump, LazyQuestion, TaskKind, question_about, stable_keys
+from ibcc.readers.table import LINE, Columns, Table
 
 _FORM = "taskAnswers"
 _NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
 # What people put in the slots that the last HIT of a batch does not need.
-_UNUSED = ["none", "null", "na", "n/a", "nan", "-"]
+_UNUSED = [*BLANK_WORDS, "-"]
 
 
 def read_toloka(table: Table, options: Options) -> Dump:
@@ -58,7 +66,8 @@ def read_mturk(table: Table, options: Options) -> Dump:
     usual = {"worker": "WorkerId", "time": "SubmitTime", "assignment": "AssignmentId", "hit": "HITId"}
     ids = {name: name for name in table.named(options.item or (None if inputs else "HITId"))}
     columns = {"input": inputs, "answer": fields, "id": ids}
-    rows, taken = _read(table, options, usual | {"status": "AssignmentStatus"}, columns, short_rows=True)
+    table.expects_short_rows = True
+    rows, taken = _read(table, options, usual | {"status": "AssignmentStatus"}, columns)
     form: Columns = {}
     if _FORM in fields:
         rows, form = _unpack_form(table, rows)
@@ -67,16 +76,7 @@ def read_mturk(table: Table, options: Options) -> Dump:
     shown = {name: rows[f"input {name}"] for name in [one for one in inputs if inputs[one] != gold] or inputs}
 
     slots = _paired(shown, given) if options.pairing and not ids else []
-    parts = defaultdict(list)
-    for own, answers in slots:
-        is_used = pl.any_horizontal(
-            ~pl.lit(cells).str.to_lowercase().is_in(_UNUSED) for cells in own.values()
-        )
-        item = _item_from(
-            {name: cells for name, cells in shown.items() if not _NUMBERED.fullmatch(name)} | own
-        )
-        for name, labels in answers.items():
-            parts[name].append(rows.with_columns(item=item, label=labels).filter(is_used))
+    parts = _by_slot(rows, shown, slots)
     item = joined(rows[f"id {name}"] for name in ids) if ids else _item_from(shown)
     taken["item"] = in_words(ids or [inputs[name] for name in shown])
     if not ids and not slots and "hit" in rows.columns and _hides_hits(item, rows):
@@ -85,17 +85,25 @@ def read_mturk(table: Table, options: Options) -> Dump:
     for name, labels in given.items():
         if not (slots and _NUMBERED.fullmatch(name)):
             parts[name].append(rows.with_columns(item=item, label=labels))
-    questions = [
-        _question(
-            name,
-            pl.concat(frames).sort(LINE, maintain_order=True),
-            table,
-            options,
-            taken | {"label": f"the answer {name!r}"},
-        )
-        for name, frames in parts.items()
-    ]
+    questions = []
+    for name, frames in parts.items():
+        own = pl.concat(frames).sort(LINE, maintain_order=True)
+        questions.append(_question(name, own, table, options, taken | {"label": f"the answer {name!r}"}))
     return Dump("Mechanical Turk batch", questions)
+
+
+def _by_slot(
+    rows: pl.DataFrame, shown: Columns, slots: list[tuple[Columns, Columns]]
+) -> defaultdict[str, list[pl.DataFrame]]:
+    """For each answer field, the rows of each slot that was used, with their `item` and `label`."""
+    shared = {name: cells for name, cells in shown.items() if not _NUMBERED.fullmatch(name)}
+    parts = defaultdict(list)
+    for inputs, answers in slots:
+        used = [pl.lit(~cells.str.to_lowercase().is_in(_UNUSED)) for cells in inputs.values()]
+        with_item = rows.with_columns(item=_item_from(shared | inputs))
+        for name, labels in answers.items():
+            parts[name].append(with_item.with_columns(label=labels).filter(pl.any_horizontal(used)))
+    return parts
 
 
 def _chosen(fields: dict[str, str], table: Table, options: Options) -> dict[str, str]:
@@ -105,11 +113,7 @@ def _chosen(fields: dict[str, str], table: Table, options: Options) -> dict[str,
 
 
 def _read(
-    table: Table,
-    options: Options,
-    usual: dict[str, str],
-    groups: dict[str, dict[str, str]],
-    short_rows: bool = False,
+    table: Table, options: Options, usual: dict[str, str], groups: dict[str, dict[str, str]]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The `usual` columns that exist, and each group's under "group name". Also whence the worker came."""
     wanted = {role: column for role, header in usual.items() if (column := table.find(header))}
@@ -118,14 +122,14 @@ def _read(
         wanted["time"] = table.require(options.columns["time"])
     for prefix, columns in groups.items():
         wanted |= {f"{prefix} {name}": column for name, column in columns.items()}
-    rows = table.read_text(wanted | extra_columns(table, options), short_rows)
+    rows = table.read_text(wanted | extra_columns(table, options))
     return with_times(table, rows, options), {"worker": f"column {wanted['worker']!r}"}
 
 
 def _item_from(inputs: Columns) -> pl.Series:
     """An id for what the worker was shown: an input whose header says that it is one, or else all of them."""
     if len(named := candidates(inputs, "item")) == 1:
-        ids = inputs[str(named[0])]
+        ids = inputs[named[0]]
         if ids.n_unique() == pl.DataFrame(inputs).n_unique():
             return ids
     whole = pl.concat_str(list(inputs.values()), separator=" | ", ignore_nulls=True)
@@ -152,7 +156,7 @@ def _question(
         is_unpaid = status.is_in(["rejected", "expired"]).fill_null(False)
         unpaid.update(status.filter(is_unpaid))
         rows = rows.filter(~is_unpaid)
-    kind: Kind | None = None
+    kind: TaskKind | None = None
     labels = rows["label"].fill_null("") if options.free_text else with_ticks(rows["label"])
     if labels.count() < rows["label"].count():
         labels, kind = rows["label"], "other"
@@ -161,10 +165,9 @@ def _question(
         rows = rows.with_columns(with_ticks(cells) for cells in rows if cells.name == "gold")
     elif labels.count() and labels.str.to_lowercase().is_in(["true", "on"]).all():
         # A box that was not ticked is not sent.
-        labels = labels.replace("on", "true").fill_null("false")
-    answers = answers_from(rows.with_columns(label=labels), table, options)
+        labels = labels.is_not_null().cast(pl.String)
+    answers = answers_from(rows.with_columns(label=labels), table, options, taken)
     answers.left_out += unpaid
-    answers.details["columns"] = taken
     return question_about(name, answers, kind)
 
 
@@ -179,7 +182,7 @@ def _paired(inputs: Columns, answers: Columns) -> list[tuple[Columns, Columns]]:
         return []
     notify(
         f"Each HIT bundles {len(given)} items. Inputs and answers were paired by their numbers. "
-        "If a HIT is one item, pass --no-pairing (pairing=False in Python)."
+        f"If a HIT is one item, pass {flag('pairing', False)}."
     )
     return [(shown[number + shift], slot) for number, slot in given.items()]
 
@@ -242,11 +245,9 @@ def _as_labels(fields: Columns, options: Options) -> Columns:
         else:
             has_bars = not options.free_text and cells.str.contains("|", literal=True).any()
             labels[re.sub(r"\.labels?$", "", name)] = split_on(cells, "|") if has_bars else cells
-    lone = {group: boxes for group, boxes in groups.items() if len(boxes) == 1}
-    for number, buttons in enumerate(
-        _radio_groups({name: next(iter(one.values())) for name, one in lone.items()})
-    ):
-        values = [next(iter(lone[name])) for name in buttons]
+    lone = {group: box for group, boxes in groups.items() if len(boxes) == 1 for box in boxes.values()}
+    for number, buttons in enumerate(_radio_groups(lone)):
+        values = [value for name in buttons for value in groups[name]]
         names = values if len(set(values)) == len(values) else buttons
         boxes = {new: groups.pop(old)[value] for new, old, value in zip(names, buttons, values, strict=True)}
         groups["/".join(buttons) if number or "answer" in labels else "answer"] = boxes
@@ -255,7 +256,7 @@ def _as_labels(fields: Columns, options: Options) -> Columns:
             labels[group] = next(iter(boxes.values())).cast(pl.String)
         else:
             chosen = ticked_boxes(boxes)
-            is_several = chosen.str.contains(f"{TICK}.").any()
+            is_several = has_several_ticks(chosen)
             labels[group] = chosen if is_several else chosen.str.strip_suffix(TICK).replace("", None)
     return labels
 

@@ -10,22 +10,26 @@ import pandas as pd
 import polars as pl
 
 from ibcc.data.labels import MAX_ANSWERS
-from ibcc.data.question import Kind as QuestionKind
+from ibcc.data.question import Kind
 from ibcc.data.ticks import TICK
 from ibcc.errors import InputError, notify
-from ibcc.readers.options import Options, flag, texts
+from ibcc.readers.options import Options, flag
 
-Kind = Literal["single", "multiple", "survey", "dropdown", "shortcut", "text", "number", "drawing", "other"]
+TaskKind = Literal[
+    "single", "multiple", "survey", "dropdown", "shortcut", "text", "number", "drawing", "other"
+]
+"""The kinds of task that platforms have. Several are read as one `Kind` of question."""
 WITH_OPTIONS = ("multiple", "survey", "shortcut")
 CATEGORICAL = ("single", "multiple", "survey", "dropdown")
 MEASURED = ("text", "number", "drawing")
-KIND_OF_QUESTION: dict[Kind, QuestionKind] = {
+KIND_OF_QUESTION: dict[TaskKind, Kind] = {
     **dict.fromkeys(["single", "dropdown"], "choice"),
     **dict.fromkeys(["multiple", "shortcut"], "ticks"),
     **{"survey": "survey", "text": "text", "number": "number", "drawing": "marks"},
 }
 
 SKIPPED = "skipped"
+DUPLICATE = "same row read twice"
 # The name of the item column beside item fields, one of which may be called "item".
 ITEM = TICK
 MAJOR = "major"
@@ -68,7 +72,7 @@ class LazyQuestion:
     load: Callable[[], Answers]
     task: str | None = None
     option: str | None = None
-    kind: Kind = "single"
+    kind: TaskKind = "single"
     prompt: str = ""
     workflow: str | None = None
     n_answered: int = 0
@@ -105,7 +109,7 @@ def looks_typed(n_distinct: int, n_answered: int) -> bool:
     return n_distinct > MAX_ANSWERS or (n_distinct >= 20 and 2 * n_distinct > n_answered)
 
 
-def question_about(task: str, answers: Answers, kind: Kind | None = None) -> LazyQuestion:
+def question_about(task: str, answers: Answers, kind: TaskKind | None = None) -> LazyQuestion:
     """The question for rows in which a null label was skipped. Unless given, its kind is inferred."""
     answers.leave_out(SKIPPED, pl.col("label").is_null())
     labels = answers.rows["label"]
@@ -130,15 +134,16 @@ def usable(questions: Sequence[LazyQuestion], free_text: bool) -> list[LazyQuest
 
 def choose(questions: Sequence[LazyQuestion], options: Options) -> list[LazyQuestion]:
     """The questions that the options ask for, or an error that lists the choices."""
-    wanted = texts(options.task)
-    if wanted and wanted != ["all"]:
-        return [question for task in dict.fromkeys(wanted) for question in _named(questions, task)]
+    if options.named_tasks:
+        return [
+            question for task in dict.fromkeys(options.named_tasks) for question in _named(questions, task)
+        ]
     chosen = usable(questions, options.free_text)
     if not chosen:
         found = f" Text, numbers and drawings are for `ibcc median`.\n{_menu(questions)}" if questions else ""
         raise InputError(f"No task has answers that can be used as labels.{found}")
     n_tasks = len({(question.workflow, question.task) for question in chosen})
-    if n_tasks > 1 and not wanted:
+    if n_tasks > 1 and not options.task:
         every = ", or take each in turn with --task all" * (not options.free_text)
         raise InputError(
             f"There are {n_tasks} tasks. Choose one with the options on its line (workflow= and task= in "
@@ -152,14 +157,13 @@ def choose(questions: Sequence[LazyQuestion], options: Options) -> list[LazyQues
 
 def choose_all(questions: Sequence[LazyQuestion], options: Options) -> list[LazyQuestion]:
     """The questions that the options name or, if none, all that were answered in the one workflow."""
-    wanted = texts(options.task)
-    if wanted and wanted != ["all"]:
+    if options.named_tasks:
         return choose(questions, options)
     # A shortcut is an answer to the task beside it.
     answered = [one for one in questions if (one.n_answered or one.task is None) and one.kind != "shortcut"]
     if not answered:
         raise InputError("No task has any answers.")
-    if not wanted and len({question.workflow for question in answered}) > 1:
+    if not options.task and len({question.workflow for question in answered}) > 1:
         raise InputError(
             f"There are several workflows. Choose one with {flag('workflow')}, or take them all with "
             f"--task all.\n{_menu(answered)}"

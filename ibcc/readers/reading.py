@@ -1,11 +1,12 @@
 """Reading labels and gold from the files that people have, and converting them."""
 
+import gc
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import polars as pl
@@ -19,15 +20,13 @@ from ibcc.forks import safe_after_fork
 from ibcc.readers.assemble import MAP_UNUSED, assemble, assemble_whole
 from ibcc.readers.containers import open_table
 from ibcc.readers.formats import open_tables, read_dump
+from ibcc.readers.gold_files import gold_in
+from ibcc.readers.inspection import Contents, inspect
 from ibcc.readers.options import NoExperts, Options, flag, texts
-from ibcc.readers.plain import gold_in
 from ibcc.readers.questions import LazyQuestion, choose, choose_all
 
-if TYPE_CHECKING:
-    from ibcc.readers.inspection import Contents
-
 _OWN = ("item", "worker", "label", "time", "task", "option")
-Chooser = Callable[[Sequence[LazyQuestion], Options], list[LazyQuestion]]
+Builder = Callable[[LazyQuestion, Options], list[Question]]
 
 
 @safe_after_fork
@@ -37,7 +36,7 @@ def read_project(source: Any, **options: Any) -> list[Question]:
     Ticks, sightings and marks keep one row for each time that the task was answered. A task that cannot
     be read is left out with a notice.
     """
-    return _read(source, Options(**options), choose_all, lambda *task: [assemble_whole(*task)])
+    return _read(source, Options(**options), lambda *task: [assemble_whole(*task)], every_kind=True)
 
 
 @safe_after_fork
@@ -92,13 +91,13 @@ def read_table(source: Any, **options: Any) -> pl.DataFrame:
     """Read any table as a polars frame of trimmed text, null where blank. Parquet keeps its types."""
     settings = Options(**{"header": True, **options})
     table = open_table(source, settings)
-    return pl.DataFrame(table.read_all())
+    columns = table.read_columns(table.columns)
+    return pl.DataFrame({name: columns[name] for name in table.columns})
 
 
-def inspect_labels(source: Any, **options: Any) -> "Contents":
+@safe_after_fork
+def inspect_labels(source: Any, **options: Any) -> Contents:
     """What a file holds: its format, workflows, versions, questions, answers and what a fit would leave out."""
-    from ibcc.readers.inspection import inspect
-
     return inspect(_inputs(source), Options(**options))
 
 
@@ -106,60 +105,81 @@ def _inputs(source: Any) -> list[Any]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
-def _read(
-    source: Any, options: Options, select: Chooser, build: Callable[[LazyQuestion, Options], list[Question]]
-) -> list[Question]:
-    """What `build` makes of each selected task. Unless tasks are named, one that fails does not stop the rest."""
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Decoded JSON holds no cycles, and looking for them among so many new objects can double the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
+def _read(source: Any, options: Options, build: Builder, every_kind: bool) -> list[Question]:
+    """What `build` makes of each chosen task. With `every_kind`, all tasks are chosen unless some are named."""
     inputs = _inputs(source)
+    with collect_notices() as on_file:
+        tasks = read_dump(open_tables(inputs, options), options).questions
+        tasks = _with_option((choose_all if every_kind else choose)(tasks, options), options)
+    built, failures = _build_each(tasks, options, build, every_kind)
+    built = _without_idle_warnings(built)
+    for notice in dict.fromkeys([*(notice for one in built for notice in one.labels.notices), *failures]):
+        notify(notice)
     named = [given for given in (*inputs, options.workflows) if isinstance(given, str | os.PathLike)]
     paths = tuple(Path(given).expanduser() for given in named if str(given) != "-")
-    built, failures, lacking = [], [], []
-    with collect_notices() as on_file:
-        tasks = _with_option(
-            select(read_dump(open_tables(inputs, options), options).questions, options), options
-        )
-    several_workflows = len({task.workflow for task in tasks}) > 1
+    return [_with(one, sources=paths, notices=(*on_file, *failures, *one.labels.notices)) for one in built]
+
+
+def _build_each(
+    tasks: Sequence[LazyQuestion], options: Options, build: Builder, every_kind: bool
+) -> tuple[list[Question], list[str]]:
+    """The questions, each with its name and its own notices, and why any task was left out."""
+    built, failures, without_experts = [], [], []
+    is_alone, several_workflows = len(tasks) == 1, len({task.workflow for task in tasks}) > 1
+    may_fail = every_kind and not options.named_tasks
     for task in tasks:
         name = f"{task.workflow}-{task.task}" if several_workflows else task.task
-        if select is choose_all and task.option is not None:
+        if every_kind and task.option is not None:
             name = f"{name}.{task.option}"
         has_options = task.option is not None or task.kind in ("multiple", "survey")
-        settings = options if has_options or len(tasks) == 1 else replace(options, option=None)
-        with collect_notices(quiet=True) as on_task:
-            try:
+        settings = options if has_options or is_alone else replace(options, option=None)
+        try:
+            with collect_notices(quiet=True) as notices:
                 try:
                     found = build(task, settings)
                 except NoExperts as error:
                     notify(str(error))
-                    lacking.append(error)
+                    without_experts.append(error)
                     found = build(task, replace(settings, experts=None))
-            except InputError as error:
-                may_fail = select is choose_all and texts(options.task) in ([], ["all"])
-                if len(tasks) == 1 or not (may_fail or isinstance(error, NoLabels)):
-                    raise
-                failures.append(f"Task {name} is left out. {error}")
-                continue
-            if len(tasks) > 1 and task.workflow is not None:
-                found = list(map(_without_foreign_gold, found))
-        built += [(question, name, on_task) for question in found]
-    if lacking and len(lacking) + len(failures) >= len(tasks):
-        raise lacking[0]
+                if not is_alone and task.workflow is not None:
+                    found = list(map(_without_foreign_gold, found))
+        except InputError as error:
+            if is_alone or not (may_fail or isinstance(error, NoLabels)):
+                raise
+            failures.append(f"Task {name} is left out. {error}")
+        else:
+            built += [_with(question, task=name, notices=tuple(notices)) for question in found]
+    if without_experts and len(without_experts) + len(failures) >= len(tasks):
+        raise without_experts[0]
     if not built:
         raise InputError("\n".join(["No task can be read.", *failures]))
-    # A renaming is meant for whichever task has that answer.
-    if not all(any(notice.startswith(MAP_UNUSED) for notice in own) for *_, own in built):
-        built = [
-            (question, name, [one for one in own if not one.startswith(MAP_UNUSED)])
-            for question, name, own in built
-        ]
-    for notice in dict.fromkeys([*(one for *_, own in built for one in own), *failures]):
-        notify(notice)
-    return [
-        replace(
-            one, labels=replace(one.labels, task=name, sources=paths, notices=(*on_file, *failures, *own))
-        )
-        for one, name, own in built
-    ]
+    return built, failures
+
+
+def _without_idle_warnings(built: list[Question]) -> list[Question]:
+    """A renaming is meant for whichever task has that answer, so only one that no task used is worth a notice."""
+    kept = [tuple(text for text in one.labels.notices if not text.startswith(MAP_UNUSED)) for one in built]
+    if all(own != one.labels.notices for own, one in zip(kept, built, strict=True)):
+        return built
+    return [_with(one, notices=own) for own, one in zip(kept, built, strict=True)]
+
+
+def _with(question: Question, **fields: Any) -> Question:
+    """The question with these fields of its labels changed."""
+    return replace(question, labels=replace(question.labels, **fields))
 
 
 def _read_split(source: Any, options: Options, want_one: bool) -> list[Labels]:
@@ -167,7 +187,7 @@ def _read_split(source: Any, options: Options, want_one: bool) -> list[Labels]:
         settings = _one_species(settings) if want_one and task.kind == "survey" else settings
         return [Question(labels) for labels in assemble(task, task.load(), settings)]
 
-    return [question.labels for question in _read(source, options, choose, build)]
+    return [question.labels for question in _read(source, options, build, every_kind=False)]
 
 
 def _without_foreign_gold(question: Question) -> Question:
@@ -176,7 +196,7 @@ def _without_foreign_gold(question: Question) -> Question:
     if labels.gold is None or question.kind != "choice" or labels.gold.isin(labels.answers).any():
         return question
     notify(f"The gold holds none of task {labels.task}'s answers, and is not used for it.")
-    return replace(question, labels=replace(labels, gold=None))
+    return _with(question, gold=None)
 
 
 def _with_option(questions: list[LazyQuestion], options: Options) -> list[LazyQuestion]:

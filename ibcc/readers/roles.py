@@ -4,6 +4,7 @@ Headers make the first guess, and the cells must bear it out: an item recurs amo
 differs among an item's rows.
 """
 
+import functools
 import itertools
 import shlex
 from dataclasses import dataclass, field
@@ -15,7 +16,6 @@ from ibcc.data.ticks import TICK
 from ibcc.errors import InputError, listing, notify
 from ibcc.readers.cells import (
     NOT_ASKED,
-    Columns,
     as_boxes,
     is_bookkeeping,
     is_typed_text,
@@ -24,9 +24,10 @@ from ibcc.readers.cells import (
     varies_within,
     with_ticks,
 )
-from ibcc.readers.marks import mark_columns
+from ibcc.readers.mark_tables import mark_columns
 from ibcc.readers.options import Options, flag
-from ibcc.readers.table import Table
+from ibcc.readers.questions import looks_typed
+from ibcc.readers.table import Columns, Table
 
 # Pairs of columns are tried as the item only among so many.
 _MOST_PAIRED = 12
@@ -40,7 +41,7 @@ class Roles:
     labels: list[str]
     """One for each question or, if `are_boxes`, for each answer to one question."""
     others: dict[str, str]
-    """The `worker`, and perhaps their other name (`account`), `time`, `group`, `task` and `option`."""
+    """The `worker`, and perhaps their other name (`account`), `time`, `group`, `tainted`, `task` and `option`."""
     are_boxes: bool = False
     geometry: dict[str, str] = field(default_factory=dict)
     """For a table of drawn marks, the column for each part of a mark."""
@@ -59,14 +60,22 @@ def find_roles(table: Table, options: Options) -> Roles:
         )
     roles = _by_header(table, options)
     spare = [name for name in roles.spare(table) if name != table.find(options.gold_field or "")]
-    has_both = len(roles.items) == 1 or options.item, len(roles.labels) == 1 or options.label
+    has_both = (len(roles.items) == 1 or options.item) and (len(roles.labels) == 1 or options.label)
     geometry = None if options.label else mark_columns([*spare, *roles.labels])
-    if all(has_both) and not (geometry or _is_label_studio(table, options)):
+    if has_both and not (geometry or _is_label_studio(table, options)):
         is_plain = len(roles.labels) == 1 and not spare and not is_weak(roles.labels[0], "label")
         if is_plain or _is_borne_out(table, roles, options):
             if not options.label and is_weak(roles.labels[0], "label"):
                 _note_rivals(table, roles, spare, options)
             return roles
+    _settle_by_cells(table, roles, spare, geometry, options)
+    return roles
+
+
+def _settle_by_cells(
+    table: Table, roles: Roles, spare: list[str], geometry: dict[str, str] | None, options: Options
+) -> None:
+    """Choose the item and the answers among the headers' guesses and the `spare` columns."""
     cells = table.peek([*roles.items, *roles.labels, *roles.others.values(), *spare])
     has_worker = _workers(cells, roles).is_not_null()  # A row of totals has none.
     cells = {name: column.filter(has_worker) for name, column in cells.items()}
@@ -86,13 +95,12 @@ def find_roles(table: Table, options: Options) -> Roles:
         roles.are_boxes = _are_boxes([cells[name] for name in roles.labels])
     else:
         _settle_labels(table, cells, items, roles, spare, options)
-    return roles
 
 
 def finer_items(table: Table, roles: Roles) -> list[str]:
     """Values for `--item` under which workers no longer answer an item again and again."""
-    cells = table.peek(list(dict.fromkeys([*roles.items, *roles.others.values(), *roles.spare(table)])))
     spare = roles.spare(table)
+    cells = table.peek([*roles.items, *roles.others.values(), *spare])
     alone = [[name] for name in spare if _names_items(cells, [name], roles)]
     found = alone or [
         [*roles.items, name] for name in spare if _names_items(cells, [*roles.items, name], roles)
@@ -104,20 +112,19 @@ def _by_header(table: Table, options: Options) -> Roles:
     items, labels = table.named(options.item), table.named(options.label)
     free = [name for name in table.columns if name not in (*items, *labels)]
     try:
-        wanted = ["worker", "time"][: 1 if options.time == "none" else 2]
-        others = find_columns(free, wanted, worker=options.worker, time=options.columns.get("time"))
+        wanted = ["worker"] if options.time == "none" else ["worker", "time"]
+        found = find_columns(free, wanted, worker=options.worker, time=options.columns.get("time"))
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
-    found = {role: str(name) for role, name in others.items()}
     free = [name for name in free if name not in found.values()]
-    items = items or [str(name) for name in candidates(free, "item")]
+    items = items or candidates(free, "item")
     free = [name for name in free if name not in items]
-    labels = labels or [str(name) for name in candidates(free, "label")]
+    labels = labels or candidates(free, "label")
     free = [name for name in free if name not in labels]
     found |= splitting_columns(free, found)
-    for role, names in (("account", candidates(free, "worker")), ("group", candidates(free, "group"))):
-        if names:
-            found[role] = str(names[0])
+    for role, headers in (("account", "worker"), ("group", "group"), ("tainted", "tainted")):
+        if names := candidates(free, headers):
+            found[role] = names[0]
     return Roles(items, labels, found)
 
 
@@ -246,20 +253,27 @@ def _settle_labels(
     ):
         return  # Everyone agrees, or these are transcriptions.
     else:
-        fault = (
-            f"The label column could be any of {listing(named)}."
-            if len(named) > 1
-            else f"The column {named[0]!r} describes the item, and no other differs among an item's rows."
-            if named
-            else "No column looks like the label."
-        )
-        raise InputError(
-            f"{table.name}: {fault} Name it with {flag('label')}, with commas if there is a column for each "
-            f"answer or question. The columns are {listing(table.columns, 20)}."
-        )
-    typed = [name for name in pool if is_typed_text(cells[name]) and varies_within(cells[name], items)]
+        raise _no_label(table, named)
+    typed = [
+        name
+        for name in pool
+        if name not in roles.labels and is_typed_text(cells[name]) and varies_within(cells[name], items)
+    ]
     passed = [name for name in dict.fromkeys([*named, *answered, *typed]) if name not in roles.labels]
     _note_passed(roles, [name for name in passed if not (roles.are_boxes and name in named)])
+
+
+def _no_label(table: Table, named: list[str]) -> InputError:
+    if len(named) > 1:
+        fault = f"The label column could be any of {listing(named)}."
+    elif named:
+        fault = f"The column {named[0]!r} describes the item, and no other differs among an item's rows."
+    else:
+        fault = "No column looks like the label."
+    return InputError(
+        f"{table.name}: {fault} Name it with {flag('label')}, with commas if there is a column for each "
+        f"answer or question. The columns are {listing(table.columns, 20)}."
+    )
 
 
 def _is_item_text(name: str, cells: pl.Series, items: pl.Series) -> bool:
@@ -270,14 +284,13 @@ def _is_answered(cells: pl.Series, items: pl.Series, workers: pl.Series, options
     """Whether a column behaves like answers: it follows neither the item nor the worker, and its values recur."""
     if not varies_within(cells, items) or not (varies_within(cells, workers) or workers.is_unique().all()):
         return False
-    given = with_ticks(cells).replace(NOT_ASKED, None).drop_nulls()
+    given = with_ticks(cells)
+    given = given.filter(given != NOT_ASKED)
     if options.free_text or given.str.ends_with(TICK).any():
         return len(given) > 0
-    return (
-        (given.n_unique() < len(given) or len(given) < 6)
-        and not is_typed_text(given)
-        and not is_unshared(cells, items)
-    )
+    n_distinct = given.n_unique()
+    recur = n_distinct < len(given) or len(given) < 6
+    return recur and not looks_typed(n_distinct, len(given)) and not is_unshared(cells, items)
 
 
 def _are_boxes(columns: list[pl.Series]) -> bool:
@@ -285,7 +298,7 @@ def _are_boxes(columns: list[pl.Series]) -> bool:
     boxes = [as_boxes(cells) for cells in columns]
     if len(boxes) < 2 or any(box is None for box in boxes):
         return False
-    ticks = pl.DataFrame(dict(zip(map(str, itertools.count()), boxes, strict=False)))
+    ticks = pl.DataFrame({str(at): box for at, box in enumerate(boxes)})
     asked = ticks.filter(pl.any_horizontal(pl.all().is_not_null()))
     return not any(box.has_nulls() for box in asked) or all(box.all() for box in asked)
 
@@ -293,9 +306,10 @@ def _are_boxes(columns: list[pl.Series]) -> bool:
 def _boxes(cells: Columns, pool: list[str], answered: list[str]) -> list[str]:
     """The longest run of neighbouring boxes of one style, if it holds every answered column but stray boxes."""
 
+    @functools.cache
     def style(name: str) -> bool | None:
         is_box = as_boxes(cells[name]) is not None
-        return bool(cells[name].str.contains("(?i)true|false").any()) if is_box else None
+        return bool(cells[name].unique().str.contains("(?i)true|false").any()) if is_box else None
 
     runs = [list(run) for key, run in itertools.groupby(pool, style) if key is not None]
     # panoptes-aggregation marks its answers' columns, so they are known even where everyone agrees.

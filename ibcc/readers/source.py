@@ -11,7 +11,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,6 @@ class Source:
     """Bytes that can be read more than once: a path, "-" for standard input, or an open file."""
 
     def __init__(self, given: Any, encoding: str | None = None) -> None:
-        self.path: Path | None = None
         self.encoding = encoding
         if encoding is not None:
             try:
@@ -49,11 +48,9 @@ class Source:
             self.name, self._stored = "standard input", self._spool(getattr(sys.stdin, "buffer", sys.stdin))
         else:
             self.name, self._stored = str(given), Path(given).expanduser()
-            if self._stored.is_file():
-                self.path = self._stored
-            elif self._stored.is_dir():
+            if self._stored.is_dir():
                 raise InputError(f"{given} is a folder. Name the files in it.")
-            else:
+            if not self._stored.is_file():
                 with self._stored.open("rb") as pipe:
                     self._stored = self._spool(pipe)
 
@@ -68,9 +65,12 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[Any]:
         """The bytes, out of their gzip or zip wrapping."""
+        with self._stored.open("rb") as stored, self._unpacked(stored) as file:
+            yield file
+
+    @contextmanager
+    def _unpacked(self, file: Any) -> Iterator[Any]:
         with ExitStack() as stack:
-            file: Any = stack.enter_context(self._stored.open("rb"))
-            self._position = file.tell
             try:
                 magic = file.peek(4)
                 if magic.startswith(b"\x1f\x8b"):
@@ -98,11 +98,12 @@ class Source:
         with self.open() as file:
             return file.read(8)
 
-    def chunks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-        """The text in UTF-8, piece by piece."""
-        decoder = None
-        with self.open() as file:
-            mark = codecs.BOM_UTF8
+    def chunks(
+        self, size: int = BLOCK_BYTES, advance: Callable[[int], Any] = lambda _: None
+    ) -> Iterator[bytes]:
+        """The text in UTF-8, piece by piece. `advance` hears how many stored bytes each piece took."""
+        decoder, mark, done = None, codecs.BOM_UTF8, 0
+        with self._stored.open("rb") as stored, self._unpacked(stored) as file:
             while chunk := _read_to_line_end(file, size):
                 if self.encoding is None and not chunk.isascii():
                     self.encoding = self._encoding_of(chunk)
@@ -113,7 +114,8 @@ class Source:
                     except UnicodeError:
                         raise self._not_text() from None
                 yield chunk.removeprefix(mark)
-                mark = b""
+                advance(stored.tell() - done)
+                mark, done = b"", stored.tell()
 
     def _encoding_of(self, chunk: bytes) -> str:
         from charset_normalizer import from_bytes
@@ -139,7 +141,7 @@ class Source:
     def head(self) -> str:
         """The first lines."""
         head = b""
-        for block in self._blocks(HEAD_BYTES):
+        for block in self._whole_lines(self.chunks(HEAD_BYTES)):
             head += block
             if head.count(b"\n") >= 40 or len(head) > 8 * HEAD_BYTES:
                 break
@@ -150,21 +152,16 @@ class Source:
 
     def first_block(self) -> Iterator[bytes]:
         """The first megabyte or so of `blocks`."""
-        return itertools.islice(self._blocks(2**20), 1)
+        return itertools.islice(self._whole_lines(self.chunks(2**20)), 1)
 
     def blocks(self) -> Iterator[bytes]:
         """The text in runs of whole lines, each line ending in a line feed."""
         with track(f"Reading {Path(self.name).name}", self._stored.stat().st_size) as advance:
-            done = 0
-            for block in self._blocks(BLOCK_BYTES):
-                yield block
-                advance(self._done - done)
-                done = self._done
+            yield from self._whole_lines(self.chunks(BLOCK_BYTES, advance))
 
-    def _blocks(self, size: int) -> Iterator[bytes]:
+    def _whole_lines(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         rest = b""
-        for chunk in self.chunks(size):
-            self._done = self._position()
+        for chunk in chunks:
             text = rest + chunk
             # A carriage return at the very end may be half of a line end.
             end = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1

@@ -1,30 +1,28 @@
-"""Rows and named columns, whatever held them, and where they start among title rows."""
+"""Rows and named columns, whatever held them."""
 
 import copy
 import fnmatch
-import functools
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Self
 
 import msgspec
 import polars as pl
 
-from ibcc.data.columns import candidates, plain_header
+from ibcc.data.columns import plain_header
 from ibcc.data.tables import restore
 from ibcc.errors import InputError, collect_notices, listing, notify
-from ibcc.readers.options import Options, texts
+from ibcc.readers.options import Names, Options, flag, texts
+
+Columns = dict[str, pl.Series]
 
 LINE = "\x1fline"
 """The column of line numbers, under a name that no header has."""
 BROKEN = "broken row"
 FIRST_ROWS = 5000
 _BATCH_BYTES = 2**24
-_MOST_TITLE_ROWS = 40
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|nan?", re.IGNORECASE)
-_PLATFORM = re.compile(r"(input|output|assignment|answer)[:.]|annotations$|subject_data$|hitid$|strings$")
+_TOTALS = r"(?i)^((grand )?totals?|sum|average|mean):?$"
 
 
 class Faults:
@@ -39,7 +37,7 @@ class Faults:
         if not self.skip:
             more = f" {count - 1:,} more rows are like it." if count > 1 else ""
             raise InputError(
-                f"{self.name}, {place}: {fault}.{more} Mend it, or pass --skip-bad-rows (skip_bad_rows=True in Python) "
+                f"{self.name}, {place}: {fault}.{more} Mend it, or pass {flag('skip_bad_rows', True)} "
                 "to leave such rows out."
             )
         if not self.left_out:
@@ -57,6 +55,7 @@ class Table:
     """Whether cells keep their own types and exact values. Otherwise they are text as people save it."""
     has_header = True
     expects_short_rows = False
+    """Whether its writer leaves off blank cells at the end of a row, so that this needs no notice."""
     wants_first_rows = False
     """Whether `_batches` may stop after about `FIRST_ROWS`."""
     is_matrix = False
@@ -73,7 +72,7 @@ class Table:
         self.name = name
         # Notices reach the report, which is passed around, and a file's folders may name people.
         self.short_name = Path(name).name
-        self.columns = _distinct_names(columns)
+        self.columns = distinct_names(columns)
         self.first_is_unnamed = len(columns) > 1 and not columns[0].strip() and any(columns)
         self.faults = Faults(name, options.skip_bad_rows)
         self.origins: dict[str, str] = {}
@@ -105,22 +104,31 @@ class Table:
         """All of `batches` in one frame."""
         return pl.concat(self.batches(wanted, ragged), rechunk=False)
 
-    def read_text(self, wanted: Mapping[str, str], short_rows: bool = False) -> pl.DataFrame:
-        """As `read`, with typed cells turned to text. `short_rows` may lack columns that are not wanted."""
-        self.expects_short_rows = short_rows
+    def read_text(self, wanted: Mapping[str, str]) -> pl.DataFrame:
+        """As `read`, with typed cells turned to text."""
         return pl.DataFrame([cells if cells.name == LINE else text_of(cells) for cells in self.read(wanted)])
 
-    def peek(self, names: Sequence[str], first_rows: bool = False) -> dict[str, pl.Series]:
+    def read_columns(self, names: Iterable[str], ragged: bool = False, gaps: bool = False) -> Columns:
+        """As `batches`, but each column whole and under its own header."""
+        return _by_header(names, lambda wanted: pl.concat(self.batches(wanted, ragged, gaps)))
+
+    def peek(self, names: Iterable[str], first_rows: bool = False) -> Columns:
         """These columns as text, to look at before reading. Broken rows are passed over uncounted."""
-        wanted = {str(at): name for at, name in enumerate(dict.fromkeys(names))}
-        quiet = copy.copy(self)
-        quiet.faults, quiet.wants_first_rows = Faults(self.name, skip=True), first_rows
-        with collect_notices(quiet=True):
+        quiet = self.uncounted()
+        quiet.wants_first_rows = first_rows
+
+        def read(wanted: dict[str, str]) -> pl.DataFrame:
             batches = quiet.batches(wanted, ragged=True)
-            frame = (
-                next(batches).head(FIRST_ROWS) if first_rows else pl.concat(batches, how="vertical_relaxed")
-            )
-        return {name: text_of(frame[key]) for key, name in wanted.items()}
+            return next(batches).head(FIRST_ROWS) if first_rows else pl.concat(batches)
+
+        with collect_notices(quiet=True):
+            return {name: text_of(cells) for name, cells in _by_header(names, read).items() if name != LINE}
+
+    def uncounted(self) -> Self:
+        """A copy to try something on, whose broken rows neither stop it nor count against this table."""
+        trial = copy.copy(self)
+        trial.faults = Faults(self.name, skip=True)
+        return trial
 
     def sample(self, wanted: Mapping[str, str]) -> pl.DataFrame:
         """The first rows of `peek`, under new names."""
@@ -131,12 +139,6 @@ class Table:
         """The headers that start with `prefix`, in any case, by the rest of their name."""
         names = [*(name for name in self.header_order if name in self.columns), *self.columns]
         return {name[len(prefix) :]: name for name in names if name.lower().startswith(prefix.lower())}
-
-    def read_all(self) -> dict[str, pl.Series]:
-        """Every column by its header."""
-        wanted = {str(at): name for at, name in enumerate(self.columns)}
-        frame = pl.concat(self.batches(wanted))
-        return dict(zip(self.columns, frame, strict=False))
 
     def _without_filler(self, frame: pl.DataFrame, wanted: Mapping[str, str]) -> pl.DataFrame:
         if all(frame[name].has_nulls() for name in wanted):
@@ -159,18 +161,16 @@ class Table:
             raise InputError(f"{self.name} has no column {name!r}. It has {listing(self.columns, 20)}.")
         return found
 
-    def named(self, option: Any) -> list[str]:
+    def named(self, option: Names) -> list[str]:
         """The columns that an option names: one, several in a list or between commas, or a pattern with `*`."""
         names = texts(option)
         if len(names) == 1 and names[0] not in self.columns and "," in names[0]:
             names = [name.strip() for name in names[0].split(",") if name.strip()]
-        matches = (
-            [name]
-            if name in self.columns or "*" not in name
-            else fnmatch.filter(self.columns, name) or [name]
-            for name in names
-        )
-        return list(dict.fromkeys(self.require(name) for found in matches for name in found))
+        found = []
+        for name in names:
+            is_pattern = "*" in name and name not in self.columns
+            found += (is_pattern and fnmatch.filter(self.columns, name)) or [self.require(name)]
+        return list(dict.fromkeys(found))
 
     def reject(self, frame: pl.DataFrame, bad: pl.Series, column: str, fault: str) -> pl.DataFrame:
         """The frame without its `bad` rows. `fault` has `{}` for the first one's cell in `column`."""
@@ -199,6 +199,13 @@ class FrameTable(Table):
         yield [self._cells[at] for at in positions], self._lines
 
 
+def rebuilt(table: Table, cells: Columns, lines: pl.Series, options: Options) -> Table:
+    """A table of these cells, which a reader took from these `lines` of another."""
+    built = FrameTable(table.name, list(cells), list(cells.values()), lines, options)
+    built.format, built.unit, built.faults = table.format, table.unit, table.faults
+    return built
+
+
 def text_of(cells: pl.Series) -> pl.Series:
     """Cells of any type as text. Lists and objects become JSON."""
     if cells.dtype.is_nested():
@@ -213,6 +220,12 @@ def text_of(cells: pl.Series) -> pl.Series:
 def counting(first: int, length: int) -> pl.Series:
     """Line numbers."""
     return pl.int_range(first, first + length, dtype=pl.UInt32, eager=True)
+
+
+def _by_header(names: Iterable[str], read: Callable[[dict[str, str]], pl.DataFrame]) -> Columns:
+    """Read under numbers, since polars takes a name such as `*` for a pattern."""
+    wanted = {str(at): name for at, name in enumerate(dict.fromkeys(names))}
+    return {wanted.get(cells.name, LINE): cells for cells in read(wanted)}
 
 
 def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -236,7 +249,7 @@ def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return frame.with_columns(restore(column.str.strip_chars()).replace("", None) for column in untidy)
 
 
-def _distinct_names(columns: Sequence[str]) -> list[str]:
+def distinct_names(columns: Sequence[str]) -> list[str]:
     """Blank headers get their column's number. A repeated one gets a mark that still leaves it ambiguous."""
     names: dict[str, None] = {}
     for number, name in enumerate(restore(pl.Series(list(columns), dtype=pl.String).str.strip_chars()), 1):
@@ -247,72 +260,16 @@ def _distinct_names(columns: Sequence[str]) -> list[str]:
     return list(names)
 
 
-class Start(NamedTuple):
-    """Where a table starts."""
-
-    row: int
-    is_header: bool
-    familiarity: int
-    """How many kinds of known column the row names."""
+def are_totals(first_cells: pl.Series) -> pl.Series:
+    """Which rows are totals at the foot of a table, going by their first cells."""
+    return text_of(first_cells).str.contains(_TOTALS).fill_null(False).cum_min(reverse=True)
 
 
-def find_start(rows: Sequence[Sequence[str]], options: Options) -> Start:
-    """The start of the table in a file's first rows, whose cells are trimmed."""
-    named = {plain_header(name) for name in options.columns.values() if not name.isdigit()}
-    scores = [_familiarity(row, named) for row in rows[:_MOST_TITLE_ROWS]]
-    if max(scores, default=0) >= 2 and options.header is not False:
-        return Start(scores.index(max(scores)), True, max(scores))
-    width = usual_width(rows)[0]
-    fullest = max((sum(map(bool, row)) for row in rows), default=0)
-    for at, (row, score) in enumerate(zip(rows, scores, strict=False)):
-        filled = [cell for cell in row if cell]
-        is_full = len(row) >= width - (width > 3) and (2 * len(filled) > fullest or (score and not row[0]))
-        is_data = len(row) >= width and (
-            all(map(_NUMBER.fullmatch, filled)) or _recur(filled, rows[at + 1 :])
-        )
-        if filled and (is_full or is_data):
-            is_header = _is_header(row, rows[at + 1 :], score) if options.header is None else options.header
-            return Start(at, is_header, score)
-    return Start(next((at for at, row in enumerate(rows) if any(row)), 0), options.header is not False, 0)
-
-
-def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if any(row))
-    return max(widths.items(), key=lambda entry: entry[::-1], default=(0, 0))
-
-
-def _familiarity(row: Sequence[str], named: set[str]) -> int:
-    short = [cell for cell in row[:200] if 0 < len(cell) < 60]
-    return len(
-        {plain_header(cell) if plain_header(cell) in named else _role(cell) for cell in short} - {None}
-    )
-
-
-@functools.lru_cache(maxsize=4096)
-def _role(cell: str) -> str | None:
-    if known := _PLATFORM.match(cell.lower()):
-        return known[0]
-    return next((role for role in ("item", "worker", "label", "truth") if candidates([cell], role)), None)
-
-
-def _recur(cells: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
-    """Whether most of a row's cells occur again below it, as answers do and headers do not."""
-    below = {cell.casefold() for row in body for cell in row}
-    return 2 * sum(cell.casefold() in below for cell in cells) > len(cells)
-
-
-def _is_header(row: Sequence[str], body: Sequence[Sequence[str]], familiarity: int) -> bool:
-    filled = [cell for cell in row if cell]
-    if not all(map(_NUMBER.fullmatch, filled)):
-        column = max(at for at, cell in enumerate(row) if cell)
-        is_data = any(row[column] in other[column : column + 1] for other in body) or _recur(filled, body)
-        return familiarity > 0 or not is_data
-    # Numbers are a header only where they are a wide table's worker ids.
-    ids = row[1:] if not row[0] else row
-    if len(row) < 3 or not all(cell.isdigit() for cell in ids) or len(set(ids)) < len(ids):
-        return False
-    if list(ids) == [str(number) for number in range(len(ids))]:
-        return True
-    answers = {cell.removesuffix(".0") for other in body for cell in other[1:]}
-    return not answers & set(ids[1:])
+def file_names(tables: Sequence[Table]) -> list[str]:
+    """A short name for each table that tells it from the others."""
+    paths = [Path(table.name) for table in tables]
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    for names in (stems, [path.parent.name for path in paths], [path.name for path in paths]):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]

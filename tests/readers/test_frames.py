@@ -7,7 +7,8 @@ import pytest
 
 import ibcc
 from ibcc.errors import InputError
-from ibcc.readers.frames import as_labels, clean_partitions
+from ibcc.readers.frames import as_labels
+from ibcc.readers.partitions import clean_partitions
 
 UNTIDY = pd.DataFrame(
     {

@@ -9,12 +9,13 @@ import shapely
 
 from ibcc.errors import InputError, Notice
 from ibcc.marks.geometry import outlines
-from ibcc.readers import marks
+from ibcc.readers import mark_tables, marks, regions
+from ibcc.readers.zooniverse import drawings, known
 
 
 def drawn(*values, subtasks=()):
     subtasks = [(key, index, json.dumps(value)) for key, index, value in subtasks]
-    return marks.from_zooniverse([json.dumps(list(values))], subtasks)
+    return drawings.from_zooniverse([json.dumps(list(values))], subtasks)
 
 
 def outline(answer):
@@ -23,8 +24,8 @@ def outline(answer):
 
 def from_rows(**columns):
     rows = pl.DataFrame(columns)
-    rows = rows.rename({name: role for role, name in (marks.mark_columns(rows.columns) or {}).items()})
-    return json.loads(marks.from_table(rows.with_columns(item=1, worker=1))["label"][0])
+    rows = rows.rename({name: role for role, name in (mark_tables.mark_columns(rows.columns) or {}).items()})
+    return json.loads(mark_tables.from_table(rows.with_columns(item=1, worker=1))["label"][0])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_an_older_ellipse_turns_anticlockwise_on_the_screen():
 def test_label_studio_turns_a_box_about_its_corner_in_pixels():
     value = {"x": 10, "y": 20, "width": 25, "height": 10, "rotation": 90, "rectanglelabels": ["Owl"]}
     region = {"id": "k", "original_width": 800, "original_height": 600}
-    answer = marks.from_label_studio(
+    answer = regions.from_label_studio(
         [
             region
             | {"from_name": "age", "type": "choices", "value": {"x": 10, "y": 20, "choices": ["chick"]}},
@@ -89,7 +90,9 @@ def test_sub_tasks_are_alike_from_both_front_ends_and_take_the_workflows_wording
     assert older == newer
     answers = [{"label": "old"}, {"label": "new"}]
     subtasks = [{"question": "Age", "answers": answers}, {"question": "Eggs", "answers": answers}]
-    (mark,) = json.loads(marks.with_tools(older, [{"type": "point", "label": "Nest", "details": subtasks}]))
+    (mark,) = json.loads(
+        drawings.with_tools(older, [{"type": "point", "label": "Nest", "details": subtasks}])
+    )
     assert mark["tool"] == "Nest"
     assert mark["details"] == [
         {"question": "Age", "choice": "new"},
@@ -99,7 +102,7 @@ def test_sub_tasks_are_alike_from_both_front_ends_and_take_the_workflows_wording
 
 
 def test_only_the_workflow_tells_a_triangle_from_a_circle():
-    answer = marks.with_tools(drawn({"x": 1, "y": 2, "r": 3, "tool": 0}), [{"type": "triangle"}])
+    answer = drawings.with_tools(drawn({"x": 1, "y": 2, "r": 3, "tool": 0}), [{"type": "triangle"}])
     assert json.loads(answer)[0]["shape"] == "triangle"
 
 
@@ -153,6 +156,6 @@ def test_wordings_that_say_nothing_of_what_is_there(wording):
 
 def test_known_positions_in_subject_fields():
     fields = {"#feedback_1_x": "5", "#feedback_1_y": "6", "#feedback_2_x": "", "px": 1, "py": 2}
-    assert json.loads(marks.known_marks(fields, "#feedback")) == [{"shape": "point", "x": 5, "y": 6}]
-    assert json.loads(marks.known_marks(fields, "px,py")) == [{"shape": "point", "x": 1, "y": 2}]
-    assert marks.known_marks({}, "px,py") is None
+    assert json.loads(known.known_marks(fields, "#feedback")) == [{"shape": "point", "x": 5, "y": 6}]
+    assert json.loads(known.known_marks(fields, "px,py")) == [{"shape": "point", "x": 1, "y": 2}]
+    assert known.known_marks({}, "px,py") is None

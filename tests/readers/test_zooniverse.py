@@ -6,7 +6,8 @@ from ibcc.data.export_writer import write_zooniverse_export
 from ibcc.data.simulate import supernova_search
 from ibcc.errors import InputError
 from ibcc.readers.reading import inspect_labels, read_questions
-from ibcc.readers.zooniverse.workflows import version_test, without_markdown
+from ibcc.readers.zooniverse.versions import version_test
+from ibcc.readers.zooniverse.wording import without_markdown
 
 
 def survey(*choices):

@@ -4,6 +4,7 @@ Most cells of an export recur, so each distinct one is decoded once, and a row k
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +13,7 @@ import polars as pl
 
 from ibcc.data.sightings import joined_sightings, sightings_label
 from ibcc.readers.json_text import JSON_ERRORS, as_text, describe
-from ibcc.readers.marks import from_zooniverse
+from ibcc.readers.zooniverse.drawings import from_zooniverse
 
 Shape = Literal[
     "null", "empty", "text", "typed", "number", "index", "list", "indexes", "survey", "menu", "marks", "odd"
@@ -24,7 +25,8 @@ IN_ROW = "*"
 """Marks never recur, so they stay out of a pattern, in the row's column "marks <task>"."""
 
 _STARTS_WITH_MARK = re.compile(rb'\[\s*\{[^{}]*"tool(Index)?"\s*:')
-_NULL = msgspec.Raw(b"null")
+_NULL, _YES, _NO = map(msgspec.Raw, (b"null", b'"yes"', b'"no"'))
+_SHAPES: dict[type, Shape] = {type(None): "null", str: "text", int: "number", float: "number"}
 _MOST_REMEMBERED_BYTES = 2**25
 
 
@@ -82,7 +84,7 @@ class Patterns:
         self.entries: list[tuple[Entry, ...]] = []
         self.faults: dict[int, str] = {}
         """Why a pattern's cell could not be read."""
-        self._wanted = {task.casefold() for task in wanted} - {"all"}
+        self._wanted = {task.casefold() for task in wanted}
         self._numbers: dict[tuple[Entry, ...] | str, int] = {}
         self._cells: dict[str, int] = {}
         self._cell_bytes = 0
@@ -91,20 +93,22 @@ class Patterns:
         """The `pattern` number of each cell, and its marks for each drawing task."""
         if self._cell_bytes > _MOST_REMEMBERED_BYTES:
             self._cells, self._cell_bytes = {}, 0
-        cells = cells.fill_null("")
-        distinct, known, drawn = cells.unique(maintain_order=True), self._cells, dict[str, dict[str, str]]()
-        listed = distinct.to_list()
-        numbers = [known[cell] if cell in known else self._add(cell, drawn) for cell in listed]
-        columns = [pl.Series("pattern", numbers, pl.UInt32)]
-        columns += [
-            pl.Series(f"marks {task}", list(map(own.get, listed)), pl.String) for task, own in drawn.items()
-        ]
-        return pl.DataFrame(columns)[
-            cells.replace_strict(distinct, range(len(listed)), return_dtype=pl.UInt32)
-        ]
+        rows = cells.fill_null("").to_frame("cell").with_row_index("row")
+        first = rows.select(pl.col("row").first().over("cell")).to_series()
+        distinct = rows["cell"].filter(first == rows["row"])
+        numbers: list[int] = []
+        drawn: dict[str, list[str | None]] = defaultdict(lambda: [None] * len(distinct))
+        for at, cell in enumerate(distinct.to_list()):
+            if (number := self._cells.get(cell)) is None:
+                number, marks = self._add(cell)
+                for task, text in marks.items():
+                    drawn[task][at] = text
+            numbers.append(number)
+        columns = [pl.Series(f"marks {task}", own, pl.String) for task, own in drawn.items()]
+        return pl.DataFrame([pl.Series("pattern", numbers, pl.UInt32), *columns])[first.rank("dense") - 1]
 
-    def _add(self, cell: str, drawn: dict[str, dict[str, str]]) -> int:
-        """Number a cell, and put its marks in `drawn`, by task and cell."""
+    def _add(self, cell: str) -> tuple[int, dict[str, str]]:
+        """A new cell's number, and its marks by task."""
         pattern: tuple[Entry, ...] | str
         marks: dict[str, str] = {}
         try:
@@ -112,8 +116,6 @@ class Patterns:
         except JSON_ERRORS as error:
             pattern = f"the annotations are not a JSON list of tasks ({describe(error)})"
         number = self._numbers.setdefault(pattern, len(self.entries))
-        for task, text in marks.items():
-            drawn.setdefault(task, {})[cell] = text
         if not marks:
             self._cells[cell] = number
             self._cell_bytes += len(cell) + 100
@@ -121,27 +123,25 @@ class Patterns:
             self.entries.append(() if isinstance(pattern, str) else pattern)
             if isinstance(pattern, str):
                 self.faults[number] = pattern
-        return number
+        return number, marks
 
     def _pattern(self, cell: str, marks: dict[str, str]) -> tuple[Entry, ...]:
         annotations = _decode_cell(cell)
-        found = list(_entries(annotations, cell))
+        entries = []
         # The marks of every pass through a task add up, since a workflow may loop.
         passes: dict[str, dict[bytes, int]] = {}
-        for entry, raw in found:
+        for entry, raw in _entries(annotations, cell):
+            entries.append(entry)
             if entry.shape == "marks":
                 passes.setdefault(entry.task, {})[bytes(raw)] = entry.value
-        drawings: dict[str, tuple[Shape, str, str | None]] = {}
         for task, counts in passes.items():
-            if (not self._wanted or task.casefold() in self._wanted) and (
-                text := _marks(task, counts, annotations)
-            ):
+            is_wanted = not self._wanted or task.casefold() in self._wanted
+            if is_wanted and (text := _marks(task, counts, annotations)):
                 marks[task] = text
-            drawings[task] = "marks", str(sum(counts.values())), IN_ROW if task in marks else None
-        entries = [
-            Entry(entry.task, entry.prompt, *drawings[entry.task]) if entry.task in drawings else entry
-            for entry, _ in found
-        ]
+            total, whole = str(sum(counts.values())), IN_ROW if task in marks else None
+            entries = [
+                Entry(task, one.prompt, "marks", total, whole) if one.task == task else one for one in entries
+            ]
         return tuple(dict.fromkeys(entries))
 
 
@@ -162,10 +162,8 @@ def _entries(annotations: list[_Annotation], cell: str) -> Iterator[tuple[Entry,
     for annotation in annotations:
         if annotation.markIndex is not None:
             continue  # A sub-question about one drawn mark.
-        task, prompt = (
-            annotation.task,
-            annotation.task_label if isinstance(annotation.task_label, str) else "",
-        )
+        task = annotation.task
+        prompt = annotation.task_label if isinstance(annotation.task_label, str) else ""
         if _STARTS_WITH_MARK.match(annotation.value):
             # Marks are decoded later, and there may be millions.
             yield Entry(task, prompt, "marks", len(_decode_list(annotation.value))), annotation.value
@@ -209,9 +207,6 @@ def _shaped(task: str, prompt: str, value: Any) -> Iterator[Entry]:
     else:
         shape: Shape = "list" if kinds == {str} else "indexes" if kinds == {int} else "odd"
         yield Entry(task, prompt, shape, tuple(map(as_text, value)))
-
-
-_SHAPES: dict[type, Shape] = {type(None): "null", str: "text", int: "number", float: "number"}
 
 
 def _is_menu(part: _Part) -> bool:
@@ -264,18 +259,10 @@ def split_grid(cell: str, subjects: list[str]) -> dict[str, str]:
     for grid in (one for one in annotations if one.taskType == GRID):
         cells = msgspec.json.decode(grid.value, type=list[_Cell] | None) or []
         picked = {str(one.subject): one.index for one in cells}
+        about_cells = [one for one in annotations if one.task.startswith(f"{grid.task}.")]
         for subject, own in shares.items():
-            own.append(
-                _Annotation(
-                    grid.task, grid.task_label, msgspec.Raw(b'"yes"' if subject in picked else b'"no"')
-                )
-            )
-            own += [
-                one
-                for one in annotations
-                if subject in picked
-                and one.cellIndex == picked[subject]
-                and one.task.startswith(f"{grid.task}.")
-            ]
+            own.append(_Annotation(grid.task, grid.task_label, _YES if subject in picked else _NO))
+            if subject in picked:
+                own += [one for one in about_cells if one.cellIndex == picked[subject]]
     shares[""] = [one for one in annotations if one.taskType != GRID and one.cellIndex is None]
     return {subject: msgspec.json.encode(own).decode() for subject, own in shares.items() if own}

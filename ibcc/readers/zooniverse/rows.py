@@ -1,27 +1,24 @@
 """One export's rows: who classified which subject, when, and with which pattern of answers.
 
-Addresses, sessions and browser details go no further than this file.
+Addresses, sessions and browser details go no further than this step.
 """
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
 import polars as pl
 
 from ibcc.data.spelling import tidy_ids
-from ibcc.errors import InputError, notify
+from ibcc.errors import InputError, collect_notices, notify
 from ibcc.readers.dates import with_times
 from ibcc.readers.json_text import JSON_ERRORS, as_text
 from ibcc.readers.options import Options, flag
 from ibcc.readers.questions import stable_keys
 from ibcc.readers.table import LINE, Table
 from ibcc.readers.zooniverse.annotations import GRID, Patterns, split_grid
-from ibcc.readers.zooniverse.workflows import parse_version, show, with_lost_zeros
+from ibcc.readers.zooniverse.subjects import Subjects, decode_subjects, in_metadata
+from ibcc.readers.zooniverse.versions import parse_version, show, with_lost_zeros
 
-_decode = msgspec.json.Decoder(dict[str, dict[str, Any] | None]).decode
 _HEADERS = {
     "id": "classification_id",
     "account": "user_name",
@@ -37,80 +34,7 @@ _HEADERS = {
 _JSON = ("annotations", "metadata", "subject_data")
 _RECURRING = ("workflow", "workflow_name", "version", "user", "account", "item")
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
-_FEEDBACK = re.compile(r"#feedback_\w+_(id|answer)")
 _MAY_BE_NA = ("id", "user", "workflow", "version", "time", "item")
-
-
-class Subjects:
-    """Keeps what is needed of the first row of each subject in each workflow."""
-
-    def __init__(self, wanted: Sequence[str], has_drawings: bool = False) -> None:
-        self.wanted, self.has_drawings = list(dict.fromkeys(wanted)), has_drawings
-        self.names: dict[str, None] = {}
-        """Every field that was seen."""
-        self.whole: dict[tuple[str, str], dict[str, Any]] = {}
-        """All the fields of training subjects and of those that may be drawn on, by workflow and subject."""
-        self._rows: dict[tuple[str, str], tuple[Any, ...]] = {}
-
-    def gather(self, rows: pl.DataFrame, every: bool = False) -> pl.Series:
-        """Take in a batch, and mark its rows whose cell is broken. Only cells that matter are decoded."""
-        firsts = rows.with_row_index("at")
-        if not (every or self.wanted or self.has_drawings):
-            firsts = firsts.filter(pl.col("subject_data").str.contains("#training_subject|#feedback_"))
-        sizes = [
-            _in_metadata(f"natural{side}").cast(pl.Float64, strict=False)
-            if self.has_drawings
-            else pl.lit(None)
-            for side in ("Width", "Height")
-        ]
-        firsts = firsts.select("at", "workflow", "item", "subject_data", width=sizes[0], height=sizes[1])
-        broken = []
-        for at, workflow, item, cell, *size in firsts.iter_rows():
-            if (workflow, item) not in self._rows:
-                try:
-                    self._add((workflow, item), cell or "{}", size)
-                except JSON_ERRORS:
-                    broken.append(at)
-        return pl.int_range(len(rows), eager=True).is_in(broken)
-
-    def _add(self, key: tuple[str, str], cell: str, size: list[float | None]) -> None:
-        # Of several subjects, the one with the lowest id speaks for the group.
-        subjects = sorted(_decode(cell).items(), key=lambda entry: natural(entry[0]), reverse=True)
-        fields = {name.strip(): value for _, subject in subjects for name, value in (subject or {}).items()}
-        self.names.update(dict.fromkeys(fields))
-        is_training = ("#training_subject" in cell or "#feedback_" in cell) and _is_training(fields)
-        if is_training or self.has_drawings:
-            self.whole[key] = fields
-        self._rows[key] = (is_training, *size, *(field_text(fields, name) for name in self.wanted))
-
-    def table(self) -> pl.DataFrame:
-        """`workflow, item, is_training, image_width, image_height`, and `field NAME` for each wanted field."""
-        schema = {"workflow": pl.String, "item": pl.String, "is_training": pl.Boolean}
-        schema |= {"image_width": pl.Float64, "image_height": pl.Float64}
-        schema |= {f"field {name}": pl.String for name in self.wanted}
-        return pl.DataFrame([(*key, *values) for key, values in self._rows.items()], schema, orient="row")
-
-
-def field_text(fields: dict[str, Any], name: str) -> str | None:
-    """A subject's field, or None where it is blank."""
-    return (as_text(fields.get(name)) or "").strip() or None
-
-
-def natural(key: str) -> tuple[int, str]:
-    """Sorts 9 before 10, and T9 before T10."""
-    return len(key), key
-
-
-def _is_training(fields: dict[str, Any]) -> bool:
-    if declared := field_text(fields, "#training_subject"):
-        return declared.casefold() in ("true", "1", "yes")
-    return any(_FEEDBACK.fullmatch(name) and field_text(fields, name) for name in fields)
-
-
-def has_drawings(table: Table) -> bool:
-    """Whether any of the first rows has a mark. Only then are pictures' names and sizes worth reading."""
-    cells = table.sample({"annotations": table.require("annotations")})["annotations"]
-    return bool(cells.str.contains(r'"tool(Index)?"\s*:').any())
 
 
 def read_rows(table: Table, patterns: Patterns, subjects: Subjects, options: Options) -> pl.DataFrame:
@@ -129,6 +53,17 @@ def read_rows(table: Table, patterns: Patterns, subjects: Subjects, options: Opt
     return _with_workers(_with_clean_versions(rows, table.short_name, is_resaved), options)
 
 
+def read_subjects(table: Table, subjects: Subjects, options: Options) -> None:
+    """Pass over the rows once more, for their subjects alone."""
+    headers = {name: _HEADERS.get(name, name) for name in ("workflow", "item", "subject_data", "metadata")}
+    wanted = {name: found for name, header in headers.items() if (found := table.find(header))}
+    keys = [name for name in wanted if name != "metadata"]
+    with collect_notices(quiet=True):
+        for batch in table.uncounted().batches(wanted, raw=_JSON):
+            firsts = batch.unique(keys, keep="first", maintain_order=True)
+            subjects.gather(_with_usual_columns(firsts, options))
+
+
 def _wanted_columns(table: Table, subjects: Subjects, options: Options) -> dict[str, str]:
     """The columns to parse. The largest, `metadata`, is skipped unless an option or the export needs it."""
     if options.worker not in (None, "user_id", "user_name"):
@@ -138,19 +73,13 @@ def _wanted_columns(table: Table, subjects: Subjects, options: Options) -> dict[
         table.require("user_name")
     if options.live_only or options.logged_out == "by-session":
         wanted["metadata"] = table.require("metadata")
-    if (subjects.has_drawings or not {"id", "version"} <= wanted.keys()) and (
-        found := table.find("metadata")
-    ):
+    if not {"id", "version"} <= wanted.keys() and (found := table.find("metadata")):
         wanted["metadata"] = found
     if subjects.wanted or options.before_retirement or table.find("subject_data"):
         wanted["subject_data"] = table.require("subject_data")
     if "account" not in wanted and (found := table.find("user_ip")):
         wanted["address"] = found
     return wanted
-
-
-def _in_metadata(key: str) -> pl.Expr:
-    return pl.col("metadata").str.extract(rf'"{key}"\s*:\s*"?([^",}}]*)')
 
 
 def _with_grids_split(batch: pl.DataFrame) -> pl.DataFrame:
@@ -162,7 +91,7 @@ def _with_grids_split(batch: pl.DataFrame) -> pl.DataFrame:
     for row in batch.filter(is_grid).iter_rows(named=True):
         try:
             shares = split_grid(row["annotations"], (row["item"] or "").split(";"))
-            fields = _decode(row.get("subject_data") or "{}")
+            fields = decode_subjects(row.get("subject_data") or "{}")
         except JSON_ERRORS:
             split.append(row)  # It is reported as any broken row is.
             continue
@@ -181,57 +110,64 @@ def _with_usual_columns(batch: pl.DataFrame, options: Options) -> pl.DataFrame:
     plan = batch.lazy().with_columns(pl.exclude(LINE).cast(pl.String), **blank)
     plan = plan.with_columns(pl.when(pl.col(name) != "NA").then(name) for name in _MAY_BE_NA)
     plan = plan.with_columns(pl.col("id", "user", "workflow", "item").str.strip_suffix(".0"))
-    is_unnamed = pl.col("account").str.starts_with("not-logged-in").fill_null(True)
-    is_logged_out = pl.col("user").is_null() & (is_unnamed | (pl.col("account") == "NA"))
-    origin = pl.coalesce("account", "address", pl.col(LINE).cast(pl.String))
-    if options.logged_out == "by-session":
-        origin += _in_metadata("session").fill_null("")
+    version = in_metadata("workflow_version") if "version" in blank else pl.col("version")
     derived = {
-        "origin": pl.when(is_logged_out).then(origin.hash()),
-        "account": pl.when(~is_logged_out).then("account"),
+        "item": _item(batch),
         "workflow": pl.col("workflow").fill_null(""),
-    }
-    if "item" not in given:
-        derived["item"] = pl.col("subject_data").str.extract(r'^\s*\{\s*"([^"]+)"')
-    elif batch["item"].cast(pl.String).str.contains(";", literal=True).any():
-        # A group of subjects is the same item in whatever order they were shown.
-        ids = (
-            pl.col("item")
-            .str.split(";")
-            .list.eval(pl.element().sort_by(pl.element().str.len_bytes(), pl.element()))
-        )
-        derived["item"] = ids.list.join(";")
-    if options.before_retirement:
-        spelt = pl.col("subject_data").str.extract(r'"retired_at"\s*:\s*"([^"]{19})').str.replace("T", " ")
-        derived["retired_at"] = spelt.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
-    if "version" not in given:
-        derived["version"] = _in_metadata("workflow_version")
-    derived["version"] = derived.get("version", pl.col("version")).fill_null("")
-    if "id" not in given:
-        derived["moment"] = (_in_metadata("started_at") + _in_metadata("finished_at")).fill_null(
-            pl.col("time")
-        )
-    if options.live_only:
-        derived["is_live"] = _in_metadata("live_project").ne_missing("false")
-    derived |= {
+        "version": version.fill_null(""),
         "is_gold": pl.col("is_gold").is_in(["true", "TRUE", "True", "1", "1.0"]).fill_null(False),
-        "is_retired": pl.col("subject_data").str.contains(r'"retired_at"\s*:\s*"').fill_null(False),
-        "n_counted": pl.col("subject_data")
-        .str.extract(r'"classifications_count"\s*:\s*(\d+)')
-        .cast(pl.UInt16, strict=False),
-        "is_withdrawn": pl.col("subject_data").str.contains(r'"retirement_reason"\s*:\s*"(flagged|human)"'),
         "is_retyped": pl.col("is_gold").is_in(["NA", "TRUE", "True"]),
         "row_key": pl.col("id").cast(pl.UInt64, strict=False),
         "parsed": pl.col("time").str.to_datetime(_TIME, time_unit="us", strict=False, cache=False),
     }
+    if "id" in blank:
+        derived["moment"] = pl.coalesce(in_metadata("started_at") + in_metadata("finished_at"), "time")
+    if options.live_only:
+        derived["is_live"] = in_metadata("live_project").ne_missing("false")
     # Text is kept only where it could not be read, since millions of rows must stay small.
-    plan = plan.with_columns(**derived).with_columns(
+    plan = plan.with_columns(**derived, **_who(options), **_retirement(options)).with_columns(
         pl.col(_RECURRING).cast(pl.Categorical),
         id=pl.when(pl.col("row_key").is_null()).then("id").cast(pl.Categorical),
         odd_time=pl.when(pl.col("parsed").is_null()).then("time").cast(pl.Categorical),
         time="parsed",
     )
     return plan.drop("parsed").collect(engine="in-memory")
+
+
+def _item(batch: pl.DataFrame) -> pl.Expr:
+    if "item" not in batch.columns:
+        return pl.col("subject_data").str.extract(r'^\s*\{\s*"([^"]+)"')
+    if not batch["item"].cast(pl.String).str.contains(";", literal=True).any():
+        return pl.col("item")
+    # A group of subjects is the same item in whatever order they were shown.
+    in_order = pl.element().sort_by(pl.element().str.len_bytes(), pl.element())
+    return pl.col("item").str.split(";").list.eval(in_order).list.join(";")
+
+
+def _who(options: Options) -> dict[str, pl.Expr]:
+    """The `account` of someone who was logged in, and a number for the `origin` of someone who was not."""
+    is_unnamed = pl.col("account").str.starts_with("not-logged-in").fill_null(True)
+    is_logged_out = pl.col("user").is_null() & (is_unnamed | (pl.col("account") == "NA"))
+    origin = pl.coalesce("account", "address", pl.col(LINE).cast(pl.String))
+    if options.logged_out == "by-session":
+        origin += in_metadata("session").fill_null("")
+    return {
+        "origin": pl.when(is_logged_out).then(origin.hash()),
+        "account": pl.when(~is_logged_out).then("account"),
+    }
+
+
+def _retirement(options: Options) -> dict[str, pl.Expr]:
+    cell = pl.col("subject_data").str
+    columns = {
+        "is_retired": cell.contains(r'"retired_at"\s*:\s*"').fill_null(False),
+        "n_counted": cell.extract(r'"classifications_count"\s*:\s*(\d+)').cast(pl.UInt16, strict=False),
+        "is_withdrawn": cell.contains(r'"retirement_reason"\s*:\s*"(flagged|human)"'),
+    }
+    if options.before_retirement:
+        spelt = cell.extract(r'"retired_at"\s*:\s*"([^"]{19})').str.replace("T", " ")
+        columns["retired_at"] = spelt.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
+    return columns
 
 
 def _with_all_times(table: Table, rows: pl.DataFrame, options: Options) -> pl.DataFrame:
@@ -261,7 +197,7 @@ def _date_order(table: Table) -> Literal["auto", "day-first", "month-first"]:
         return "auto"
     rows = table.sample({"time": table.require("created_at"), "metadata": table.require("metadata")})
     spelt = pl.col("time").str.replace(r"^0?(\d+)[/.-]0?(\d+)[/.-].*", "${1} ${2}")
-    finished, iso = _in_metadata("finished_at"), r"^\d{4}-0?(\d+)-0?(\d+).*"
+    finished, iso = in_metadata("finished_at"), r"^\d{4}-0?(\d+)-0?(\d+).*"
     day_first, month_first = rows.select(
         day=(spelt == finished.str.replace(iso, "${2} ${1}")).sum(),
         month=(spelt == finished.str.replace(iso, "${1} ${2}")).sum(),

@@ -11,53 +11,49 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from ibcc.data.sightings import joined_sightings, means_empty, sightings_in, sightings_label
-from ibcc.data.spelling import fold, respell
+from ibcc.data.spelling import respell
 from ibcc.data.ticks import options_in, ticked
-from ibcc.errors import InputError, listing, notify
+from ibcc.errors import listing, notify
 from ibcc.readers.assemble import MAP_UNUSED
-from ibcc.readers.marks import NOTHING, says_nothing_here, with_tools
-from ibcc.readers.options import Options, flag, texts
-from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, Kind, looks_typed
-from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry
-from ibcc.readers.zooniverse.workflows import (
-    History,
-    TaskVersion,
-    Version,
-    newest_wording,
+from ibcc.readers.marks import NOTHING, says_nothing_here
+from ibcc.readers.options import Options, texts
+from ibcc.readers.questions import SKIPPED, WITH_OPTIONS, TaskKind, looks_typed
+from ibcc.readers.zooniverse.annotations import UNKNOWN, Entry, Shape
+from ibcc.readers.zooniverse.drawings import with_tools
+from ibcc.readers.zooniverse.versions import Version, show, span, version_used
+from ibcc.readers.zooniverse.wording import (
     note_new_question,
     note_rewording,
     plain_text,
-    show,
-    span,
-    survey_form,
-    version_used,
+    with_case_changes_merged,
     with_vowels_back,
     without_markdown,
 )
+from ibcc.readers.zooniverse.workflows import History, TaskVersion, newest_wording, survey_form
 
 WRONG_SHAPE = "answer of the wrong shape"
 NOT_PRESSED = "(not pressed)"
 
-_KIND_OF_SHAPE: dict[str, Kind] = {
+_KIND_OF_SHAPE: dict[str, TaskKind] = {
     **{"text": "single", "number": "number", "list": "multiple", "indexes": "multiple"},
     **{"survey": "survey", "menu": "dropdown", "marks": "drawing", "odd": "other"},
     **{"typed": "text", "index": "single"},
 }
-_KIND_OF_TYPE: dict[str, Kind] = {
+_KIND_OF_TYPE: dict[str, TaskKind] = {
     "single": "single",
     "text": "text",
     "slider": "number",
     "shortcut": "shortcut",
 }
-_KIND_OF_EMPTY: dict[str, Kind] = {"survey": "survey", "drawing": "drawing", "multiple": "multiple"}
+_KIND_OF_EMPTY: dict[str, TaskKind] = {"survey": "survey", "drawing": "drawing", "multiple": "multiple"}
 _SHAPES_OF_KIND = {
     **dict.fromkeys(["single", "text", "dropdown"], ("text", "typed", "menu")),
     **{"number": ("number",), "other": ()},
     **{"multiple": ("list", "empty"), "shortcut": ("list", "empty")},
     **{"survey": ("survey", "empty"), "drawing": ("marks", "empty")},
 }
-_NUMBER = re.compile(r"-?[\d.]+")
-_WORDED = ("single", "multiple", "shortcut", "dropdown")
+NUMBER = re.compile(r"-?[\d.]+")
+WORDED = ("single", "multiple", "shortcut", "dropdown")
 
 
 class Use(NamedTuple):
@@ -93,8 +89,21 @@ class ExportTask:
     @cached_property
     def design(self) -> TaskVersion | None:
         """The task in the newest version that was answered, if there is a workflows export."""
-        newest = max(use.version for use in self.uses)
-        return self.history[version_used(self.history, newest)] if self.history else None
+        return self.history[self._newest] if self.history else None
+
+    @cached_property
+    def newest_answers(self) -> dict[str, str]:
+        """The answers of `design` in order, each with its wording in the newest version of all."""
+        return newest_wording(self.history)[self._newest] if self.history else {}
+
+    @cached_property
+    def _newest(self) -> Version:
+        return self._stored[max(self._stored)]
+
+    @cached_property
+    def _stored(self) -> dict[Version, Version]:
+        """For each version that was answered, the one in `history` that describes it."""
+        return {one: version_used(self.history, one) for one in {use.version for use in self.uses}}
 
     @cached_property
     def answers(self) -> Counter[tuple[str, object]]:
@@ -102,17 +111,17 @@ class ExportTask:
         given: Counter[tuple[str, object]] = Counter()
         for use in self.uses:
             if use.entries[0].shape != "null":
-                given[use.entries[0][2:4]] += use.n_rows
+                given[use.entries[0].shape, use.entries[0].value] += use.n_rows
         return given
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> TaskKind:
         """The export names no task types, so the commonest shape of answer decides."""
-        kinds: Counter[Kind] = Counter()
+        kinds: Counter[TaskKind] = Counter()
         for (shape, _), count in self.answers.items():
             if shape != "empty":
                 kinds[_KIND_OF_SHAPE[shape]] += count
-        kind: Kind = max(kinds, key=lambda one: (kinds[one], one == "single", one), default="other")
+        kind: TaskKind = max(kinds, key=lambda one: (kinds[one], one == "single", one), default="other")
         if kind == "other" and self.design and not kinds:
             return _KIND_OF_EMPTY.get(self.design.type, kind)
         if kind in ("single", "text", "number", "multiple") and self.design:
@@ -121,7 +130,7 @@ class ExportTask:
                 return _KIND_OF_TYPE[declared]
         # A slider that was not moved gives its default as text. Unlike a question, it has no `task_label`.
         is_slider = kind == "single" and kinds["number"] and not self.prompts
-        if is_slider and all(_NUMBER.fullmatch(str(value)) for _, value in self.answers):
+        if is_slider and all(NUMBER.fullmatch(str(value)) for _, value in self.answers):
             kind = "number"
         if kind == "single" and looks_typed(len(self.answers), self.answers.total()):
             return "text"
@@ -159,10 +168,7 @@ class ExportTask:
 
     def as_labels(self, answers: Iterable[str], options: Options) -> list[str]:
         """The labels that these answers of `design` are read as."""
-        assert self.design is not None
-        newest = newest_wording(self.history)[
-            version_used(self.history, max(use.version for use in self.uses))
-        ]
+        newest = self.newest_answers
         plain = without_markdown(newest.values())
         renamed = texts(options.map)
         names = [newest[one] if newest[one] in renamed else plain[newest[one]] for one in answers]
@@ -173,9 +179,14 @@ class ExportTask:
         """An outcome for each of `uses`, and the name that each answer's own wording was given."""
         note_new_question(self.key, self.prompts)
         found = self._without_other_kinds([self._outcome(use, options) for use in self.uses])
-        if self.kind not in (*_WORDED, "survey") or options.free_text:
+        if self.kind not in (*WORDED, "survey") or options.free_text:
             return found, {}
         found = self._in_newest_wording(found) if self.history else found
+        names = self._names(found, options)
+        return [self._renamed(outcome, names) for outcome in found], names
+
+    def _names(self, found: list[Outcome], options: Options) -> dict[str, str]:
+        """The name for each answer: its plain text, shared with answers that differ only between versions."""
         uses: dict[str, Counter[Version]] = defaultdict(Counter)
         for use, outcome in zip(self.uses, found, strict=True):
             for answer in options_in(outcome.label or ""):
@@ -187,13 +198,13 @@ class ExportTask:
         else:
             names = without_markdown(answer for answer in uses if answer not in renamed)
             names = {answer: names.get(answer, answer) for answer in uses}
-        if not options.keep_case and self.kind != "survey":
-            names = _with_case_changes_merged(self.key, names, uses)
+            if not options.keep_case:
+                names = with_case_changes_merged(self.key, names, uses)
         by_name: dict[str, Counter[Version]] = defaultdict(Counter)
         for answer, versions in uses.items():
             by_name[names[answer]] += versions
         note_rewording(self.key, by_name, renamed)
-        return [self._renamed(outcome, names) for outcome in found], names
+        return names
 
     def _without_other_kinds(self, found: list[Outcome]) -> list[Outcome]:
         """Where no answer of a version fits, the key belonged to another task then, and its rows are not broken."""
@@ -237,8 +248,8 @@ class ExportTask:
         if not self.history:
             return marks
         tools = {
-            show(use.version): self.history[version_used(self.history, use.version)].spec.get("tools", [])
-            for use in self.uses
+            show(version): self.history[stored].spec.get("tools", [])
+            for version, stored in self._stored.items()
         }
         rows = zip(marks.to_list(), versions.to_list(), strict=True)
         return pl.Series(
@@ -265,7 +276,9 @@ class ExportTask:
         kind = self.kind
         if use.pattern in self.shortcuts and self.is_blank(use):
             return self._by_shortcut(self.shortcuts[use.pattern])
-        given = {entry[2:] for entry in use.entries if entry.shape != "null"}
+        given: set[tuple[Shape, Any, str | None]] = {
+            (entry.shape, entry.value, entry.whole) for entry in use.entries if entry.shape != "null"
+        }
         if len(given) > 1 and kind == "survey" and {shape for shape, *_ in given} <= {"survey", "empty"}:
             # Each pass of a loop may name another animal.
             seen = joined_sightings(
@@ -275,18 +288,9 @@ class ExportTask:
         if len(given) != 1:
             return Outcome(reason="task answered twice, differently" if given else SKIPPED)
         ((shape, value, whole),) = given
-        if shape == "index" and kind in _WORDED:
-            shape, value = "text", self._wording(value, use.version, options) or value
-        elif (kind, shape) in (("single", "number"), ("multiple", "indexes"), ("shortcut", "indexes")):
-            worded = [self._wording(index, use.version, options) for index in texts(value)]
-            if None not in worded:
-                shape, value = ("text", worded[0]) if kind == "single" else ("list", tuple(worded))
-        elif kind == "number" and shape in ("text", "typed") and _NUMBER.fullmatch(value):
-            shape = "number"
-        elif shape == "empty":
+        shape, value = self._in_usual_shape(shape, value, use.version, options)
+        if shape == "empty":
             whole = NOTHING if kind == "drawing" else sightings_label([])
-        elif (kind, shape) == ("text", "number"):
-            shape = "text"
         if shape not in _SHAPES_OF_KIND[kind]:
             return Outcome(reason=WRONG_SHAPE)
         if kind in WITH_OPTIONS:
@@ -297,9 +301,24 @@ class ExportTask:
             return Outcome(reason=UNKNOWN if text else "empty answer")
         return Outcome(text, whole=whole)
 
+    def _in_usual_shape(
+        self, shape: Shape, value: Any, version: Version, options: Options
+    ) -> tuple[Shape, Any]:
+        """An answer as this kind of task usually has it: indexes as their wording, and numbers as numbers."""
+        kind = self.kind
+        if shape == "index" and kind in WORDED:
+            return "text", self._wording(value, version, options) or value
+        if (kind, shape) in (("single", "number"), ("multiple", "indexes"), ("shortcut", "indexes")):
+            worded = [self._wording(index, version, options) for index in texts(value)]
+            if None not in worded:
+                return ("text", worded[0]) if kind == "single" else ("list", tuple(worded))
+        if kind == "number" and shape in ("text", "typed") and NUMBER.fullmatch(value):
+            return "number", value
+        return "text" if (kind, shape) == ("text", "number") else shape, value
+
     def _wording(self, index: str, version: Version, options: Options) -> str | None:
         """The answer at an index, or the index itself where that is all there is to go by."""
-        answers = self.history[version_used(self.history, version)].answers if self.history else []
+        answers = self.history[self._stored[version]].answers if self.history else []
         if answers:
             return answers[int(index)] if index.isdigit() and int(index) < len(answers) else UNKNOWN
         has_text = any(shape in ("text", "list") for shape, _ in itertools.islice(self.answers, 1000))
@@ -313,63 +332,13 @@ class ExportTask:
 
     def _in_newest_wording(self, found: list[Outcome]) -> list[Outcome]:
         newest = newest_wording(self.history)
-        names = {
-            version: newest[version_used(self.history, version)] for version in {use[0] for use in self.uses}
-        }
+        names = {version: newest[stored] for version, stored in self._stored.items()}
         changes = {f"{old} -> {new}" for one in names.values() for old, new in one.items() if old != new}
         if changes:
             notify(f"Task {self.key}: reworded answers were merged: {listing(sorted(changes))}.")
         return [
             self._renamed(outcome, names[use.version]) for use, outcome in zip(self.uses, found, strict=True)
         ]
-
-    def gold_wording(
-        self, values: list[str], names: dict[str, str], options: Options
-    ) -> dict[str, str | None]:
-        """The label that each value of the gold field stands for. The field may hold wording or an index."""
-        by_spelling = {fold(text): name for answer, name in names.items() for text in (answer, name)}
-        exact = {name: name for name in names.values()} | names
-        is_feedback = re.fullmatch(r"#feedback_\d+_answer", str(options.gold_field))
-        unmapped = {value for value in values if value not in texts(options.map)} - {
-            "-1",
-            *texts(options.missing),
-        }
-        are_words = not all(_NUMBER.fullmatch(name) for name in names.values())
-        are_indexes = all(value.isascii() and value.isdigit() for value in unmapped) and (
-            bool(is_feedback) or (are_words and not unmapped <= exact.keys())
-        )
-        if are_indexes and unmapped and self.kind in _WORDED and (self.history or not self.has_indexes):
-            exact |= self._by_index(sorted(unmapped), names, options)
-        wording: dict[str, str | None] = {}
-        for value in values:
-            is_one = self.kind not in WITH_OPTIONS or value in exact or fold(value) in by_spelling
-            parts = [value] if is_one else [part.strip() for part in re.split("[;|,]", value)]
-            parts = [exact.get(part, by_spelling.get(fold(part), part)) for part in parts]
-            wording[value] = ticked(parts) if self.kind in WITH_OPTIONS else parts[0]
-        if is_feedback or (are_words and "-1" not in exact and "-1" not in texts(options.map)):
-            wording["-1"] = None  # No answer is right.
-        return wording
-
-    def _by_index(self, indexes: list[str], names: dict[str, str], options: Options) -> dict[str, str]:
-        version = version_used(self.history, max(use.version for use in self.uses)) if self.history else None
-        answers = [] if version is None else list(newest_wording(self.history)[version].values())
-        if beyond := [index for index in indexes if len(index) > 9 or int(index) >= len(answers)]:
-            lacking = (
-                f"task {self.key} has {len(answers)} answers"
-                if answers
-                else "the answers' order is not known"
-            )
-            raise InputError(
-                f"The field {options.gold_field!r} holds answers' indexes, such as {beyond[0]}, but {lacking}. "
-                f"Give the workflows export with {flag('workflows')}, or say what each index means, as in "
-                f"--map 0=ANSWER. The answers are {listing(sorted(names.values()))}."
-            )
-        meaning = {
-            index: names.get(answers[int(index)], plain_text(answers[int(index)])) for index in indexes
-        }
-        shown = ", ".join(f"{index} as {name!r}" for index, name in meaning.items())
-        notify(f"The field {options.gold_field!r} was read as answers' indexes: {shown}.")
-        return meaning
 
 
 def _mapped(answers: Iterable[str], options: Options) -> dict[str, str | None]:
@@ -382,9 +351,9 @@ def _mapped(answers: Iterable[str], options: Options) -> dict[str, str | None]:
 def attach_shortcuts(tasks: dict[str, ExportTask], entries: list[tuple[Entry, ...]]) -> None:
     """Find the tasks that stand in for another's answer ("Nothing here"), and tell that host of them."""
     for task in tasks.values():
-        pressed = (
-            [use for use in task.uses if use.entries[0].shape == "list"] if task.kind in WITH_OPTIONS else []
-        )
+        if task.kind not in WITH_OPTIONS:
+            continue
+        pressed = [use for use in task.uses if use.entries[0].shape == "list"]
         if not pressed or not (hosts := _hosts(task, pressed, tasks, entries)):
             continue
         wording = {use.pattern: plain_text(", ".join(use.entries[0].value)) for use in pressed}
@@ -428,23 +397,3 @@ def _hosts(
         if takes_its_place and is_rare_otherwise:
             hosts.append(host)
     return hosts
-
-
-def _with_case_changes_merged(
-    task: str, names: dict[str, str], uses: dict[str, Counter[Version]]
-) -> dict[str, str]:
-    """Merge answers whose case was changed. Two that one version offers side by side are different."""
-    groups = defaultdict(list)
-    for answer in sorted(names, key=lambda answer: max(uses[answer])):
-        groups[fold(names[answer])].append(answer)
-    merged = dict(names)
-    for group in groups.values():
-        if len(group) > 1 and len(set().union(*map(uses.__getitem__, group))) == sum(
-            len(uses[one]) for one in group
-        ):
-            merged |= dict.fromkeys(group, names[group[-1]])
-            notify(
-                f"Task {task}: the wordings {listing(group)} differ only in case between versions, and were "
-                "merged. Pass --keep-case (keep_case=True in Python) to keep them apart."
-            )
-    return merged
