@@ -18,7 +18,7 @@ NAME = re.compile(r"""(?<!\w)'(.*?)'(?!\w)|"(.*?)\"""")
 # Levels and units that the explanations name.
 CONSTANT = re.compile(
     r"95% intervals?|at 95%|95% or more|0.5 is guessing|0.7 doubles|1 is always, and 0|cross 0|1,000 ranks"
-    r"|1 is average, and 2|35 may stand for 3-5|[Cc]ommunity \d+"
+    r"|counts as 1|1 is average, and 2|35 may stand for 3-5|[Cc]ommunity \d+"
 )
 # These tell of the reading, the fitting and the run, which no table records.
 SKIPPED = ("convergence", "record", "warnings", "steps", "tree")
@@ -31,7 +31,7 @@ class Page(HTMLParser):
 
     def __init__(self, path):
         super().__init__()
-        self.builder, self.folder = TreeBuilder(), path.parent
+        self.builder = TreeBuilder()
         self.feed(path.read_text("utf-8"))
         self.root = self.builder.close()
         self.data = json.loads(self.find("page-data").text)
@@ -64,7 +64,11 @@ class Files:
 
     def __init__(self, folder):
         self.folder, self.tables = folder, {}
-        for path in [*folder.glob("*.parquet"), *folder.glob("communities/*.parquet")]:
+        # The method that the page's table of classes says it is for.
+        self.featured = None
+        paths = [*folder.glob("*.parquet"), *folder.glob("communities/*.parquet")]
+        # A comparison's tables take the place of those of a fit in the same folder.
+        for path in sorted(paths, key=lambda path: path.stem.startswith(("compare_", "metrics"))):
             table = pd.read_parquet(path)
             ids = table.filter(regex="^(item|worker|other|class|true_class|answer|option|label|named)$")
             name = path.stem.removeprefix("compare_").replace("metrics", "accuracy")
@@ -147,6 +151,22 @@ def against_voting(files, names, shown):
     return [files.having("gold"), own["auc"], vote["auc"], *gain, own["accuracy"], vote["accuracy"]]
 
 
+def verdict(files, names, shown):
+    own = files.accuracy.iloc[0]
+    gain = own[["auc_vs_vote_low", "auc_vs_vote_high"]]
+    return [files.having("gold"), len(files.counts), own["auc"], files.method("vote")["auc"], *gain]
+
+
+def in_points(files):
+    table = files.accuracy
+    return table.assign(**100 * table.filter(like="vs_vote")), ["task", "method"]
+
+
+def whole_verdict(files, names, shown):
+    own, vote = in_points(files)[0].query("task == 'whole subject'").itertuples()
+    return [own.n_gold, own.accuracy, vote.accuracy, own.accuracy_vs_vote_low, own.accuracy_vs_vote_high]
+
+
 def survey_sizes(files, names, shown):
     n_empty = (files.results["result"] == "(nothing)").sum()
     return [*files.sizes, n_empty, (files.found > 0).sum(), len(files.results) - n_empty]
@@ -200,6 +220,8 @@ SENTENCES = {
     "of the settled labels are wrong": lambda f, *_: f.settled_error.iloc[0],
     "there are an estimated": estimates,
     "at ranking them": against_voting,
+    "^Fitted without gold": verdict,
+    "wholly right": whole_verdict,
     "^Too few of the|^Each method is scored": lambda f, *_: [f.having("gold")],
     "most often confused": lambda f, *_: [f.confused_pairs["subjects"].max()],
     "guessed or gave one answer|flagged, and given": lambda f, *_: [f.people["flag"].count()],
@@ -265,8 +287,12 @@ TABLES = {
         | {"Gain over voting": "auc_vs_vote", "Accuracy": "accuracy"}
         | {"Log-loss": "log_loss", "Brier score": "brier", "Seconds": "seconds"},
     ),
+    "Methods by task": (
+        in_points,
+        {"Gold subjects": "n_gold", "Right": "accuracy", "Points over voting": "accuracy_vs_vote"},
+    ),
     "Each class against the rest": (
-        lambda f: (f.accuracy_by_class[f.accuracy_by_class["method"] == f.method().name], ["class"]),
+        lambda f: (f.accuracy_by_class[f.accuracy_by_class["method"] == f.featured], ["class"]),
         _RANKING | {"Gold items": "n_gold"},
     ),
     "Most confused": (mistakes, {"Labels": "count", "Share of the row": "share", "Subjects": "subjects"}),
@@ -365,6 +391,8 @@ class Check:
             for child in element:
                 if found := re.fullmatch(r"Community (\d+)", text(child)):
                     self.community = int(found[1])
+                if found := re.fullmatch("Each class against the rest, for (.*)", text(child)):
+                    self.files.featured = found[1]
                 self.walk(child)
 
     def sentence(self, words):

@@ -253,6 +253,14 @@ def test_a_phone_keeps_row_names_in_view_and_legends_legible(visit, named):
     assert page.locator("#methods svg text", has_text="vote").first.bounding_box()["height"] >= 10
 
 
+def test_matrices_with_long_names_fit_the_paper(visit, named):
+    page = visit(named[0])
+    page.set_viewport_size({"width": 690, "height": 900})
+    page.emulate_media(media="print")
+    own, crowd = (page.locator(f"#{name}-matrix table").bounding_box() for name in ("worker", "crowd"))
+    assert own["y"] + own["height"] <= crowd["y"] and own["x"] + own["width"] <= 690
+
+
 def test_the_dark_theme_reaches_the_figures(page):
     def lightness(selector, style):
         colour = page.locator(selector).first.evaluate(f"node => getComputedStyle(node).{style}")

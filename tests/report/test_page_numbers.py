@@ -101,6 +101,20 @@ def test_a_choice(crowd, options):
     assert not faults_of(path)
 
 
+def test_a_comparison(crowd, folder):
+    fit("labels.csv", "--gold gold.csv")
+    run("compare labels.csv --gold gold.csv --methods auto,vote --format parquet --out out")
+    assert not faults_of(folder / "compare_report.html")
+
+
+def test_a_comparison_of_whole_subjects(folder):
+    galaxies = ibcc.simulate_tree(100)
+    galaxies.frame.to_csv("labels.csv", index=False)
+    galaxies.truth.to_csv("gold.csv")
+    run("compare labels.csv --gold gold.csv --format parquet --out out")
+    assert not faults_of(folder / "report.html")
+
+
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_kind(data_dir, folder, source):
     paths = fit(data_dir / source)
@@ -171,6 +185,20 @@ def test_what_the_page_cuts_short_is_in_a_file(folder, command, prefix):
     )
     assert pd.read_csv(folder / f"{prefix}review.csv")["reason"].tolist() == ["disputed gold"] * 12
     assert pd.read_csv(folder / f"{prefix}review_labels.csv")["item"].value_counts().tolist() == [50] * 10
+
+
+@pytest.mark.parametrize("kind", ["survey", "text"])
+def test_every_kind_files_the_labels_that_it_cuts_short(folder, kind):
+    said = pd.DataFrame({"item": 1, "worker": [f"person {at}" for at in range(44)]})
+    if kind == "survey":
+        write_zooniverse_export(said.assign(sightings=['{"FOX":{}}', '{"OWL":{}}'] * 22), "labels.csv")
+    else:
+        said.assign(label=["fox", "owl"] * 22).to_csv("labels.csv", index=False)
+    run(f"fit labels.csv {'--free-text' if kind == 'text' else '--method vote'} --out out")
+    assert "40 of the labels. All are in review_labels.csv" in text(
+        Page(folder / "report.html").find("review")
+    )
+    assert len(pd.read_csv(folder / "review_labels.csv")) == 44
 
 
 def test_a_survey_flags_a_volunteer_who_always_says_nothing_here(folder):

@@ -17,11 +17,11 @@ from ibcc import report
 from ibcc.crowd.view import CrowdView
 from ibcc.kinds import tables
 from ibcc.kinds.choice import Choice
-from ibcc.report.blocks import Matrix, Run, fragment
+from ibcc.report.blocks import Matrix, Note, Run, fragment
 from ibcc.report.page import question_page
 from ibcc.report.plots.model import plot_matrix
 from ibcc.report.plots.style import as_svg, off_screen, plain
-from ibcc.report.sections import workers
+from ibcc.report.sections import methods, workers
 from ibcc.report.sections.ticks import option_confusion
 from ibcc.text import percent, short_names, signed_interval
 
@@ -152,6 +152,17 @@ def test_options_are_confused_only_where_one_is_absent():
 def test_cells_are_rounded_once():
     matrix = Matrix(pd.DataFrame([[0.0945, 0.9055], [0.00949, 0.99051]]))
     assert re.findall("<b>(.*?)</b>", fragment([matrix])) == ["9%", "91%", "0.9%", "99.1%"]
+
+
+def test_a_command_is_set_as_code_and_other_backticks_stay():
+    html = fragment([Note("Of '`a`' and '<b>', `ibcc audit` says more.")])
+    assert "Of &#39;`a`&#39; and &#39;&lt;b&gt;&#39;, <code>ibcc audit</code> says more." in html
+
+
+def test_no_cut_lies_between_scores_that_differ_only_by_rounding():
+    scores = np.array([0.1, 0.3, 0.1 + 0.2, 0.9])
+    stops = methods._stops(scores, np.array([False, False, True, True]), 200)
+    assert stops == {"cuts": ["0", "0.2", "0.5", "0.6"], "hits": [2, 2, 1, 1], "alarms": [2, 1, 0, 0]}
 
 
 def test_an_interval_shows_on_which_side_of_zero_it_ends():

@@ -80,8 +80,10 @@ def matrices_section(result: QuestionModel, view: CrowdView, communities: Commun
     note = (
         "Accuracy is the chance of a right answer on a typical item, as the model estimates it; with few labels "
         "it stays near the prior. Information is the bits that one answer tells about the class. "
-        "Choose a worker to see their matrix."
     )
+    if "weight" in shown:
+        note += "Weight is what a member of a group counts for, where an independent worker counts as 1. "
+    note += "Choose a worker to see their matrix."
     files = f"{run.file('workers')} and {run.file('confusion')}"
     note += _coverage(len(view.n_labels), len(shown), n_detailed, files)
     return _section(shown, columns, details, note, breakdown, crowd)
