@@ -103,8 +103,9 @@ def judge_subjects(
     items, n_labels = seen.items.rename("item"), np.diff(seen.by_item[0])
     tables = {key: _task_table(result, rule).reindex(items) for key, result in results.items()}
     codes = np.array([_status_codes(tree, results, key, table, seen) for key, table in tables.items()])
-    urgency = np.append(np.argsort(_PRECEDENCE), len(_PRECEDENCE))[codes]
-    decisive = urgency.argmin(axis=0)
+    # A task with no bearing has the code -1, and so comes last.
+    place = np.append(np.argsort(_PRECEDENCE), len(_PRECEDENCE))[codes]
+    decisive = place.argmin(axis=0)
     status = np.maximum(codes[decisive, np.arange(len(items))], OPEN)
     # Few who classify a subject may reach its open task, so the limit holds for the subject too.
     limit = rule.max_labels or max(LABEL_LIMITS[1], rule.min_labels)
@@ -117,18 +118,16 @@ def judge_subjects(
     first = next(iter(tables.values()))
     task = pd.Series(np.array(list(tables), object)[decisive], items).where(np.isin(status, [OPEN, EXPERT]))
     error = first["error"] if len(tables) == 1 else 1 - (1 - errors).prod(axis=1, min_count=1)
+    scope = " on each task" if len(tables) > 1 else ""
+    found_nothing = [table["is_empty"].eq(True) & applies[key] for key, table in tables.items()]
     columns = {
-        "reason": rule.reasons(
-            status, exhausted, " on each task" * (len(tables) > 1), error.isna().to_numpy()
-        ),
+        "reason": rule.reasons(status, exhausted, scope, error.isna().to_numpy()),
         "status": pd.Categorical.from_codes(status, STATUSES),
         "label": first["label"] if len(tables) == 1 else _joined(tables, applies),
         "error": error,
         "n_labels": n_labels,
         "task": task,
-        "is_empty": np.any(
-            [table["is_empty"].eq(True) & applies[key] for key, table in tables.items()], axis=0
-        ),
+        "is_empty": np.any(found_nothing, axis=0),
     }
     return pd.DataFrame(columns, items)
 

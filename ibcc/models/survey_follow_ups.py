@@ -194,7 +194,7 @@ def _infer(
     # Only the pairs of a worker and an answer that occur get a column.
     pair, pairs = pd.factorize(worker.astype(np.int64) * n_answers + answer)
     said = sparse.csr_array((np.ones(len(pair)), (sighting, pair)), (len(species), len(pairs)))
-    answering = _Answering(*np.divmod(pairs, n_answers), band, n_answers, is_ordered)
+    answering = _Answering(pairs // n_answers, pairs % n_answers, band, n_answers, is_ordered)
     n = said.sum(axis=1)
     checked, kind = said[n > 1], species[n > 1]
     by_species = one_hot(kind, species.max(initial=0) + 1)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -147,3 +148,11 @@ def test_no_question_overwrites_the_column_of_another():
     frame = pd.DataFrame(rows, columns=["item", "worker", "plant", "plant_status"])
     with pytest.raises(InputError, match="two columns called 'plant_status'"):
         _ = Project(label=["plant", "plant_status"]).fit(frame).subjects_
+
+
+def test_an_experts_nothing_here_is_no_species(export):
+    rows = export()[: 39 * 4 + 1]
+    rows.loc[[0, 39 * 4], ["user_name", "user_id"]] = ["expert", 99]
+    rows.loc[39 * 4, "annotations"] = re.sub("DEER|FOX", "NOTHINGHERE", rows.loc[39 * 4, "annotations"])
+    rows.to_csv("export.csv", index=False)
+    assert Project(experts="expert", task="T2").fit("export.csv").subjects_.loc["39", "T2"] == "(nothing)"
