@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ibcc.kernels.compile import kernel
-from ibcc.kernels.grouping import pieces, take
+from ibcc.kernels.grouping import group, pieces, take
 from ibcc.kernels.rows import padded
 from ibcc.kernels.threads import run_all, thread_count
 
@@ -21,6 +21,8 @@ _MOST_WORK = 1 << 27
 # Floats of a table in one kernel call: enough to be worth a thread, and few enough for Ctrl-C.
 _LEAST_FLOATS, _MOST_FLOATS = 1 << 17, 1 << 24
 _CACHED_FLOATS = 1 << 16
+# Past this many floats in a table, and in each of its rows, it pays to sweep like items together.
+_UNCACHED_TABLE, _WIDE_ROW = 1 << 21, 8
 UNWEIGHTED = np.empty(0)
 
 
@@ -150,10 +152,18 @@ class Block(NamedTuple):
 
     def select(self, items: np.ndarray) -> "Block":
         """A compact copy with only these items."""
-        sizes = self.start[items + 1] - self.start[items]
-        labels = expand_ranges(self.start, items)[1]
-        weight = self.weight[items] if len(self.weight) else UNWEIGHTED
-        return Block(np.append(0, np.cumsum(sizes)), self.pair[labels], self.gold[items], weight)
+        start = np.append(0, np.cumsum(self.start[items + 1] - self.start[items]))
+        pair = _copy_runs(self.pair, self.start[items], start)
+        return Block(start, pair, self.gold[items], self.weight[items] if len(self.weight) else UNWEIGHTED)
+
+
+@kernel
+def _copy_runs(values: np.ndarray, old_start: np.ndarray, start: np.ndarray) -> np.ndarray:
+    copied = np.empty(start[-1], values.dtype)
+    for run in range(len(old_start)):
+        for at in range(start[run + 1] - start[run]):
+            copied[np.uint64(start[run] + at)] = values[np.uint64(old_start[run] + at)]
+    return copied
 
 
 class Blocks(Protocol):
@@ -186,23 +196,18 @@ class LocalBlocks:
     """Items in this process's memory, swept by threads."""
 
     def __init__(self, whole: Block, pairs: Pairs, n_classes: int, n_jobs: int | None = None) -> None:
-        self.whole, self.pairs = whole, pairs
+        self.whole, self.pairs, self._width = whole, pairs, padded(n_classes)
         self.n_items, self.n_labels = len(whole.gold), int(whole.start[-1] - whole.start[0])
         self.n_threads = thread_count(n_jobs, self.n_labels)
         # Each thread fills a table of counts of its own, which must not outweigh its share of the labels.
         self._at_once = min(self.n_threads, max(2, self.n_labels // max(len(pairs), 1)))
-        waves = 1 + self.n_labels * padded(n_classes) // (_MOST_WORK * self._at_once)
-        shares = np.linspace(whole.start[0], whole.start[-1], waves * self._at_once + 1)
-        edges = np.unique([0, *np.searchsorted(whole.start, shares[1:-1]), self.n_items])
-        self._runs = list(itertools.pairwise(edges)) or [(0, 0)]
 
     def total(self, step: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
-        return functools.reduce(
-            functools.partial(add_into, n_threads=self.n_threads), self._results(step, arguments)
-        )
+        add = functools.partial(add_into, n_threads=self.n_threads)
+        return functools.reduce(add, self._results(self._for_sums, step, arguments))
 
     def collect(self, step: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
-        parts = list(self._results(step, arguments))
+        parts = list(self._results(self._runs(self.whole), step, arguments))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def gold_items(self) -> Block:
@@ -211,12 +216,41 @@ class LocalBlocks:
     def changed(self, change: Callable[..., Block], *arguments: Any) -> "LocalBlocks":
         other = copy.copy(self)
         other.whole = change(self.whole, *arguments)
+        other.__dict__.pop("_for_sums", None)
         return other
 
-    def _results(self, step: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterable[Any]:
-        for wave in pieces(len(self._runs), self._at_once):
-            blocks = itertools.starmap(self.whole.run, self._runs[wave])
-            yield from run_all(lambda block: step(block, *arguments), blocks, self._at_once)
+    @cached_property
+    def _for_sums(self) -> list[Block]:
+        """The items in the order that is quickest to sweep. Those with the same usual answer use the same rows."""
+        if self._width < _WIDE_ROW or len(self.pairs) * self._width < _UNCACHED_TABLE:
+            return self._runs(self.whole)
+        usual = _usual_answers(self.whole.start, self.whole.pair, self.pairs.answer, self.pairs.n_answers)
+        return self._runs(self.whole.select(group(usual, self.pairs.n_answers)[1]))
+
+    def _runs(self, items: Block) -> list[Block]:
+        waves = 1 + self.n_labels * self._width // (_MOST_WORK * self._at_once)
+        shares = np.linspace(items.start[0], items.start[-1], waves * self._at_once + 1)
+        edges = np.unique([0, *np.searchsorted(items.start, shares[1:-1]), self.n_items])
+        return list(itertools.starmap(items.run, itertools.pairwise(edges))) or [items]
+
+    def _results(
+        self, runs: list[Block], step: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> Iterable[Any]:
+        for wave in pieces(len(runs), self._at_once):
+            yield from run_all(lambda block: step(block, *arguments), runs[wave], self._at_once)
+
+
+@kernel
+def _usual_answers(start: np.ndarray, pair: np.ndarray, answer: np.ndarray, n_answers: int) -> np.ndarray:
+    usual, given = np.zeros(len(start) - 1, np.int32), np.zeros(n_answers, np.int32)
+    for item in range(len(usual)):
+        for at in range(start[item], start[item + 1]):
+            given[answer[pair[at]]] += 1
+            if given[answer[pair[at]]] > given[usual[item]]:
+                usual[item] = answer[pair[at]]
+        for at in range(start[item], start[item + 1]):
+            given[answer[pair[at]]] = 0
+    return usual
 
 
 def add_into(sums: tuple[Any, ...], parts: tuple[Any, ...], n_threads: int = 1) -> tuple[Any, ...]:

@@ -32,7 +32,8 @@ def tight_kernel(function: Callable[..., Any]) -> Any:
 
     The counting is atomic, and would cost a sweep several times its arithmetic.
     """
-    return _cached(function, **_UNCOUNTED)
+    # Left unsaid, forceinline is inherited from a helper that calls this kernel, and bloats each of its callers.
+    return _cached(function, forceinline=False, **_UNCOUNTED)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

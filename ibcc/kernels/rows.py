@@ -7,6 +7,7 @@ numba leaves loops over a handful of classes scalar. A `Row` has its width in it
 """
 
 import functools
+import math
 import operator
 import weakref
 from collections.abc import Callable, Sequence
@@ -26,8 +27,8 @@ _VECTOR = _CACHE_LINE // 8
 
 
 def padded(n_classes: int) -> int:
-    """The width of rows for this many classes. Rows then fill whole cache lines, or share them evenly."""
-    step = 2 if n_classes <= 2 else 4 if n_classes <= 4 else 8 if n_classes <= 128 else 64
+    """The width of rows for this many classes. Few widths are used, as each is compiled apart."""
+    step = 2 if n_classes <= 2 else 4 if n_classes <= 12 else 8 if n_classes <= 128 else 64
     return -(-n_classes // step) * step
 
 
@@ -93,7 +94,7 @@ class Row(types.Type):
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.vector = ir.VectorType(ir.DoubleType(), min(width, _VECTOR))
+        self.vector = ir.VectorType(ir.DoubleType(), math.gcd(width, _VECTOR))
         self.n_vectors = width // self.vector.count
         self.held_as = ir.ArrayType(self.vector, self.n_vectors)
         super().__init__(f"Row({width})")
@@ -161,7 +162,8 @@ def prefetch(typing: Any, table: Any, index: Any, width: Any) -> Any:
         byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        for address in Row(width.dtype.count).addresses(context, builder, signature, arguments):
+        row = Row(width.dtype.count)
+        for address in row.addresses(context, builder, signature, arguments)[:: _VECTOR // row.vector.count]:
             builder.call(fetch, [builder.bitcast(address, byte), flag(0), flag(3), flag(1)])
 
     return types.void(table, index, width), build
