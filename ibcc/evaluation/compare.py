@@ -21,7 +21,6 @@ from ibcc.progress import track
 from ibcc.readers.frames import as_labels
 
 _LEAST_TO_SUSPECT = 10
-__all__ = ["GIBBS_LIMIT", "Comparison", "compare"]
 # Gibbs joins the default methods up to this many (labels + workers x answers) x classes.
 GIBBS_LIMIT = 100_000
 WITH_GOLD = "+gold"

@@ -1,12 +1,10 @@
 """Scores on gold items from fits that never saw those items' gold."""
 
-import copy
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from ibcc.data.problem import Problem, UndefinedClasses
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.metrics.intervals import stratified_folds
 from ibcc.models.base import Aggregator
+from ibcc.models.dawid_skene import DawidSkene
 from ibcc.models.estimator import CORRECTED, IBCC
 from ibcc.progress import Advance, reporting, track
 
@@ -37,11 +36,6 @@ class HeldOut:
     notices: tuple[str, ...] = ()
 
 
-def fresh(model: Aggregator, **changes: Any) -> Aggregator:
-    """An unfitted model with the same settings."""
-    return type(model)(**copy.deepcopy(model.get_params()) | changes)
-
-
 class Holdout:
     """A problem's gold, hidden whole or one fold at a time.
 
@@ -57,7 +51,7 @@ class Holdout:
             raise InputError("There is no gold to judge by. Give some with --gold (gold= in Python).")
         if problem.labels.gold is not None:
             problem = replace(problem, labels=replace(problem.labels, gold=None))
-        self.problem, self._poser = problem, fresh(poser, classes=problem.classes)
+        self.problem, self._poser = problem, poser.unfitted(classes=problem.classes)
         self._unaided: dict[Aggregator, tuple[Aggregator, float]] = {}
         self.needs_gold = self._meaning_needs_gold()
         self.items = np.flatnonzero(problem.gold >= 0)
@@ -95,7 +89,7 @@ class Holdout:
             unaided, first_seconds = self._unaided.pop(model)
         for fold, problem in enumerate(self._training):
             held, start = self.folds == fold, time.perf_counter()
-            if isinstance(unaided, IBCC):
+            if isinstance(unaided, IBCC | DawidSkene):
                 with collect_notices(quiet=True), reporting(None):
                     scores[held] = unaided.proba_given(problem, self.items[held])
             else:
@@ -106,10 +100,12 @@ class Holdout:
         return HeldOut(scores, model.gives_probabilities, True, True, seconds / self.n_folds, notices)
 
     def _can_continue(self, model: Aggregator) -> bool:
-        """Whether the folds start from the fit without gold. For `vb` that may end elsewhere, so it must pay."""
-        if not isinstance(model, IBCC) or self.needs_gold:
+        """Whether the folds start from the fit without gold. Where that may end elsewhere, it must pay."""
+        if self.needs_gold:
             return False
-        return model.method in CORRECTED or (model.method == "vb" and self._is_large)
+        if isinstance(model, IBCC):
+            return model.method in CORRECTED or (model.method == "vb" and self._is_large)
+        return isinstance(model, DawidSkene) and self._is_large
 
     def of_fitted(self, model: Aggregator) -> np.ndarray:
         """The gold items' scores by a model that was fitted on this problem, each without its own gold."""
@@ -171,7 +167,7 @@ class Holdout:
 
 
 def _fit(model: Aggregator, problem: Problem, items: np.ndarray) -> tuple[Aggregator, HeldOut]:
-    model, start = fresh(model), time.perf_counter()
+    model, start = model.unfitted(), time.perf_counter()
     with collect_notices(quiet=True), reporting(None):
         model.fit_problem(problem)
     seconds = time.perf_counter() - start

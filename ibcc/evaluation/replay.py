@@ -16,6 +16,8 @@ from ibcc.kernels.grouping import group, pieces, tally
 from ibcc.kernels.routing import score_stopping
 from ibcc.metrics.scores import accuracy
 from ibcc.models.base import Aggregator
+from ibcc.models.estimator import IBCC
+from ibcc.models.voting import vote_shares
 from ibcc.progress import track
 from ibcc.readers.frames import as_labels, load_gold
 
@@ -88,12 +90,10 @@ def replay(
     is put to the best of the workers who did answer it, at most `cap` items a worker and round.
     Gold only scores.
     """
-    from ibcc import IBCC
-
     rule = RetirementRule(error_rate, costs, min_labels, max_labels)
     if cap is not None and not cap >= 1:
         raise InputError(f"cap is {cap}. Give a number of items, 1 or more.")
-    model = IBCC() if model is None else type(model)(**model.get_params())
+    model = IBCC() if model is None else model.unfitted()
     problem, truth = _blind(as_labels(labels), gold, model)
     rule.losses(problem.classes)
     scored, rng = np.flatnonzero(truth >= 0), np.random.default_rng(seed)
@@ -265,9 +265,4 @@ def _simple_rules(
         for setting in range(most)
         if setting == 0 or used[rule, setting] > used[rule, setting - 1]
     ]
-    counted = (truth >= 0)[labels.item] & (problem.answer_class >= 0)[labels.answer]
-    cells = (np.cumsum(truth >= 0) - 1)[labels.item[counted]] * len(problem.classes)
-    ballots = np.bincount(
-        cells + problem.answer_class[labels.answer[counted]], minlength=n_scored * len(problem.classes)
-    )
-    return rows, accuracy(ballots.reshape(n_scored, -1), truth[truth >= 0])
+    return rows, accuracy(vote_shares(problem)[truth >= 0], truth[truth >= 0])

@@ -1,5 +1,6 @@
 """The base of every estimator, and that of the methods which aggregate one categorical question."""
 
+import copy
 import inspect
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,28 @@ from ibcc.errors import InputError, collect_notices, listing
 from ibcc.kernels.grouping import first_best
 from ibcc.readers.frames import as_labels, load_gold
 
+DOUBT = 1e-4
+"""The chance that an item's labels say nothing of it. Only gold can rule that out, however they agree."""
+
+
+def best_class(scores: np.ndarray) -> np.ndarray:
+    """Each row's best column. Scores within 1e-12 (relative) tie, and the first of them wins."""
+    return first_best(np.ascontiguousarray(scores, dtype=np.float64))
+
+
+def softmax(log_odds: Any) -> Any:
+    """Each row's probabilities, for a NumPy or a Dask array."""
+    weights = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights
+
+
+def hold_gold(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """Set each gold item's scores, in place, to 1 for its class and 0 for the others."""
+    known = np.flatnonzero(gold >= 0)
+    scores[known] = gold[known, None] == np.arange(scores.shape[1])
+    return scores
+
 
 def proba_frame(proba: np.ndarray, items: pd.Index, classes: pd.Index) -> pd.DataFrame:
     """(items, classes) values with their names."""
@@ -21,7 +44,7 @@ def proba_frame(proba: np.ndarray, items: pd.Index, classes: pd.Index) -> pd.Dat
 def best_labels(proba: pd.DataFrame, categories: pd.CategoricalDtype | None = None) -> pd.Series:
     """Each item's best class, as a category if the labels came as `categories`."""
     classes = proba.columns
-    best = classes[first_best(np.ascontiguousarray(proba.to_numpy(np.float64)))]
+    best = classes[best_class(proba.to_numpy())]
     labels = pd.Series(best, index=proba.index, name="label")
     return labels.astype(categories) if categories and classes.isin(categories.categories).all() else labels
 
@@ -44,11 +67,6 @@ class NotFittedError(ValueError, AttributeError):
     """A result was asked for before `fit`."""
 
 
-def best_class(scores: np.ndarray) -> np.ndarray:
-    """Each row's best column. Scores within 1e-12 (relative) tie, and the first of them wins."""
-    return first_best(np.ascontiguousarray(scores, dtype=np.float64))
-
-
 class Estimator:
     """scikit-learn's conventions: settings in the constructor, and learnt values that end in an underscore.
 
@@ -69,6 +87,10 @@ class Estimator:
         for name, value in settings.items():
             setattr(self, name, value)
         return self
+
+    def unfitted(self, **changes: Any) -> Self:
+        """A new model with the same settings, but for these."""
+        return type(self)(**copy.deepcopy(self.get_params()) | changes)
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(name.endswith("_") and not name.startswith("_") for name in self.__dict__)

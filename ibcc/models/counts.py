@@ -36,7 +36,7 @@ from ibcc.metrics.audits import (
 from ibcc.metrics.intervals import Estimate
 from ibcc.models.base import Aggregator
 from ibcc.models.engine import Design, lay_out
-from ibcc.models.gold import learn_correction
+from ibcc.models.gold.correction import learn_correction
 from ibcc.models.priors import make_prior
 
 # Fewer gold items than this look random however they were picked.
@@ -361,7 +361,7 @@ class Census:
 
 def _without_gold(model: Aggregator) -> Aggregator:
     with collect_notices(quiet=True):
-        return type(model)(**model.get_params()).fit_problem(model.problem_.without_gold())
+        return model.unfitted().fit_problem(model.problem_.without_gold())
 
 
 def _as_shares(model: Aggregator) -> np.ndarray:

@@ -9,10 +9,10 @@ from ibcc.kernels.dirichlet import smoothed_rates
 from ibcc.kernels.rows import new_table
 from ibcc.kernels.sweep import opening_rows
 from ibcc.models.base import Aggregator
-from ibcc.models.engine import Design, EngineSettings, Posterior, lay_out
+from ibcc.models.engine import HELD_OUT_TOLERANCE, Design, EngineSettings, Fit, Posterior, lay_out
 from ibcc.models.inspection import mean_matrices
 from ibcc.models.priors import Prior
-from ibcc.models.vb import Counts, alternate, first_counts
+from ibcc.models.vb import Counts, alternate, first_counts, padded_counts
 
 # Without it, an answer that a worker has not yet given on a class would rule that class out for good.
 SMOOTHING = 0.01
@@ -46,7 +46,16 @@ class DawidSkene(Aggregator):
         """P(answer | true class), as a DataArray with axes (worker, true_class, answer)."""
         return mean_matrices(self._estimate, self.problem_, np.arange(len(self.problem_.labels.workers)))
 
+    def proba_given(self, problem: Problem, items: np.ndarray) -> np.ndarray:
+        """As `IBCC.proba_given`. The fit goes on from this one."""
+        return self._run(problem, max(self.tol, HELD_OUT_TOLERANCE), self._estimate).proba[items]
+
     def _fit(self, problem: Problem) -> np.ndarray:
+        self._estimate, proba, _ = self._run(problem, self.tol)
+        self.n_iter_, self.converged_ = self._estimate.n_iter, self._estimate.converged
+        return proba
+
+    def _run(self, problem: Problem, tol: float, start: Posterior | None = None) -> Fit:
         blocks = lay_out(problem, self.n_jobs)
         pairs, n_classes = blocks.pairs, len(problem.classes)
         smoothing = np.full((n_classes, pairs.n_answers), SMOOTHING)
@@ -61,8 +70,11 @@ class DawidSkene(Aggregator):
             shares = counts.classes[:n_classes] + SMOOTHING
             return table, opening_rows(shares / shares.sum()), 0.0
 
-        settings = EngineSettings(max_iter=self.max_iter, tol=self.tol)
-        posterior, proba, _ = alternate(design, weigh, first_counts(design), settings, Posterior)
-        self._estimate = posterior
-        self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged
-        return proba
+        settings = EngineSettings(max_iter=self.max_iter, tol=tol)
+        return alternate(
+            design,
+            weigh,
+            first_counts(design) if start is None else padded_counts(start),
+            settings,
+            Posterior,
+        )

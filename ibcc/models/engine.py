@@ -22,6 +22,8 @@ from ibcc.models.priors import Prior
 from ibcc.progress import track
 
 MAX_ITER = 1000
+# A score on held-out gold needs fewer digits than a fit's own results.
+HELD_OUT_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,9 @@ class Posterior:
 
     def moved(self, pairs: Pairs, worker_position: np.ndarray) -> Self:
         """The same knowledge on other pairs, among which worker k has the code `worker_position[k]`, or -1."""
+        is_unmoved = np.array_equal(worker_position, np.arange(pairs.n_workers))
+        if is_unmoved and np.array_equal(pairs.keys, self.pairs.keys):
+            return self
         pair_position = pairs.find(worker_position[self.pairs.worker], self.pairs.answer)
         layout = {"pair": (pair_position, len(pairs)), "worker": (worker_position, pairs.n_workers)}
 

@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,8 +27,8 @@ from ibcc.models import storage
 from ibcc.models.auto.engine import table_floats
 from ibcc.models.base import Aggregator, best_class, best_labels, proba_frame
 from ibcc.models.counts import Census
-from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, lay_out
-from ibcc.models.gold import Correction, hold_gold, learn_correction
+from ibcc.models.engine import HELD_OUT_TOLERANCE, Design, EngineSettings, Fit, Posterior, lay_out
+from ibcc.models.gold.correction import Correction, learn_correction
 from ibcc.models.groups import weigh_groups
 from ibcc.models.inspection import Inspection
 from ibcc.models.priors import make_prior, read_meaning
@@ -36,8 +37,6 @@ from ibcc.readers.frames import as_labels, is_partitioned, load_gold
 ENGINES = {"auto": "auto.engine", "vb": "vb", "gibbs": "gibbs", "dynamic": "dynamic.engine"}
 # These treat gold as a correction to what the labels alone say. The others are the published model.
 CORRECTED = ("auto", "dynamic")
-# A score on held-out gold needs fewer digits than a fit's own results.
-_HELD_OUT_TOLERANCE = 1e-3
 _LEAST = {"max_iter": 1, "draws": 8, "chains": 1, "warmup": 0, "seed": 0, "tol": 0.0, "draw_memory": 0.0}
 
 
@@ -95,6 +94,25 @@ def predict(
     )
     proba = state.predict(design)
     return proba if correction is None else correction.apply(proba, design)
+
+
+def _corrected(
+    unaided: Fit, problem: Problem, design: Design, groups: pd.DataFrame | None
+) -> tuple[Any, Correction]:
+    """The probabilities, NumPy or Dask, once gold has corrected the fit that did not see it."""
+    blocks, on_gold = design.blocks, None
+    if design.problem is None:
+        gold_items = LocalBlocks(blocks.gold_items(), blocks.pairs, design.n_classes)
+        on_gold = unaided.posterior.predict(replace(design, blocks=gold_items).without_gold())
+    correction = learn_correction(problem, design, unaided.proba, on_gold, groups)
+    if correction.assumed == MISTAKES:
+        notify(
+            "The crowd is wrong on so much of the gold that it was taken for a list of corrections, which "
+            "changes no other item. If it is a fair sample, say so with --gold-sample (gold_sample= in Python)."
+        )
+    gold = blocks.collect(attrgetter("gold"))[:, None]
+    proba = np.where(gold < 0, correction.apply(unaided.proba, design), gold == np.arange(design.n_classes))
+    return proba, correction
 
 
 class _Outcome(NamedTuple):
@@ -292,7 +310,7 @@ class IBCC(Inspection, Aggregator):
         it takes no new fit, and otherwise the fit goes on from this one, so cross-validation is quick.
         """
         if self.method not in CORRECTED:
-            quick = copy.copy(self).set_params(tol=_HELD_OUT_TOLERANCE if self.tol is None else self.tol)
+            quick = copy.copy(self).set_params(tol=HELD_OUT_TOLERANCE if self.tol is None else self.tol)
             return quick._run(problem, lay_out(problem, self.n_jobs), self.problem_).fit.proba[items]
         proba = self.proba_.to_numpy() if self.unaided_ is None else self.unaided_.proba
         if not problem.has_gold:
@@ -383,47 +401,43 @@ class IBCC(Inspection, Aggregator):
 
     def _run(self, problem: Problem, blocks: Blocks, before: Problem | None = None) -> _Outcome:
         """Run the engine, from the present state if that was fitted on `before` and still applies."""
-        labels, settings, confusion = problem.labels, self._settings(), self.confusion_prior
+        labels, settings = problem.labels, self._settings()
         require_room(self.method, self.chains, blocks, len(labels.items), len(problem.classes))
-        if before is not None and isinstance(confusion, np.ndarray | list) and np.ndim(confusion) == 3:
-            # Positions lose their meaning once workers are added.
-            confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
-        prior = make_prior(confusion, self.class_prior, problem)
-        design = Design(blocks, problem.answer_class, prior, confusion is not None, answers=labels.answers)
-        groups = None
-        if isinstance(blocks, LocalBlocks):
-            groups, weight = weigh_groups(labels, self.groups, search=self.method in CORRECTED)
-            if weight is not None and self.method == "gibbs":
-                raise InputError("gibbs takes all workers to be independent. For groups, use auto or vb.")
-            design = replace(design, problem=problem, worker_weight=weight)
+        design, groups = self._design(problem, blocks, before)
         engine = importlib.import_module(f"ibcc.models.{ENGINES[self.method]}")
         start = None
         if before and before.means_the_same(problem) and type(self.state_).__module__ == engine.__name__:
             start = self._unaided_state.moved(blocks.pairs, match(before.labels.workers, labels.workers))
         if self.method not in CORRECTED or not problem.has_gold:
             return _Outcome(engine.fit(design, settings, start), groups)
-        unaided, on_gold = engine.fit(design.without_gold(), settings, start), None
-        if design.problem is None:
-            gold = LocalBlocks(blocks.gold_items(), blocks.pairs, design.n_classes)
-            on_gold = unaided.posterior.predict(replace(design, blocks=gold).without_gold())
-        correction = learn_correction(problem, design, unaided.proba, on_gold, groups)
-        if correction.assumed == MISTAKES:
-            notify(
-                "The crowd is wrong on so much of the gold that it was taken for a list of corrections, which "
-                "changes no other item. If it is a fair sample, say so with --gold-sample (gold_sample= in Python)."
-            )
-        proba = hold_gold(correction.apply(unaided.proba, design), blocks)
+        unaided = engine.fit(design.without_gold(), settings, start)
+        proba, correction = _corrected(unaided, problem, design, groups)
         # The workers' matrices are those of a fit that knows the gold.
         start = unaided.posterior
-        if (
-            design.problem is not None
-            and np.mean((best := best_class(proba)) != best_class(unaided.proba)) > 0.5
-        ):
+        if design.problem is not None and np.mean(best_class(proba) != best_class(unaided.proba)) > 0.5:
             # The crowd was mostly wrong, and left to itself that fit would side with it again.
-            overturned = replace(problem, gold=best.astype(np.int32))
+            overturned = replace(problem, gold=best_class(proba))
             design, start = replace(design, blocks=lay_out(overturned, self.n_jobs), problem=overturned), None
-        fit = engine.fit(design, settings, start)._replace(proba=proba)
-        return _Outcome(fit, groups, unaided, correction)
+        return _Outcome(
+            engine.fit(design, settings, start)._replace(proba=proba), groups, unaided, correction
+        )
+
+    def _design(
+        self, problem: Problem, blocks: Blocks, before: Problem | None
+    ) -> tuple[Design, pd.DataFrame | None]:
+        """What the engine is given, and the table of the workers' groups."""
+        labels, confusion = problem.labels, self.confusion_prior
+        if before is not None and isinstance(confusion, np.ndarray | list) and np.ndim(confusion) == 3:
+            # Positions lose their meaning once workers are added.
+            confusion = self.confusion_prior = dict(zip(before.labels.workers, confusion, strict=True))
+        prior = make_prior(confusion, self.class_prior, problem)
+        design = Design(blocks, problem.answer_class, prior, confusion is not None, answers=labels.answers)
+        if not isinstance(blocks, LocalBlocks):
+            return design, None
+        groups, weight = weigh_groups(labels, self.groups, search=self.method in CORRECTED)
+        if weight is not None and self.method == "gibbs":
+            raise InputError("gibbs takes all workers to be independent. For groups, use auto or vb.")
+        return replace(design, problem=problem, worker_weight=weight), groups
 
     @property
     def _unaided_state(self) -> Posterior:

@@ -13,6 +13,7 @@ from ibcc.kernels.gibbs import add_moments, draw_classes, draw_matrices
 from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities, sweep_room
 from ibcc.kernels.threads import run_all, thread_count
+from ibcc.models.base import hold_gold
 from ibcc.models.diagnostics import Draws, judge_mixing
 from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, lay_out, per
 from ibcc.models.priors import Prior
@@ -224,8 +225,7 @@ def fit(design: Design, settings: EngineSettings, start: Posterior | None = None
     proba, pair_means, worker_means = (
         functools.reduce(np.add, (record[part] for record in records)) / n_draws for part in range(3)
     )
-    gold = design.problem.gold
-    proba[gold >= 0] = np.eye(n_classes)[gold[gold >= 0]]
+    hold_gold(proba, design.problem.gold)
     mean_counts, count_ratio = pair_means[:, occurring]
     inverse_total, second_moment = worker_means
     prior_part = inverse_total[pairs.worker] * target.prior[occurring]

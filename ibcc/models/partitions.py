@@ -24,7 +24,7 @@ from ibcc.readers.partitions import clean_partitions
 _ROW = "row"
 
 
-class _Census(NamedTuple):
+class _Contents(NamedTuple):
     """What one partition holds, in a size that follows its workers and not its labels."""
 
     n_items: int
@@ -54,16 +54,16 @@ class Partitions:
         gold_items = share(None if self.gold is None else self.gold.index)
         with track("Partitioning by item"), large_graphs():
             parts = dask.persist(*(dask.delayed(_coded)(part, repeats) for part in frame.to_delayed()))
-            reports = dask.compute(*(dask.delayed(_census)(part, gold_items) for part in parts))
+            reports = dask.compute(*(dask.delayed(_survey)(part, gold_items) for part in parts))
         left_out = dict(sum((Counter(counts) for counts, _ in reports), Counter()))
-        self._parts = [part for part, (_, census) in zip(parts, reports, strict=True) if census]
-        censuses = [census for _, census in reports if census]
-        if not censuses:
+        self._parts = [part for part, (_, held) in zip(parts, reports, strict=True) if held]
+        contents = [held for _, held in reports if held]
+        if not contents:
             raise NoLabels(left_out)
-        self._sizes = [census.n_items for census in censuses]
-        self.n_items, self.n_labels = sum(self._sizes), sum(census.n_labels for census in censuses)
+        self._sizes = [held.n_items for held in contents]
+        self.n_items, self.n_labels = sum(self._sizes), sum(held.n_labels for held in contents)
         workers, answers = (
-            _union([getattr(each, name) for each in censuses]) for name in ("workers", "answers")
+            _union([getattr(each, name) for each in contents]) for name in ("workers", "answers")
         )
         refuse_free_text(answers, MAX_ANSWERS)
         keys = [
@@ -73,10 +73,10 @@ class Partitions:
                 len(workers),
                 len(answers),
             )
-            for each in censuses
+            for each in contents
         ]
         self._pairs = Pairs.from_keys(encode(np.concatenate(keys))[1].to_numpy(), len(workers), len(answers))
-        rows = pd.concat([census.gold_rows for census in censuses])
+        rows = pd.concat([held.gold_rows for held in contents])
         item, items = encode(rows["item"])
         codes = item, _codes(rows["worker"], workers), _codes(rows["label"], answers)
         self.outline = Labels(*codes, items, workers, answers, repeats=repeats, left_out=left_out)
@@ -146,14 +146,14 @@ def _coded(frame: pd.DataFrame, repeats: Repeats) -> Labels | dict[str, int]:
         return error.left_out
 
 
-def _census(labels: Labels | dict[str, int], gold_items: pd.Index | None) -> tuple[Any, _Census | None]:
+def _survey(labels: Labels | dict[str, int], gold_items: pd.Index | None) -> tuple[Any, _Contents | None]:
     if not isinstance(labels, Labels):
         return labels, None
     shape = len(labels.workers), len(labels.answers)
     pairs = Pairs.from_keys(encode(pair_keys(labels.worker, labels.answer, *shape))[1].to_numpy(), *shape)
     is_gold = np.isin(labels.item, [] if gold_items is None else match(gold_items, labels.items))
     gold_rows = replace(labels, time=None).take(is_gold).to_frame()
-    return labels.left_out, _Census(
+    return labels.left_out, _Contents(
         len(labels.items), len(labels), labels.workers, labels.answers, pairs, gold_rows
     )
 

@@ -9,8 +9,7 @@ from ibcc.data.ids import as_numbers
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError
 from ibcc.kernels.compile import kernel
-from ibcc.metrics.scores import TIE_TOLERANCE
-from ibcc.models.base import Aggregator
+from ibcc.models.base import Aggregator, hold_gold
 
 MEMORY = 100
 # A worker's accuracy starts at a wider estimate that is worth this many labels.
@@ -65,11 +64,11 @@ def sequential_losses(problem: Problem, beta: float) -> np.ndarray:
     forgotten[by_worker[MEMORY:][same]] = by_worker[:-MEMORY][same]
     score = answer_scale(problem)[labels.answer[rows], problem.gold[labels.item[rows]]]
     start = np.r_[0, np.bincount(turn).cumsum()]
-    return _run(start, worker, score, forgotten, len(labels.workers), float(beta))
+    return _running_losses(start, worker, score, forgotten, len(labels.workers), float(beta))
 
 
 @kernel
-def _run(
+def _running_losses(
     start: np.ndarray,
     worker: np.ndarray,
     score: np.ndarray,
@@ -125,7 +124,7 @@ class WeightedVote(Aggregator):
         accuracy = worker_accuracy(problem)
         weights = np.log(max(len(problem.classes) - 1, 1) * accuracy / (1 - accuracy)).clip(LEAST_WEIGHT)
         self.weights_ = by_worker(problem, weights)
-        return hold_gold(problem, settle(vote_shares(problem, weights[problem.labels.worker])))
+        return hold_gold(settle(vote_shares(problem, weights[problem.labels.worker])), problem.gold)
 
 
 class WeightedSum(Aggregator):
@@ -161,7 +160,7 @@ class WeightedSum(Aggregator):
             loss = (1 - worker_accuracy(problem)) / np.log10(max(len(problem.classes), 10))
         weights = (self.beta ** (loss - loss.min())).clip(np.finfo(np.float64).tiny)
         self.weights_ = by_worker(problem, weights)
-        return hold_gold(problem, settle(mean_scores(problem, weights[problem.labels.worker])))
+        return hold_gold(settle(mean_scores(problem, weights[problem.labels.worker])), problem.gold)
 
 
 def vote_shares(problem: Problem, weights: np.ndarray | None = None) -> np.ndarray:
@@ -199,12 +198,33 @@ def worker_accuracy(problem: Problem) -> np.ndarray:
         hits = np.bincount(worker, right, n_workers) + PRIOR_LABELS * prior
         return hits / (np.bincount(worker, minlength=n_workers) + PRIOR_LABELS)
 
-    tally = _tally(problem)
-    top = tally >= tally.max(axis=1, keepdims=True) * (1 - TIE_TOLERANCE)
-    agreed = top[item, said] / top.sum(axis=1)[item]
+    agreed = _share_of_win(*labels.by_item, problem.answer_class[labels.answer], len(problem.classes))[
+        counted
+    ]
     accuracy = shrink(worker, agreed, (agreed.sum() + 1) / (len(agreed) + 2))
     truth = problem.gold[item]
     return shrink(worker[truth >= 0], (said == truth)[truth >= 0], accuracy)
+
+
+@kernel
+def _share_of_win(start: np.ndarray, order: np.ndarray, said: np.ndarray, n_classes: int) -> np.ndarray:
+    """(labels,): 1 for one that names the class with most votes on its item, shared among classes that tie."""
+    share, votes = np.zeros(len(said)), np.zeros(n_classes + 1, np.int64)
+    for item in range(len(start) - 1):
+        rows = order[start[item] : start[item + 1]]
+        most = n_winners = 0
+        for row in rows:
+            if said[row] >= 0:
+                votes[said[row]] += 1
+                if votes[said[row]] > most:
+                    most, n_winners = most + 1, 0
+                n_winners += votes[said[row]] == most
+        for row in rows:
+            if said[row] >= 0 and votes[said[row]] == most:
+                share[row] = 1 / n_winners
+        for row in rows:
+            votes[said[row]] = 0
+    return share
 
 
 def _tally(problem: Problem, weights: np.ndarray | None = None) -> np.ndarray:
@@ -215,14 +235,6 @@ def _tally(problem: Problem, weights: np.ndarray | None = None) -> np.ndarray:
         weights = counted if weights is None else weights * counted
     tally = np.bincount(cell, weights, len(labels.items) * n_classes)
     return tally.astype(np.float64, copy=False).reshape(-1, n_classes)
-
-
-def hold_gold(problem: Problem, scores: np.ndarray) -> np.ndarray:
-    """Set each gold item's scores, in place, to 1 for its class and 0 for the others."""
-    known = np.flatnonzero(problem.gold >= 0)
-    scores[known] = 0
-    scores[known, problem.gold[known]] = 1
-    return scores
 
 
 def by_worker(problem: Problem, weights: np.ndarray) -> pd.Series:

@@ -14,8 +14,8 @@ from ibcc.errors import listing, notify
 from ibcc.fusion.evidence.combination import Beliefs, Lattice
 from ibcc.fusion.evidence.mass import Frame, Subset, spelling
 from ibcc.fusion.profiles import Floats
-from ibcc.models.base import Aggregator
-from ibcc.models.voting import LEAST_WEIGHT, by_worker, hold_gold, worker_accuracy
+from ibcc.models.base import Aggregator, hold_gold
+from ibcc.models.voting import LEAST_WEIGHT, by_worker, worker_accuracy
 from ibcc.readers.frames import load_gold
 
 # Few enough for a block's arrays to stay in the cache.
@@ -84,7 +84,7 @@ def score_items(problem: Problem, weights: Floats, score: Callable[[Floats], Flo
 
     Gold items are held at their class.
     """
-    return hold_gold(problem, _map_tallies(problem.labels, weights, score))
+    return hold_gold(_map_tallies(problem.labels, weights, score), problem.gold)
 
 
 def _map_tallies(labels: Labels, weights: Floats, function: Callable[[Floats], Floats]) -> Floats:

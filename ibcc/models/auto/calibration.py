@@ -14,6 +14,7 @@ from ibcc.kernels.sweep import FLOOR
 from ibcc.models.auto.members import Member
 from ibcc.models.auto.prior import DEFAULTS, Constants
 from ibcc.models.auto.screening import MOST_SAY, Screening
+from ibcc.models.base import DOUBT, hold_gold, softmax
 
 # With this many labels on an item, a hard item cannot be told from an item of another class.
 TOO_FEW_LABELS = 3
@@ -21,8 +22,6 @@ TOO_FEW_LABELS = 3
 _PRIOR_VARIANCE = 10.0
 # An item's difficulty starts as that of its class, as if from this many labels.
 _DIFFICULTY_STRENGTH = 2.0
-# The chance that an item's labels say nothing of it. Agreement, however complete, cannot rule that out.
-_DOUBT = 1e-4
 # The least chance of a class that all of an item's labels name, until those workers are seen to be wrong about it.
 _WORD = 0.2
 
@@ -60,14 +59,6 @@ class Blend:
         """The reverse, for the plain model."""
         with np.errstate(divide="ignore"):
             return softmax(self.base + (np.log(proba) - self.base) * self.design_effect(n_labels))
-
-
-def softmax(log_odds: np.ndarray) -> np.ndarray:
-    """Each row's probabilities, in place."""
-    log_odds -= log_odds.max(axis=1, keepdims=True)
-    np.exp(log_odds, out=log_odds)
-    log_odds /= log_odds.sum(axis=1, keepdims=True)
-    return log_odds
 
 
 def choose_blend(
@@ -190,13 +181,11 @@ class Predictor(NamedTuple):
         self._keep_word(block, votes, n_labels, proba)
         if len(blend.stray):
             heads = item_votes(block, self.pair_class, np.ones(len(self.power)), len(shares))[:-1]
-            proba[:, blend.stray] *= np.where(heads[blend.stray] < heads.max(axis=0), _DOUBT, 1).T
+            proba[:, blend.stray] *= np.where(heads[blend.stray] < heads.max(axis=0), DOUBT, 1).T
         proba *= np.exp(blend.offsets)
-        proba *= (1 - _DOUBT) / proba.sum(axis=1, keepdims=True)
-        proba += _DOUBT / len(shares)
-        known = np.flatnonzero(block.gold >= 0)
-        proba[known] = block.gold[known, None] == np.arange(len(shares))
-        return proba
+        proba *= (1 - DOUBT) / proba.sum(axis=1, keepdims=True)
+        proba += DOUBT / len(shares)
+        return hold_gold(proba, block.gold)
 
     def _keep_word(self, block: Block, votes: np.ndarray, n_labels: np.ndarray, proba: np.ndarray) -> None:
         """What is known only of the crowd may make unanimous labels unlikely, but cannot rule them out."""

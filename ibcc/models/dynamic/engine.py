@@ -7,27 +7,27 @@ changes, the result is the default's.
 
 import numbers
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
 from ibcc.errors import InputError
-from ibcc.kernels.blocks import Block, Pairs
+from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.checks import recent_counts
 from ibcc.kernels.dynamic import correct, multiply_rows
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.rows import as_table, new_table, width_of
 from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities
 from ibcc.models.auto import engine as auto
-from ibcc.models.auto.calibration import softmax
+from ibcc.models.base import softmax
 from ibcc.models.dynamic.drift import Discount, Filter, Timeline, keep_of, path_dirichlet, rechosen
 from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, iterate, per
 from ibcc.models.priors import Prior
 
 TOLERANCE = 1e-3
-# Pseudo-counts in a row: for each answer at the crowd's matrix, and in all spread evenly.
-# A worker's recent labels are few,
-# and would be lost under a prior that was learnt for all of them.
+# Pseudo-counts in a row: for each answer at the crowd's matrix, and in all spread evenly. A worker's recent
+# labels are few, and would be lost under a prior that was learnt for all of them.
 _AT_CROWD, _EVEN = 1.0, 1.0
 LEAST_MEMORY = 2.0
 
@@ -50,7 +50,7 @@ class DynamicPosterior(Posterior):
         """New labels are taken to come from each worker as last seen."""
         table, opening = as_table(self.shift, padding=1.0), opening_rows(np.ones(design.n_classes))
         ratios = design.blocks.collect(probabilities, table, opening, design.n_classes)
-        n_labels = design.blocks.collect(_sizes)
+        n_labels = design.blocks.collect(attrgetter("sizes"))
         return _calibrated(self.static.predict(design), ratios, n_labels, self.static)
 
     def dirichlet(self, workers: np.ndarray) -> np.ndarray:
@@ -180,20 +180,18 @@ def _iterate(
     return ratios[0], *iterate(step, settings, TOLERANCE, "Following workers through time")
 
 
-def uncalibrated(proba: np.ndarray, n_labels: np.ndarray, static: Any) -> np.ndarray:
+def uncalibrated(proba: np.ndarray, n_labels: np.ndarray, static: auto.AutoPosterior) -> np.ndarray:
     """Probabilities with the tempering of the default model `static` undone. Matrices are learnt from these."""
     return static.blend.untempered(proba, n_labels)
 
 
-def _calibrated(proba: np.ndarray, ratios: np.ndarray, n_labels: np.ndarray, static: Any) -> np.ndarray:
+def _calibrated(
+    proba: np.ndarray, ratios: np.ndarray, n_labels: np.ndarray, static: auto.AutoPosterior
+) -> np.ndarray:
     """The default's probabilities, with a correction that is tempered as their own evidence was."""
     log_ratios = np.log(np.maximum(ratios[:, : proba.shape[1]], FLOOR)) / static.blend.design_effect(n_labels)
     weights = proba * np.maximum(softmax(log_ratios), FLOOR)
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _sizes(block: Block) -> np.ndarray:
-    return np.diff(block.start)
 
 
 def _at_last_label(

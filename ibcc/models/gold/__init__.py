@@ -1,0 +1,1 @@
+"""What gold teaches the default model."""
