@@ -122,29 +122,30 @@ def fold_gold(
     drawn = pd.Index([item for audit in audits for item in drawn_items(audit)]).unique()
     held = None
     for gold, declared in sources:
-        if gold is None:
-            continue
-        new, origin = _identified(_rows(gold), items, drawn)
-        earlier, is_fresh = np.full(len(new), UNDECLARED, np.int8), np.ones(len(new), np.bool_)
-        if held is not None:
-            latest = held[~held.index.duplicated(keep="last")]
-            position = match(new.index, latest.index)
-            earlier, is_fresh = np.append(origin_codes(latest[ORIGIN]), UNDECLARED)[position], position < 0
-            new = _spelt_as(new, held["truth"])
-        on_sheet = (match(new.index, drawn) >= 0) & is_fresh
-        if on_sheet.sum() >= _SHARE_ON_SHEET * is_fresh.sum():
-            origin[on_sheet & (origin == UNDECLARED)] = AUDIT
-        origin[(earlier == AUDIT) & (origin == UNDECLARED)] = AUDIT
-        origin[origin == UNDECLARED] = origin_codes([declared])[0]
-        table = new.to_frame().assign(
-            **{ORIGIN: origin_names(np.where(origin == UNDECLARED, earlier, origin))}
-        )
-        if held is not None and len(held):
-            table = pd.concat(
-                [held[match(held.index, encode(new.index)[1]) < 0], table] if len(new) else [held]
-            )
-        held = table
+        if gold is not None:
+            held = _folded_in(held, *_identified(_rows(gold), items, drawn), declared, drawn)
     return held
+
+
+def _folded_in(
+    held: pd.DataFrame | None, new: pd.Series, origin: np.ndarray, declared: str | None, drawn: pd.Index
+) -> pd.DataFrame:
+    """The `held` gold with the `new` truths. An origin is the row's own, an audit, the declared one or the earlier."""
+    earlier, is_fresh = np.full(len(new), UNDECLARED, np.int8), np.ones(len(new), np.bool_)
+    if held is not None:
+        latest = held[~held.index.duplicated(keep="last")]
+        position = match(new.index, latest.index)
+        earlier, is_fresh = np.append(origin_codes(latest[ORIGIN]), UNDECLARED)[position], position < 0
+        new = _spelt_as(new, held["truth"])
+    on_sheet = (match(new.index, drawn) >= 0) & is_fresh
+    is_sheet = on_sheet.sum() >= _SHARE_ON_SHEET * is_fresh.sum()
+    audited = np.where((on_sheet & is_sheet) | (earlier == AUDIT), AUDIT, UNDECLARED)
+    for fallback in (audited, origin_codes([declared]), earlier):
+        origin = np.where(origin == UNDECLARED, fallback, origin)
+    table = new.to_frame().assign(**{ORIGIN: origin_names(origin)})
+    if held is None or held.empty:
+        return table
+    return pd.concat([held[match(held.index, encode(new.index)[1]) < 0], table]) if len(new) else held
 
 
 def _identified(rows: pd.DataFrame, items: pd.Index, drawn: pd.Index) -> tuple[pd.Series, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -33,16 +33,7 @@ def merge_labels(
     before, n_before = old, len(old)
     if old.row_key is not None and new.row_key is not None:
         old = without_rows_of(old, new)
-    changes = {}
-    for name in ("item", "worker", "answer"):
-        own, added = getattr(old, f"{name}s"), getattr(new, f"{name}s")
-        if name == "answer" and max_answers is None:
-            codes, index = encode(own.append(added))
-            old_code, new_code = codes[: len(own)], codes[len(own) :]
-        else:
-            index, old_code, new_code = _joined(own, added, name == "answer", old.categories)
-        changes[f"{name}s"] = index
-        changes[name] = np.append(_recoded(getattr(old, name), old_code), take(new_code, getattr(new, name)))
+    changes = _joined_codes(old, new, are_classes=max_answers is not None)
     if max_answers is not None:
         refuse_free_text(changes["answers"], max_answers)
     merged = replace(
@@ -71,6 +62,21 @@ def merge_labels(
     return replace(
         merged, left_out=dict(Counter(new.left_out) + Counter({ALREADY_HELD: held, CORRECTED: corrected}))
     )
+
+
+def _joined_codes(old: Labels, new: Labels, are_classes: bool) -> dict[str, Any]:
+    """The three indexes of both, and the codes of the old rows and then the new."""
+    changes: dict[str, Any] = {}
+    for name in ("item", "worker", "answer"):
+        own, added = getattr(old, f"{name}s"), getattr(new, f"{name}s")
+        if name == "answer" and not are_classes:
+            codes, index = encode(own.append(added))
+            old_code, new_code = codes[: len(own)], codes[len(own) :]
+        else:
+            index, old_code, new_code = _joined(own, added, name == "answer", old.categories)
+        changes[f"{name}s"] = index
+        changes[name] = np.append(_recoded(getattr(old, name), old_code), take(new_code, getattr(new, name)))
+    return changes
 
 
 def _refuse_reordered_ids(old: Labels, new: Labels) -> None:

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
     from ibcc.data.labels import Labels
 
+__all__ = ["SUPERNOVA_TYPES", "Simulation", "WorkerType", "simulate", "supernova_search"]
+
 # Sampling by rejection keeps every worker below this share of the items, so that a redraw mostly succeeds.
 _BUSIEST_SHARE = 0.5
 _KEYS_AT_ONCE = 2_000_000
-__all__ = ["SUPERNOVA_TYPES", "Simulation", "WorkerType", "simulate", "supernova_search"]
 _START = np.datetime64("2024-01-01", "us")
 _BETWEEN_LABELS = np.timedelta64(30, "s")
 # The share of the items that are on offer at any one time.

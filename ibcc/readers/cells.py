@@ -197,8 +197,8 @@ def has_several_ticks(labels: pl.Series) -> bool:
 
 def box_numbers(cells: pl.Series) -> pl.Series:
     """Cells as numbers, with true or a cross as 1 and false as 0. A blank is null, and any other text NaN."""
-    if (numbers := as_floats(cells)).count() == cells.count():
-        return numbers.fill_nan(None)
+    if (numbers := as_floats(cells)).is_finite().sum() == cells.count():
+        return numbers
     spelt: dict[str, float | None] = {}
     for text in cells.drop_nulls().unique():
         word = fold(text)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ibcc.data.columns import plain_header
+from ibcc.data.columns import Header, plain_header
 from ibcc.data.spelling import BLANK_WORDS, parse_numbers
 from ibcc.errors import InputError, notify
 from ibcc.readers.marks import FIELDS, NOTHING, NUMBERS, SHAPE_OF_TOOL, Mark, marks_label
@@ -37,9 +37,9 @@ _NUMBER = r"\s*-?[\d.]+(e[-+]?\d+)?\s*"
 _CELL_OF_MARKS = rf'^\s*([\[(]{_NUMBER},{_NUMBER}[\])]\s*$|\[?\s*\{{.*"(x|x1|x_center|points)"\s*:)'
 
 
-def mark_columns(header: Iterable[Any]) -> dict[str, Any] | None:
+def mark_columns(header: Iterable[Header]) -> dict[str, Header] | None:
     """The column for each part of a mark, or None if the table has no positions."""
-    found: dict[str, Any] = {}
+    found: dict[str, Header] = {}
     plain = {plain_header(name): name for name in header}
     for spelling, role in _HEADERS.items():
         if spelling in plain:

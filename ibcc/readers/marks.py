@@ -78,7 +78,7 @@ class Mark(msgspec.Struct, omit_defaults=True, gc=False):
     details: list[SubAnswer] | None = None
 
 
-_DETAIL = pl.Struct(
+_SUB_ANSWER = pl.Struct(
     {"question": pl.String, "choice": pl.String, "ticks": pl.List(pl.String), "text": pl.String}
 )
 FIELDS: dict[str, Any] = {
@@ -87,7 +87,7 @@ FIELDS: dict[str, Any] = {
     "points": pl.List(pl.Float64),
     "frame": pl.Int32,
     "tool": pl.String,
-    "details": pl.List(_DETAIL),
+    "details": pl.List(_SUB_ANSWER),
 }
 """The fields of `Mark` as columns."""
 _OPENING = '{"shape"'

@@ -21,7 +21,7 @@ from ibcc.readers.questions import looks_typed
 from ibcc.readers.table import FIRST_ROWS, Columns, Table
 
 Tallies = dict[str, Counter[str]]
-"""By column."""
+"""By column, how often each answer occurs."""
 _MOST_SUMMED = 30
 _DERIVED = re.compile(
     r"(^|_)(gold|golden|truth|true|majority|consensus|final|agreed|adjudicated|aggregated?|resolved|mv|mean|avg"

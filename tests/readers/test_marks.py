@@ -159,3 +159,23 @@ def test_known_positions_in_subject_fields():
     assert json.loads(known.known_marks(fields, "#feedback")) == [{"shape": "point", "x": 5, "y": 6}]
     assert json.loads(known.known_marks(fields, "px,py")) == [{"shape": "point", "x": 1, "y": 2}]
     assert known.known_marks({}, "px,py") is None
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ({"x": 10, "y": 20, "keypointlabels": ["egg"]}, {"shape": "point", "x": 20, "y": 10}),
+        ({"points": [[10, 20]], "polygonlabels": ["egg"]}, {"shape": "polygon", "points": [20, 10]}),
+        (
+            {"x": 10, "y": 20, "radiusX": 1, "radiusY": 2, "ellipselabels": ["egg"]},
+            {"shape": "ellipse", "x": 20, "y": 10, "rx": 2, "ry": 1},
+        ),
+    ],
+)
+def test_label_studios_other_shapes_have_their_tool_and_their_answers(value, expected):
+    region = {"id": "r", "original_width": 200, "original_height": 50}
+    about = region | {"from_name": "age", "type": "choices", "value": value | {"choices": ["old"]}}
+    answer = regions.from_label_studio([about, region | {"from_name": "where", "value": value}])["where"]
+    assert json.loads(answer) == [
+        expected | {"tool": "egg", "details": [{"question": "age", "choice": "old"}]}
+    ]

@@ -514,3 +514,14 @@ def test_a_renaming_is_for_whichever_task_has_the_answer(kit):
     table = [("item", "worker", "task", "label"), ("a", "v", "p", "fog"), ("a", "v", "q", "x")]
     assert not any(one.labels.notices for one in project(kit, table, map={"fog": "rain"}))
     assert "--map names 'mist'" in project(kit, table, map={"mist": "rain"})[0].labels.notices[0]
+
+
+@pytest.mark.parametrize(("second", "workers"), [(range(6), ["ann", "bo"]), (range(6, 12), ["bar", "ring"])])
+def test_files_with_the_same_items_are_workers_and_others_are_batches(kit, second, workers):
+    def sheet(items, name):
+        rows = [(at, "yes" if at % 2 else "no", "yes" if (at + len(name)) % 3 else "no") for at in items]
+        return kit.file(kit.csv([("item", "bar", "ring"), *rows]), f"{name}.csv")
+
+    with collect_notices(quiet=True):
+        questions = read_project([sheet(range(6), "ann"), sheet(second, "bo")])
+    assert {tuple(question.labels.workers) for question in questions} == {tuple(workers)}

@@ -111,13 +111,11 @@ def known_marks(fields: Mapping[str, Any], name: str) -> str | None:
     `name` is two fields as "X,Y"; "#feedback", for Zooniverse's #feedback_1_x and so on; or one field of JSON.
     """
     if name in fields:
-        return None if fields[name] in (None, "") else marks_label(marks_in_cell(fields[name]))
+        return marks_label(marks_in_cell(fields[name])) if field_text(fields, name) else None
     if name.startswith("#feedback"):
         pairs = [(key, key[:-1] + "y") for key in fields if re.fullmatch(r"#feedback_\w+_x", key)]
     else:
         x, _, y = name.partition(",")
         pairs = [(x.strip(), y.strip())]
-    filled = [
-        [fields[x], fields[y]] for x, y in pairs if {fields.get(x), fields.get(y)}.isdisjoint({None, ""})
-    ]
+    filled = [[fields[x], fields[y]] for x, y in pairs if field_text(fields, x) and field_text(fields, y)]
     return marks_label([mark for pair in filled for mark in marks_in_cell(pair)]) if filled else None

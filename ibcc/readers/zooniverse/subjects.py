@@ -20,7 +20,7 @@ _FEEDBACK = re.compile(r"#feedback_\w+_(id|answer)")
 class Subjects:
     """Keeps the `wanted` fields from the first row of each subject in each workflow.
 
-    `with_pictures`, it keeps every field, and the picture's size from the row's `metadata`.
+    If `with_pictures` is set, it keeps every field, and the picture's size from the row's `metadata`.
     """
 
     def __init__(self, wanted: Sequence[str], with_pictures: bool = False) -> None:
