@@ -124,3 +124,11 @@ def test_a_drawing_that_starts_late_in_an_export_has_its_pictures(kit):
 def test_subjects_keep_their_fields_when_a_spreadsheet_groups_their_digits(kit):
     path = kit.export(("1,234", 1, "Cat", {"fields": {"#truth": "Cat"}}), ("1,235", 1, "Dog"))
     assert kit.read(path, gold_field="#truth").gold.to_dict() == {"1234": "Cat"}
+
+
+def test_a_workflows_export_with_decimal_points_and_a_stray_row(kit):
+    tasks = json.dumps({"T0": {"type": "single", "answers": [{"label": "Cat"}, {"label": "Dog"}]}})
+    header = ("workflow_id", "version", "minor_version", "tasks", "strings")
+    workflows = kit.file(kit.csv([header, ("7.0", "3.0", "4.0", tasks, "{}"), ("Total", "", "", "", "")]))
+    export = kit.export((1, 1, 0), (2, 1, 1))
+    assert kit.answers(export, workflows=workflows, skip_bad_rows=True) == ["Cat", "Dog"]

@@ -32,7 +32,11 @@ _FOUND = {
 
 def read_exports(tables: Sequence[Table], options: Options) -> Dump:
     """Read one or more exports as one. Rows that they share count once."""
-    histories = {} if options.workflows is None else read_workflows(open_table(options.workflows, Options()))
+    histories = {}
+    if options.workflows is not None:
+        histories = read_workflows(
+            open_table(options.workflows, Options(skip_bad_rows=options.skip_bad_rows))
+        )
     export = Classifications(tables, options)
     tasks = _tasks(export, histories)
     if options.workflows is not None and not histories.keys() & tasks.keys():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ibcc.data.spelling import tidy_ids
 from ibcc.errors import listing
 from ibcc.readers.json_text import JSON_ERRORS
 from ibcc.readers.table import Table
@@ -34,6 +35,7 @@ def read_workflows(table: Table) -> dict[str, dict[str, History]]:
     histories: dict[str, dict[str, History]] = {}
     columns = {name: table.require(name) for name in _COLUMNS}
     rows = table.read_text(columns | {"first": table.find("first_task") or columns["tasks"]}).fill_null("")
+    rows = rows.with_columns(tidy_ids(rows[name]) for name in ("workflow_id", "version", "minor_version"))
     for workflow, major, minor, tasks, strings, first, line in rows.iter_rows():
         try:
             wording = msgspec.json.decode(strings, type=dict[str, Any])
