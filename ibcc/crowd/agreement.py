@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array, csr_array
 
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing, notify
@@ -22,6 +23,8 @@ MOST_PAIRS = 1000
 _MOST_WORKERS = 200
 # More items than this are dealt at random into as many bundles, which are resampled whole.
 _MOST_BUNDLES = 1000
+# Pairs are measured in batches of about this many rows of draws. One row takes the memory of 256 labels.
+_ROWS_AT_ONCE, _LABELS_A_ROW = 2048, 256
 _PAIR_COLUMNS = ["worker", "other", "n_items", "same", "kappa", "low", "high"]
 
 
@@ -107,19 +110,10 @@ def _measure(labels: Labels, order: Any, rng: np.random.Generator) -> Agreement:
         scales = {"nominal": scales["nominal"]}
     draws = {f"Krippendorff's alpha, {level}": coincidences.alpha(level, scales[level]) for level in scales}
     draws["Fleiss's kappa"] = coincidences.fleiss_kappa()
-    pairs, sums = [], np.zeros((2, 1 + DRAWS))
-    for first, second, items, answers in _pairs(labels):
-        kappa = _cohen(answers, items, resampling)
-        sums += len(items) * np.array([np.nan_to_num(kappa), ~np.isnan(kappa)])
-        same = (answers[0] == answers[1]).mean()
-        pairs.append((labels.workers[first], labels.workers[second], len(items), same, *_interval(kappa)))
-    draws[COHEN] = sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
-    table = pd.DataFrame(
-        [(name, *_interval(values)) for name, values in draws.items()],
-        columns=["measure", "value", "low", "high"],
-    )
+    pairs, draws[COHEN] = _by_pair(labels, resampling)
     sizes = {"n_items": coincidences.is_paired.sum(), "n_workers": len(labels.workers)}
-    return Agreement(table.assign(**sizes), pd.DataFrame(pairs, columns=_PAIR_COLUMNS))
+    table = pd.DataFrame({"measure": list(draws), **_with_intervals(np.array(list(draws.values()))), **sizes})
+    return Agreement(table, pairs)
 
 
 class _Resampling:
@@ -129,52 +123,81 @@ class _Resampling:
         n_bundles = min(max(is_paired.sum(), 1), _MOST_BUNDLES)
         self.bundle = np.zeros(len(is_paired), np.intp)
         self.bundle[is_paired] = rng.permutation(is_paired.sum()) % n_bundles
-        drawn = rng.multinomial(n_bundles, np.full(n_bundles, 1 / n_bundles), DRAWS)
-        self.times = np.vstack([np.ones(n_bundles), drawn]).T.copy()
+        self.times = np.ones((n_bundles, 1 + DRAWS))
+        # This is a multinomial, drawn several times faster than by `rng.multinomial`.
+        cells = rng.integers(n_bundles, size=(n_bundles, DRAWS)) * DRAWS + np.arange(DRAWS)
+        self.times[:, 1:] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
 
     def total(self, values: Any) -> np.ndarray:
         """(items, n), dense or sparse, summed into (draws, n)."""
         items = np.arange(len(self.bundle))
-        return self.times.T @ (self.tally(items, items).T @ values)
+        return self.times.T @ (self._by_bundle(items, items, len(items)).T @ values)
 
-    def tally(self, items: np.ndarray, rows: np.ndarray) -> Any:
-        """A sparse count of these items, by their `rows` and their bundle."""
-        from scipy.sparse import csr_array
+    def tally(self, items: np.ndarray, rows: np.ndarray, n_rows: int) -> np.ndarray:
+        """(n_rows, draws): how often these items are drawn, summed by their `rows`."""
+        return self._by_bundle(items, rows, n_rows) @ self.times
 
-        return csr_array((np.ones(len(items)), (rows, self.bundle[items])), (rows.max() + 1, len(self.times)))
+    def _by_bundle(self, items: np.ndarray, rows: np.ndarray, n_rows: int) -> csc_array:
+        return csc_array((np.ones(len(items)), (rows, self.bundle[items])), (n_rows, len(self.times)))
 
 
-def _pairs(labels: Labels) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
-    """The pairs that share the most items: the two workers, those items, and their answers (2, items)."""
-    from scipy.sparse import csr_array
+def _by_pair(labels: Labels, resampling: _Resampling) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table of pairs, and in each draw their mean kappa, weighted by the items that each pair shares."""
+    said = csr_array((labels.answer + 1, (labels.worker, labels.item)))
+    tables, total, weight = [], np.zeros(1 + DRAWS), np.zeros(1 + DRAWS)
+    for first, second in _pairs(said, len(labels.answers)):
+        left, right = said[first], said[second]
+        ours, theirs = left.multiply(right > 0), right.multiply(left > 0)
+        kappa, n_items = _cohen(ours, theirs, resampling), np.diff(ours.indptr).astype(np.int64)
+        total += n_items @ np.nan_to_num(kappa)
+        weight += n_items @ ~np.isnan(kappa)
+        same = (n_items - (ours != theirs).sum(axis=1)) / n_items
+        columns = (
+            labels.workers[first],
+            labels.workers[second],
+            n_items,
+            same,
+            *_with_intervals(kappa).values(),
+        )
+        tables.append(pd.DataFrame(dict(zip(_PAIR_COLUMNS, columns, strict=True))))
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_PAIR_COLUMNS)
+    return table, total / np.where(weight > 0, weight, np.nan)
 
-    busiest = np.sort(np.argsort(-np.bincount(labels.worker), kind="stable")[:_MOST_WORKERS])
-    said = csr_array((labels.answer + 1, (labels.worker, labels.item)))[busiest]
-    seen = (said > 0).astype(np.int32)
+
+def _pairs(said: csr_array, n_answers: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of the pairs that share the most items, as the first and the second worker of each."""
+    n_labels = np.diff(said.indptr)
+    busiest = np.sort(np.argsort(-n_labels, kind="stable")[:_MOST_WORKERS])
+    seen = (said[busiest] > 0).astype(np.int32)
     shared = np.triu((seen @ seen.T).toarray(), 1)
-    chosen = np.argsort(-shared, axis=None, kind="stable")[: min(MOST_PAIRS, np.count_nonzero(shared > 1))]
-    spans = [slice(*ends) for ends in zip(said.indptr[:-1], said.indptr[1:], strict=True)]
-    for first, second in zip(*np.unravel_index(np.sort(chosen), shared.shape), strict=True):
-        ours, theirs = spans[first], spans[second]
-        items, here, there = np.intersect1d(said.indices[ours], said.indices[theirs], True, True)
-        answers = np.array([said.data[ours][here], said.data[theirs][there]])
-        yield busiest[first], busiest[second], items, answers
-
-
-def _cohen(answers: np.ndarray, items: np.ndarray, resampling: _Resampling) -> np.ndarray:
-    """Cohen's kappa in each draw, from two workers' answers (2, items)."""
-    used, codes = np.unique(answers, return_inverse=True)
-    first, second = codes.reshape(2, -1)
-    # A row for each answer of each worker, then one for their agreements and one for their disagreements.
-    rows = np.r_[first, len(used) + second, 2 * len(used) + (first != second)]
-    sums = resampling.tally(np.tile(items, 3), rows) @ resampling.times
-    ours, theirs, outcomes = np.split(sums, [len(used), 2 * len(used)])
-    n_items = ours.sum(axis=0)
-    return beyond_chance(
-        outcomes[1:].sum(axis=0) * n_items, n_items**2 - (ours * theirs).sum(axis=0), n_items**2
+    n_pairs = min(MOST_PAIRS, np.count_nonzero(shared > 1))
+    chosen = np.sort(np.argsort(-shared, axis=None, kind="stable")[:n_pairs])
+    first, second = busiest[np.array(np.unravel_index(chosen, shared.shape))]
+    rows = (
+        np.minimum(2 * shared.ravel()[chosen], n_answers)
+        + (n_labels[first] + n_labels[second]) / _LABELS_A_ROW
     )
+    batch = rows.cumsum() // _ROWS_AT_ONCE
+    return ((first[batch == each], second[batch == each]) for each in np.unique(batch))
 
 
-def _interval(draws: np.ndarray) -> tuple[float, float, float]:
-    defined = draws[~np.isnan(draws)]
-    return draws[0], *(np.quantile(defined, [0.025, 0.975]) if len(defined) else (np.nan, np.nan))
+def _cohen(ours: csr_array, theirs: csr_array, resampling: _Resampling) -> np.ndarray:
+    """Cohen's kappa, (pairs, draws), from the two sides' answers (pairs, items) on the items that they share."""
+    n_pairs, items = ours.shape[0], ours.indices
+    pair, width = np.repeat(np.arange(n_pairs), np.diff(ours.indptr)), 1 + max(ours.max(), theirs.max())
+    # A row for each answer that either worker of a pair gave.
+    rows, used = pd.factorize(np.r_[pair * width + ours.data, pair * width + theirs.data])
+    first, second = (resampling.tally(items, side, len(used)) for side in np.split(rows, 2))
+    by_pair = csr_array((np.ones(len(used)), (used // width, np.arange(len(used)))))
+    differ = ours.data != theirs.data
+    n_items, n_differing = by_pair @ first, resampling.tally(items[differ], pair[differ], n_pairs)
+    return beyond_chance(n_differing * n_items, n_items**2 - by_pair @ (first * second), n_items**2)
+
+
+def _with_intervals(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's first draw, and the central 95% of those that are defined. `np.nanquantile` loops in Python."""
+    ordered, last = np.sort(draws, axis=1), np.maximum((~np.isnan(draws)).sum(axis=1) - 1, 0)
+    place = np.outer(last, [0.025, 0.975])
+    below, above = (np.take_along_axis(ordered, end(place).astype(np.intp), 1) for end in (np.floor, np.ceil))
+    low, high = (below + (above - below) * (place % 1)).T
+    return {"value": draws[:, 0], "low": low, "high": high}

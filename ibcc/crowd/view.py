@@ -44,8 +44,9 @@ class CrowdView:
         if not self.holds_labels:
             if not matrices_suffice:
                 self.model.require_labels()
-            self.shares = normalised(self.state.class_counts + 1e-9)
-            by_worker = self.state.pairs.sum_by_worker(self.state.counts)
+            state = self.model.state_
+            self.shares = normalised(state.class_counts + 1e-9)
+            by_worker = state.pairs.sum_by_worker(state.counts)
             self.n_labels = by_worker.sum(axis=1).round().astype(np.int64)
             return
         self.proba = np.ascontiguousarray(model.proba_.to_numpy(np.float64))
