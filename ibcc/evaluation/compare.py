@@ -14,6 +14,7 @@ from ibcc.evaluation.comparison import Comparison, class_table, metrics_table, r
 from ibcc.evaluation.holdout import HeldOut, Holdout, Preparation
 from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
 from ibcc.fusion.outside import OutsideScores, join_scores, outside_scores, positive_code
+from ibcc.kernels.recycling import recycling
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.models.base import Aggregator
 from ibcc.models.methods import DEFAULT_METHOD, METHODS, make_method
@@ -188,6 +189,7 @@ def _join_all(outside: Mapping[str, OutsideScores], problem: Problem) -> Problem
     return problem
 
 
+@recycling()
 def _fit_all(
     plan: Sequence[tuple[str, Aggregator, Preparation | None]], holdout: Holdout
 ) -> dict[str, HeldOut]:

@@ -8,7 +8,7 @@ import numpy as np
 from ibcc.kernels.blocks import Block
 from ibcc.kernels.compile import inlined, kernel, tight_kernel
 from ibcc.kernels.rows import as_table, filled, lane_sum, load, maximum, new_table, store, width_of
-from ibcc.kernels.sweep import FLOOR, item_belief, label_row, labels_of, sweep_room
+from ibcc.kernels.sweep import FLOOR, item_belief, label_row, labels_ahead, labels_of, sweep_room
 
 
 class Holdings(NamedTuple):
@@ -71,9 +71,8 @@ def against_others(
     shares, sums = new_table(len(power) + 1, n_classes), np.zeros((len(power) + 1, 2))
     # The last ballot, for answers that point to no class, is empty.
     ballots, ballot = as_table(np.eye(n_classes + 1, n_classes)), pair_class % (n_classes + 1)
-    _against_others(
-        block.start, block.pair, block.weight, ballot, power, ballots, shares, sums, width_of(shares)
-    )
+    arrays = ballot, power, ballots, shares, sums, labels_ahead(shares), width_of(shares)
+    _against_others(block.start, block.pair, block.weight, *arrays)
     return shares, sums
 
 
@@ -114,6 +113,7 @@ def _against_others(
     ballots: np.ndarray,
     shares: np.ndarray,
     sums: np.ndarray,
+    ahead: int | None,
     width: Any,
 ) -> None:
     for item in range(len(start) - 1):
@@ -122,20 +122,21 @@ def _against_others(
             votes += load(ballots, ballot[label], width) * power[label]
             total += power[label]
         if len(labels) > 1:
-            share = weight[item] if len(weight) else 1.0
-            _add_shares(len(power), votes, total, share, shares, sums, width)
-            for label in labels:
+            share, outsider = weight[item] if len(weight) else 1.0, len(power)
+            _add_shares(outsider, load(shares, outsider, width), votes, total, share, shares, sums)
+            for at in labels_of(start, item):
+                label, so_far = pair[at], label_row(shares, pair, at, ahead, width)
                 others = votes - load(ballots, ballot[label], width) * power[label]
-                _add_shares(label, others, total - power[label], share, shares, sums, width)
+                _add_shares(label, so_far, others, total - power[label], share, shares, sums)
 
 
 @inlined
 def _add_shares(
-    row: int, votes: Any, total: float, weight: float, shares: np.ndarray, sums: np.ndarray, width: Any
+    row: int, so_far: Any, votes: Any, total: float, weight: float, shares: np.ndarray, sums: np.ndarray
 ) -> None:
     if total > 1e-6:
         share, worth = votes * (1 / total), weight * min(total, 1.0)
-        store(shares, row, load(shares, row, width) + share * worth)
+        store(shares, row, so_far + share * worth)
         sums[row, 0] += worth
         sums[row, 1] += worth * lane_sum(share * share)
 

@@ -9,7 +9,6 @@ numba leaves loops over a handful of classes scalar. A `Row` has its width in it
 import functools
 import math
 import operator
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from ibcc.kernels.compile import instruction
+from ibcc.kernels.recycling import zeros
 
 _CACHE_LINE = 64
 # Floats in one vector: a cache line.
@@ -35,39 +35,9 @@ def padded(n_classes: int) -> int:
 def new_table(n_rows: int, n_classes: int) -> np.ndarray:
     """Zeros of shape (n_rows, width), aligned so that rows straddle few cache lines."""
     width = padded(n_classes)
-    memory = np.zeros(n_rows * width + _VECTOR)
+    memory = zeros(n_rows * width + _VECTOR)
     skip = -memory.__array_interface__["data"][0] % _CACHE_LINE // 8
     return memory[skip : skip + n_rows * width].reshape(n_rows, width)
-
-
-class Recycler:
-    """A `new_table` for a loop, which makes its tables from the memory of those that it has dropped.
-
-    For a large table, fresh memory from the system takes as long as the sweep that fills it. All the tables
-    must have one shape. A copy that is sent to another machine starts with none.
-    """
-
-    def __init__(self) -> None:
-        self._spare: list[np.ndarray] = []
-
-    def __call__(self, n_rows: int, n_classes: int) -> np.ndarray:
-        try:
-            table = self._spare.pop()
-            table.fill(0)
-        except IndexError:
-            table = new_table(n_rows, n_classes)
-        # Every view of the loan keeps it alive, as NumPy follows a view's base no further than a memoryview.
-        loan = np.asarray(table.data)
-        weakref.finalize(loan, self._take_back, weakref.ref(self), table)
-        return loan
-
-    @staticmethod
-    def _take_back(lender: "weakref.ref[Recycler]", table: np.ndarray) -> None:
-        if recycler := lender():
-            recycler._spare.append(table)
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Recycler, ()
 
 
 def as_table(values: np.ndarray, padding: float = 0.0) -> np.ndarray:

@@ -5,7 +5,6 @@ add logarithms, saves an exponential per item and class. Table entries must lie 
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,10 +38,10 @@ def sweep_room(table: np.ndarray) -> tuple[np.ndarray, int | None, np.ndarray]:
 
 
 def expected_counts(
-    block: Block, table: np.ndarray, opening: np.ndarray, zeros: Callable[[int, int], np.ndarray] = new_table
+    block: Block, table: np.ndarray, opening: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """A step for `Blocks.total`: counts (pairs, width), class counts (width,), and Σ ln of the items' normalisers."""
-    counts, class_counts = zeros(*table.shape), np.zeros(table.shape[1])
+    counts, class_counts = new_table(*table.shape), np.zeros(table.shape[1])
     return counts, class_counts, _expect(*block, table, opening, counts, class_counts, *sweep_room(table))
 
 

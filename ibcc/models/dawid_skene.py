@@ -6,6 +6,7 @@ import numpy as np
 
 from ibcc.data.problem import Problem
 from ibcc.kernels.dirichlet import smoothed_rates
+from ibcc.kernels.recycling import recycling
 from ibcc.kernels.rows import new_table
 from ibcc.kernels.sweep import opening_rows
 from ibcc.models.base import Aggregator
@@ -55,6 +56,7 @@ class DawidSkene(Aggregator):
         self.n_iter_, self.converged_ = self._estimate.n_iter, self._estimate.converged
         return proba
 
+    @recycling()
     def _run(self, problem: Problem, tol: float, start: Posterior | None = None) -> Fit:
         blocks = lay_out(problem, self.n_jobs)
         pairs, n_classes = blocks.pairs, len(problem.classes)

@@ -21,6 +21,7 @@ from ibcc.errors import InputError, collect_notices, listing, notify, require
 from ibcc.files import PathLike
 from ibcc.kernels.blocks import Blocks, LocalBlocks
 from ibcc.kernels.grouping import take
+from ibcc.kernels.recycling import recycling
 from ibcc.kernels.rows import padded
 from ibcc.memory import require_memory
 from ibcc.models import storage
@@ -399,6 +400,7 @@ class IBCC(Inspection, Aggregator):
         self._adopt(problem, outcome)
         return outcome.fit.proba
 
+    @recycling()
     def _run(self, problem: Problem, blocks: Blocks, before: Problem | None = None) -> _Outcome:
         """Run the engine, from the present state if that was fitted on `before` and still applies."""
         labels, settings = problem.labels, self._settings()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.dirichlet import DirichletRows
-from ibcc.kernels.rows import Recycler, as_table
+from ibcc.kernels.rows import as_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows, probabilities, vote_counts
 from ibcc.models.engine import Design, EngineSettings, Fit, Posterior, iterate, weighted
 from ibcc.models.priors import Prior
@@ -90,13 +90,13 @@ def alternate(
     The objective is Σ_i ln Σ_j ρ_ij less the deduction, which for variational weights is the full lower
     bound. An iteration's change is that of the objective, per item.
     """
-    blocks, history, latest, zeros = design.blocks, [-np.inf], [counts], Recycler()
+    blocks, history, latest = design.blocks, [-np.inf], [counts]
     del counts  # The largest array of a fit must be gone before each sweep makes it anew.
 
     def step() -> float:
         table, opening, deduction = weigh(latest.pop())
         weighted(table, blocks.pairs, design.worker_weight)
-        pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening, zeros)
+        pair_counts, class_counts, log_evidence = blocks.total(expected_counts, table, opening)
         latest.append(Counts(pair_counts, class_counts))
         history.append(log_evidence - deduction)
         return abs(history[-1] - history[-2]) / blocks.n_items

@@ -60,18 +60,3 @@ def test_rounding_does_not_break_a_tie():
         1,
         1,
     ]
-
-
-def test_a_recycled_table_is_zero_and_shares_no_memory_with_one_in_use():
-    zeros = rows.Recycler()
-    first = zeros(5, 3)
-    first += 1
-    address, view = first.ctypes.data, first[1:, :3].T
-    del first
-    second = zeros(5, 3)
-    assert not np.shares_memory(second, view)
-    assert (view == 1).all()
-    del view
-    third = zeros(5, 3)
-    assert third.ctypes.data == address
-    assert not third.any()

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from ibcc.kernels.blocks import Block
 from ibcc.kernels.checks import Errors, error_products, held_out_score, item_sums, item_votes
-from ibcc.kernels.rows import as_table
+from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR
 from ibcc.models.auto.members import Member
 from ibcc.models.auto.prior import DEFAULTS, Constants
@@ -131,7 +131,8 @@ class LogModel(NamedTuple):
 
     @classmethod
     def of(cls, member: Member) -> "LogModel":
-        return cls(np.log(member.table), np.log(member.crowd.shares).reshape(-1, member.n_classes))
+        logs = np.log(member.table, out=new_table(*member.table.shape))
+        return cls(logs, np.log(member.crowd.shares).reshape(-1, member.n_classes))
 
     def log_odds(self, block: Block) -> np.ndarray:
         """(items, classes), whatever the gold."""
@@ -245,11 +246,11 @@ def blended_with_difficulty(
     That is the crowd's error rate (1 − `accuracy`, by class), plus the mean amount by which the item's own
     workers did worse on it than their `own_accuracy` (workers, width). `worker` is each pair's.
     """
-    results, each_label = np.empty((len(accuracy) + 1, len(block.gold))), np.ones(len(worker))
+    results, each_label = np.empty((len(block.gold), len(accuracy) + 1)), np.ones(len(worker))
     for items, part in block.parts(predictor.models[-1].table.shape[1]):
-        proba = results[:-1, items] = predictor.proba(part).T
+        proba = results[items, :-1] = predictor.proba(part)
         hits = item_votes(part, predictor.pair_class, each_label, len(accuracy))[:-1]
         expected = item_sums(part.recoded(worker), own_accuracy, len(accuracy))
         excess = (hits - expected) / (part.sizes + _DIFFICULTY_STRENGTH)
-        results[-1, items] = (proba * (1 - accuracy[:, None] - excess).clip(0, 1)).sum(axis=0)
-    return results.T
+        results[items, -1] = (proba.T * (1 - accuracy[:, None] - excess).clip(0, 1)).sum(axis=0)
+    return results

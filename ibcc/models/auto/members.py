@@ -14,7 +14,7 @@ import numpy as np
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.checks import Holdings
 from ibcc.kernels.hierarchy import extrapolate, sweep_table, worker_priors
-from ibcc.kernels.rows import Recycler, as_table, new_table
+from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR, expected_counts, opening_rows
 from ibcc.models.auto.prior import Constants, Crowd, CrowdUpdate, likeliest_strength
 from ibcc.models.auto.screening import Screening
@@ -167,8 +167,9 @@ class Trainer:
 
     def _sweep_by_answer(self, rows: np.ndarray, opening: np.ndarray) -> Counts:
         """The counts if all workers have the same likelihood, `rows` (answers, width)."""
-        blocks = self.design.blocks
-        table = weighted(rows[blocks.pairs.answer], blocks.pairs, self.design.worker_weight)
+        blocks, table = self.design.blocks, new_table(len(self.design.blocks.pairs), rows.shape[1])
+        np.take(rows, blocks.pairs.answer, axis=0, out=table, mode="clip")  # Unclipped, NumPy makes a copy.
+        weighted(table, blocks.pairs, self.design.worker_weight)
         return Counts(*blocks.total(expected_counts, table, opening)[:2])
 
     def _settle(self, learn: Callable[[Counts], Crowd], start: Counts) -> Trained:
@@ -177,16 +178,14 @@ class Trainer:
         Plain sweeps creep along the directions that the labels hardly determine, and a small step there is no
         sign of arrival. Momentum restarts whenever a sweep pulls against it.
         """
-        table, last, zeros = new_table(*start.pairs.shape), start, Recycler()
-        guess = Counts(start.pairs.copy(), start.classes.copy())
+        table, last = new_table(*start.pairs.shape), start
+        guess = Counts(as_table(start.pairs), start.classes.copy())
         n_labels, n_sweeps, since_restart = max(start.pairs.sum(), 1), 0, 0
 
         def step() -> float:
             nonlocal last, guess, n_sweeps, since_restart
             member = self._member(learn(guess), guess)
-            new = Counts(
-                *self.design.blocks.total(expected_counts, member.fill(table), member.opening, zeros)[:2]
-            )
+            new = Counts(*self.design.blocks.total(expected_counts, member.fill(table), member.opening)[:2])
             momentum = since_restart / (since_restart + 3)
             moved, pull = extrapolate(
                 new.pairs, last.pairs, guess.pairs, momentum, member.n_classes, member.n_threads
