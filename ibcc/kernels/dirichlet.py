@@ -7,7 +7,7 @@ import numpy as np
 from ibcc.kernels.blocks import Pairs
 from ibcc.kernels.compile import kernel, tight_kernel
 from ibcc.kernels.rows import as_table, filled, lane_sum, load, new_table, store, width_of
-from ibcc.kernels.special import digamma_and_lgamma, exponentiate
+from ibcc.kernels.special import digamma_and_lgamma, exp
 from ibcc.kernels.sweep import LOG_FLOOR
 
 # Floats in each of the scratch tables, which should stay in the fastest cache.
@@ -37,7 +37,7 @@ class DirichletRows:
     def geometric_means(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
         """The table exp(ψ(α) − ψ(Σα)), and Σ KL(posterior ‖ prior). The next call reuses the table's memory."""
         prior = self._row_of, self._matrix_of, self._rows, self._totals
-        arrays = (self._pairs.start, *prior, counts, self._table, width_of(counts))
+        arrays = (self._pairs.start, self._pairs.worker, *prior, counts, self._table, width_of(counts))
         terms = self._pairs.by_runs_of_workers(
             lambda first, stop: _geometric_means(first, stop, *arrays), _COST * counts.size, self._n_threads
         )
@@ -83,11 +83,23 @@ def _digamma_and_terms(alpha: np.ndarray, count: np.ndarray) -> None:
         alpha[at], count[at] = digamma, lgamma - count[at] * digamma
 
 
+@tight_kernel
+def _weights_and_terms(
+    alpha: np.ndarray, count: np.ndarray, of_total: np.ndarray, weight: np.ndarray
+) -> None:
+    """Set `weight` to exp(ψ(α) − `of_total`), and then `of_total` to the term, as in `_digamma_and_terms`."""
+    for at in range(len(weight)):
+        digamma, lgamma = digamma_and_lgamma(alpha[at])
+        weight[at] = exp(max(digamma - of_total[at], LOG_FLOOR))
+        of_total[at] = lgamma - count[at] * digamma
+
+
 @kernel
 def _geometric_means(
     first: int,
     stop: int,
     start: np.ndarray,
+    worker_of: np.ndarray,
     row_of: np.ndarray,
     matrix_of: np.ndarray,
     prior_rows: np.ndarray,
@@ -96,34 +108,28 @@ def _geometric_means(
     table: np.ndarray,
     width: Any,
 ) -> float:
+    """Rows go through the special functions in flat runs, which are vectorised however narrow a row is."""
     lanes = table.shape[1]
-    room = _SCRATCH // lanes + len(prior_rows) // len(prior_totals) + 1
-    alpha, count = np.empty(room * lanes), np.empty(room * lanes)
+    room = 1 + _SCRATCH // lanes
+    totals, scratch, alpha = np.empty(room * lanes), np.empty(room * lanes), np.empty(room * lanes)
     terms = filled(0.0, width)
-    while first < stop:
-        # Lay out some workers' pairs, each worker's followed by their totals, for one flat vectorised loop.
-        last, used = first, 0
-        while last < stop and used + start[last + 1] - start[last] < room:
+    for begin in range(first, stop, room):
+        n_workers = min(room, stop - begin)
+        for at, worker in enumerate(range(begin, begin + n_workers)):
             total = filled(0.0, width)
-            for pair in range(start[last], start[last + 1]):
-                seen = load(counts, pair, width)
-                store(count, used, seen)
-                store(alpha, used, seen + load(prior_rows, row_of[pair], width))
-                total += seen
-                used += 1
-            store(count, used, total)
-            store(alpha, used, total + load(prior_totals, matrix_of[last], width))
-            last, used = last + 1, used + 1
-        _digamma_and_terms(alpha[: used * lanes], count[: used * lanes])
-        used = 0
-        for worker in range(first, last):
-            total_at = used + start[worker + 1] - start[worker]
             for pair in range(start[worker], start[worker + 1]):
-                store(table, pair, load(alpha, used, width) - load(alpha, total_at, width))
-                terms -= load(count, used, width)
-                used += 1
-            terms += load(count, total_at, width)
-            used += 1
-        exponentiate(table.ravel()[start[first] * lanes : start[last] * lanes], LOG_FLOOR)
-        first = last
+                total += load(counts, pair, width)
+            store(scratch, at, total)
+            store(totals, at, total + load(prior_totals, matrix_of[worker], width))
+        _digamma_and_terms(totals[: n_workers * lanes], scratch[: n_workers * lanes])
+        for at in range(n_workers):
+            terms += load(scratch, at, width)
+        for low in range(start[begin], start[begin + n_workers], room):
+            high = min(low + room, start[begin + n_workers])
+            for at, pair in enumerate(range(low, high)):
+                store(alpha, at, load(counts, pair, width) + load(prior_rows, row_of[pair], width))
+                store(scratch, at, load(totals, worker_of[pair] - begin, width))
+            _weights_and_terms(alpha, counts[low:high].ravel(), scratch, table[low:high].ravel())
+            for at in range(high - low):
+                terms -= load(scratch, at, width)
     return lane_sum(terms)

@@ -83,13 +83,6 @@ def digamma_and_lgamma(x: float) -> tuple[float, float]:
     return digamma, (s - 0.5) * log_s - s + _HALF_LN_2PI + inverse * gamma_tail - log(product)
 
 
-@kernel
-def exponentiate(values: np.ndarray, least: float) -> None:
-    """Replace each of the flat `values` by e to its power, which is first raised to `least`."""
-    for at in range(len(values)):
-        values[at] = exp(max(values[at], least))
-
-
 def beta_interval(a: np.ndarray, b: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
     """The equal-tailed interval of each Beta(a, b), to 1e-7, for arrays of one shape.
 
