@@ -7,6 +7,7 @@ shares errors with others counts as 1 / (1 + Σρ) of one. Shared errors mislead
 the members' being right and so flatter their matrices. So ρ enters that sum as 1 − (1 − ρ)².
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ import pandas as pd
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.errors import InputError, listing
+from ibcc.kernels.blocks import expand_ranges
 from ibcc.kernels.compile import kernel
+from ibcc.kernels.grouping import group
 from ibcc.text import quoted
 
 # Undeclared workers are compared only where their kappa reaches this.
@@ -99,10 +102,10 @@ def _twice(correlation: float) -> float:
 
 def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[str, np.ndarray]:
     """Each group's worker codes, from the labels' own column and then from the setting."""
-    group = np.full(len(labels.workers), None, object)
+    names = np.full(len(labels.workers), None, object)
     if labels.worker_groups is not None:
-        group[:] = labels.worker_groups.reindex(labels.workers).to_numpy(object, na_value=None)
-    claimed = np.zeros(len(group), np.bool_)
+        names[:] = labels.worker_groups.reindex(labels.workers).to_numpy(object, na_value=None)
+    claimed = np.zeros(len(names), np.bool_)
     for name, workers in (declared or {}).items():
         workers = pd.Index([workers] if np.isscalar(workers) else list(workers))
         codes = match(workers, labels.workers)
@@ -113,8 +116,8 @@ def declared_groups(labels: Labels, declared: Mapping[Any, Any] | None) -> dict[
             )
         if claimed[codes].any():
             raise InputError(f"{listing(workers[claimed[codes]])} cannot be in two groups. Choose one.")
-        group[codes], claimed[codes] = name, True
-    members = pd.Series(group).groupby(group, sort=False).indices
+        names[codes], claimed[codes] = name, True
+    members = pd.Series(names).groupby(names, sort=False).indices
     return {str(name): codes for name, codes in members.items() if len(codes) > 1}
 
 
@@ -146,10 +149,11 @@ class _Panel:
         step = max(sizes[items].sum() // _MOST_LABELS, len(items) * self.n_answers // _MOST_CELLS)
         items = items[:: 1 + step]
         self.start = np.r_[0, sizes[items].cumsum()]
-        self.item = np.repeat(np.arange(len(items)), sizes[items])
-        rows = order[start[items][self.item] + np.arange(len(self.item)) - self.start[self.item]]
+        self.item, places = expand_ranges(start, items)
+        rows = order[places]
         self.worker, self.answer = labels.worker[rows], labels.answer[rows]
-        self.n_labels = np.bincount(self.worker, minlength=self.n_workers)
+        self._by_worker = group(self.worker, self.n_workers)
+        self.n_labels = np.diff(self._by_worker[0])
         self.is_witness = np.ones(self.n_workers, np.bool_)
 
     def unite(self, members: np.ndarray) -> None:
@@ -162,12 +166,7 @@ class _Panel:
 
     def correlation(self, first: np.ndarray, second: np.ndarray, assumed: float) -> tuple[float, float]:
         """ρ between the errors of two sets of workers, and its standard error, by the Bayesian bootstrap."""
-        side = np.where(self.is_witness, 2, 3)
-        side[first], side[second] = 0, 1
-        cell = (side[self.worker] * (len(self.start) - 1) + self.item) * self.n_answers + self.answer
-        shape = 4, len(self.start) - 1, self.n_answers
-        counts = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)[:3]
-        counts = counts[:, (counts.sum(axis=2) > np.array([[0], [0], [1]])).all(axis=0)]
+        counts = self._answers_by_side(first, second)
         if (n_items := counts.shape[1]) < _LEAST_SHARED:
             return assumed, np.inf
         sizes = counts.sum(axis=2)
@@ -189,6 +188,20 @@ class _Panel:
         # A bootstrap cannot show the luck in a count of no disagreements, which is a Poisson variable.
         error = np.hypot(ratio.std(), _ASSUMED_DISAGREEMENTS / (expected[0] + _ASSUMED_DISAGREEMENTS))
         return float(1 - ratio[0]), float(error)
+
+    def _answers_by_side(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """(3, items, answers): the counts of both sets and of the witnesses, where both met two witnesses."""
+        side = np.where(self.is_witness, 2, 3)
+        side[first], side[second] = 0, 1
+        # Only the items of the smaller set can count, and they are usually few.
+        start, order = self._by_worker
+        smaller = min(first, second, key=lambda workers: self.n_labels[workers].sum())
+        items = np.unique(self.item[order[expand_ranges(start, smaller)[1]]])
+        item, rows = expand_ranges(self.start, items)
+        shape = 4, len(items), self.n_answers
+        cell = (side[self.worker[rows]] * len(items) + item) * self.n_answers + self.answer[rows]
+        counts = np.bincount(cell, minlength=math.prod(shape)).reshape(shape)[:3]
+        return counts[:, (counts.sum(axis=2) > np.array([[0], [0], [1]])).all(axis=0)]
 
 
 class _Join(NamedTuple):
