@@ -321,10 +321,13 @@ class Choice(QuestionModel):
         return pd.concat(parts, ignore_index=True)
 
     def _crowd_on_gold(self, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gold items, and their probabilities when they are not held at their class."""
+        """The gold items, and their probabilities by the labels alone, lest bad gold should vouch for itself."""
         labels, known = self.model.problem_.labels, np.flatnonzero(self.is_gold)
+        if isinstance(self.model, IBCC) and self.model.unaided_ is not None:
+            return known, self.model.unaided_.proba[known]
         if self.comparison is not None and self.held_out_row and self.model.gives_probabilities:
-            return match(self.comparison.items, labels.items), self.comparison.scores[self.held_out_row]
+            row = self.method if self.method in self.comparison.scores else self.held_out_row
+            return match(self.comparison.items, labels.items), self.comparison.scores[row]
         if not len(known) or not isinstance(self.model, IBCC):
             return known, votes[known]
         with collect_notices(quiet=True):

@@ -137,3 +137,13 @@ def test_a_batch_of_lone_labels_does_not_change_what_undeclared_gold_teaches(see
     )
     assert (before.idxmax(axis=1) != after.idxmax(axis=1)).mean() <= 0.01
     assert (after.max(axis=1) >= 0.95).sum() == pytest.approx((before.max(axis=1) >= 0.95).sum(), rel=0.1)
+
+
+def test_much_bad_gold_does_not_hide_itself_from_the_review():
+    made = ibcc.simulate(600, 30, 2, labels_per_item=7, types=[0.9], seed=3)
+    gold = made.truth[:60].copy()
+    gold.iloc[:15] = 1 - gold.iloc[:15]
+    review = ibcc.report.items_to_review(ibcc.IBCC().fit(made.labels, gold))
+    disputed = set(review.loc[review["reason"] == "disputed gold", "item"])
+    assert len(disputed) >= 12
+    assert disputed <= set(gold.index[:15])
