@@ -80,7 +80,7 @@ def compare_marks(marks: Any, gold: Any = None, *, within: float | None = None) 
     default three times the crowd's scatter.
     """
     if isinstance(marks, Marks):
-        model = marks if gold is None else Marks(**marks.get_params()).fit(marks.as_drawn_, gold)
+        model = marks if gold is None else marks.unfitted().fit(marks.as_drawn_, gold)
     else:
         model = Marks().fit(marks, gold)
     drawings, expert = model.drawings_, model.expert_
