@@ -13,10 +13,7 @@ from ibcc.kernels.threads import thread_count
 from ibcc.marks.candidates import FOUND, Candidates, find_candidates, groups_by_family, with_expert
 from ibcc.marks.coco import as_coco
 from ibcc.marks.drawings import Drawings
-from ibcc.marks.experts import (
-    Expert,
-    read_expert,
-)
+from ibcc.marks.experts import Expert, read_expert
 from ibcc.marks.questions import answers_about
 from ibcc.marks.tables import items_table, marks_table, workers_table
 from ibcc.models.base import Estimator
@@ -107,7 +104,9 @@ class Marks(Estimator):
         n_threads = thread_count(self.n_jobs, len(drawings.marks))
         is_pooled = _frames_are_alike(drawings, n_threads) if self.pool_frames is None else self.pool_frames
         expert = Expert.of(gold, drawings.items, is_pooled)
-        as_drawn, drawings = drawings, drawings.on_one_frame() if is_pooled else drawings
+        as_drawn = drawings
+        if is_pooled:
+            drawings = drawings.on_one_frame()
         candidates = find_candidates(drawings, n_threads)
         _note_doubts(drawings, candidates)
         answers = answers_about(candidates.marks, candidates.probability >= FOUND, self.n_jobs)
