@@ -41,12 +41,12 @@ def model_html(model: Any) -> str:
 
 def comparison_html(comparison: "Comparison") -> str:
     """The verdict and the table of metrics."""
+    gold = count(
+        len(comparison.truth), "simulated gold item" if comparison.problem.labels.simulated else "gold item"
+    )
     return fragment(
         [
-            Heading(
-                f"Methods compared on {count(len(comparison.truth), 'gold item')}"
-                + " (simulated)" * comparison.problem.labels.simulated
-            ),
+            Heading(f"Methods compared on {gold}"),
             Findings([comparison.verdict]),
             Warnings(comparison.notices),
             metrics_table(comparison),

@@ -35,7 +35,7 @@ _SCORES = {
 def sections(result: Marking, run: Run) -> list[Section | None]:
     note = (
         "Misses is the share of objects that a worker overlooks. False marks are per image, and scatter is the "
-        "error of a mark in pixels. With few images, each stays near the crowd's."
+        f"error of a mark in {_unit(result)}. With few images, each stays near the crowd's."
     )
     columns = {name: column for name, column in _WORKERS.items() if name in result.model.workers_}
     return [_images(result, run), _expert(result), workers_section(result, columns, note, run)]
@@ -44,6 +44,10 @@ def sections(result: Marking, run: Run) -> list[Section | None]:
 def figures(result: Marking) -> dict[str, Callable[[], Any]]:
     doubtful = _samples(result)[0]
     return {"marks.png": partial(_plot, result, doubtful[0])} if doubtful else {}
+
+
+def _unit(result: Marking) -> str:
+    return "image sides" if result.model.drawings_.are_fractions else "pixels"
 
 
 def _samples(result: Marking) -> tuple[list[Any], list[Any]]:
@@ -104,7 +108,7 @@ def _expert(result: Marking) -> Section | None:
         blocks.append(Picture.of("Each dot is a method's own threshold.", comparison.plot))
     note = (
         "No method saw the expert's answers here. Areas match if they overlap by half of their union, and points "
-        f"if they lie within {comparison.within:.3g} pixels. DBSCAN has its usual setting."
+        f"if they lie within {comparison.within:.3g} {_unit(result)}. DBSCAN has its usual setting."
     )
     return Section(
         "expert", "Against the expert", [Note(note), *blocks], files={"accuracy": comparison.metrics}

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ibcc.kinds.number import Number
 from ibcc.report.blocks import Picture, Run, Section
-from ibcc.report.plots.style import BLUE, axes
+from ibcc.report.plots.style import BLUE, axes, set_title
 from ibcc.report.sections.text import review_and_workers
 
 
@@ -26,5 +26,6 @@ def figures(result: Number) -> dict[str, Callable[[], Any]]:
 def _plot(result: Number) -> Axes:
     ax = axes(size=(5.0, 3.0))
     ax.hist(result.items()["result"].dropna(), bins="sturges", color=BLUE)
-    ax.set(xlabel="Result" + " (simulated)" * result.labels.simulated, ylabel="Items")
+    ax.set(xlabel="Result", ylabel="Items")
+    set_title(ax, "Items by their result", result.labels.simulated)
     return ax
