@@ -194,7 +194,8 @@ def locate_gold(known: pd.Index, items: pd.Index) -> np.ndarray:
     if not found.any():
         raise InputError(
             f"The gold matches no labelled item. Its items are {listing(known, 4)}, "
-            f"and the labels' are {listing(items, 4)}."
+            f"and the labels' are {listing(items, 4)}. Rename them in the gold or, if the labels have "
+            "a column or field of such ids, name it with --item (item= in Python)."
         )
     if not found.all():
         notify(

@@ -1,6 +1,7 @@
 """One spelling for each id and each answer. All of it works on distinct values, so its cost is not by row."""
 
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -195,10 +196,10 @@ def answer_spellings(codes: np.ndarray, answers: pd.Index, keep_case: bool) -> d
 
 def note_blank_looking(answers: Iterable[str], what: str = "label") -> None:
     """Say that text such as NA was kept as an answer."""
-    if doubtful := sorted({text for text in answers if text.casefold() in _BLANK_LOOKING}):
+    for text in sorted({text for text in answers if text.casefold() in _BLANK_LOOKING}):
         notify(
-            f"The {what} {listing(doubtful)} looks like a blank, and was kept as an answer. "
-            f"If it is a blank, pass --missing {doubtful[0]} (missing={doubtful[0]!r} in Python)."
+            f"The {what} {text!r} looks like a blank, and was kept as an answer. "
+            f"If it is a blank, pass --missing {shlex.quote(text)} (missing={text!r} in Python)."
         )
 
 

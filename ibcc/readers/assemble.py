@@ -38,6 +38,7 @@ from ibcc.readers.table import text_of
 
 MAP_UNUSED = "--map names"
 """How the notice begins that no answer was renamed."""
+_ROWS_SAMPLED = 100_000
 
 
 def assemble(question: LazyQuestion, answers: Answers, options: Options) -> list[Labels]:
@@ -150,7 +151,10 @@ def _coded(
     labels = with_repeats_rule(
         labels, options.repeats or ("first" if is_certain else None), answers.finer_items
     )
-    _note_workers_alike(labels.workers)
+    _note_alike(labels.workers, "workers", "people")
+    _note_alike(labels.items, "items", "items")
+    if not (options.free_text or by_option or as_given):
+        _note_own_answers(labels)
     widened: dict[str, Any] = {
         name: index.astype(kind)
         for name, kind in answers.id_types.items()
@@ -159,10 +163,28 @@ def _coded(
     return replace(labels, item_fields=_fields(answers.item_fields, labels), **widened), answers.gold, votes
 
 
-def _note_workers_alike(workers: pd.Index) -> None:
-    if workers.inferred_type == "string" and (lower := workers.str.lower()).has_duplicates:
-        alike = workers[lower.duplicated(keep=False)]
-        notify(f"The workers {listing(alike)} differ only in case, and count as different people.")
+def _note_alike(ids: pd.Index, what: str, counted_as: str) -> None:
+    if ids.inferred_type != "string" or (lower := ids.str.lower()).equals(ids) or lower.is_unique:
+        return
+    is_alike = lower.duplicated(keep=False)
+    alike = ids[is_alike][lower[is_alike].argsort()]
+    notify(f"The {what} {listing(alike)} differ only in case, and count as different {counted_as}.")
+
+
+def _note_own_answers(labels: Labels) -> None:
+    """Point out a worker who shares no answer with the others, such as one who wrote codes for their words."""
+    step = len(labels) // _ROWS_SAMPLED + 1
+    rows = pl.DataFrame({"worker": labels.worker[::step], "answer": labels.answer[::step]})
+    is_own = pl.col("worker").min().over("answer") == pl.col("worker").max().over("answer")
+    apart = rows.with_columns(is_own=is_own).filter(
+        (pl.col("is_own").all() & (pl.len() >= 10)).over("worker")
+    )
+    if len(apart) and len(labels.workers) > 1:
+        own = apart.filter(worker=apart["worker"][0])["answer"].unique().sort().to_numpy()
+        notify(
+            f"One worker gave only {listing(labels.answers[own])}, which no one else gave. "
+            f"If these are other names for the same answers, merge them with {flag('map')}."
+        )
 
 
 def filter_dates(answers: Answers, options: Options) -> None:

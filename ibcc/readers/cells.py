@@ -63,6 +63,14 @@ def are_mostly_numbers(cells: pl.Series) -> bool:
     return 2 * as_floats(cells).count() > cells.count()
 
 
+def look_merged(ids: pl.Series) -> bool:
+    """Whether each id stands once, above the blanks of its other rows, as merged cells leave it."""
+    if 3 * ids.null_count() < len(ids) or ids.count() < 3 or ids[0] is None:
+        return False
+    is_over_blank = ids.shift(-1).is_null().filter(ids.is_not_null())
+    return is_over_blank.sum() >= 0.9 * ids.count() and ids.drop_nulls().is_unique().all()
+
+
 def varies_within(cells: pl.Series, keys: pl.Series) -> bool:
     """Whether some rows with one key differ in these cells."""
     pairs = pl.DataFrame({"key": keys, "cell": cells})

@@ -62,7 +62,9 @@ def _from_plain_frame(source: Any, repeats: Repeats | None) -> Labels | None:
         return None
     has_lists = any(isinstance(one, str) and re.search(r"^[\[{]|\n", one) for one in labels.answers)
     is_doubtful = bool(spare) or is_weak(found["label"], "label")
-    if has_lists or (is_doubtful and _is_unanimous(labels)):
+    lacks_ids = "missing item" in labels.left_out or "missing worker" in labels.left_out
+    may_be_merged = lacks_ids and 3 * len(labels) <= 2 * labels.rows_read
+    if has_lists or may_be_merged or (is_doubtful and _is_unanimous(labels)):
         return None
     kept = with_repeats_rule(labels, repeats or "first")
     if repeats is None and _many_repeats(kept):

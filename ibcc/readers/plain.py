@@ -29,6 +29,7 @@ from ibcc.readers.cells import (
     is_unshared,
     joined,
     list_mark,
+    look_merged,
     split_on,
     ticked_boxes,
     with_ticks,
@@ -78,6 +79,12 @@ def _rows(table: Table, roles: Roles, options: Options) -> tuple[pl.DataFrame, d
         rows = rows.filter(~is_tainted)
     names_dates = bool(re.search("date|created|submit", plain_header(roles.others.get("time"))))
     rows = with_times(table, rows, options, are_dates=names_dates or "workbook" in table.format)
+    for name in (*items, "worker"):
+        if not table.is_settled and look_merged(rows[name]):
+            notify(
+                f"The blanks in column {wanted[name]!r} were read as the value above, as for merged cells."
+            )
+            rows = rows.with_columns(rows[name].forward_fill())
     workers = rows["worker"]
     if "account" in rows.columns and workers.has_nulls():  # Someone who was not logged in has only a name.
         workers = text_of(workers).fill_null(text_of(rows["account"]))

@@ -21,6 +21,7 @@ from ibcc.readers.cells import (
     is_typed_text,
     is_unshared,
     joined,
+    look_merged,
     varies_within,
     with_ticks,
 )
@@ -77,6 +78,8 @@ def _settle_by_cells(
 ) -> None:
     """Choose the item and the answers among the headers' guesses and the `spare` columns."""
     cells = table.peek([*roles.items, *roles.labels, *roles.others.values(), *spare])
+    ids = [*roles.items, roles.others["worker"]]
+    cells |= {name: cells[name].forward_fill() for name in ids if look_merged(cells[name])}
     has_worker = _workers(cells, roles).is_not_null()  # A row of totals has none.
     cells = {name: column.filter(has_worker) for name, column in cells.items()}
     if not options.item:

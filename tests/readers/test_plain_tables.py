@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from ibcc.errors import InputError
+from ibcc.errors import InputError, Notice
 from ibcc.readers import delimited, source
+from ibcc.readers.frames import as_labels
 from ibcc.readers.reading import read_gold, read_questions, read_table
 
 CLEAN = "item,worker,label\n007,NA,None\n007,Zoë,café\n7,NA,café\n"
@@ -245,3 +246,38 @@ def test_gold_files(kit, content, expected):
 def test_read_table_gives_clean_text(kit):
     table = read_table(kit.file("Scores\nitem;^a.*$;b\n 007 ;'=1;\n"))
     assert table.rows(named=True) == [{"item": "007", "^a.*$": "=1", "b": None}]
+
+
+@pytest.mark.parametrize("merged", ["photo", "observer"])
+def test_ids_in_merged_cells_apply_to_all_their_rows(kit, merged):
+    rows = [(f"p{i}", f"w{j}", "ab"[i * j % 3 % 2], "NS"[i % 2]) for i in range(6) for j in range(4)]
+    clean = pd.DataFrame(rows, columns=["photo", "observer", "species", "site"]).sort_values(merged)
+    saved = clean.assign(**{merged: clean[merged].drop_duplicates()})
+    assert kit.rows(saved.to_csv(index=False)) == kit.rows(clean.to_csv(index=False))
+    frame = saved.iloc[:, :3].set_axis(["item", "worker", "label"], axis=1)
+    with pytest.warns(Notice, match="merged cells"):
+        assert len(as_labels(frame)) == len(rows)
+
+
+def test_blank_ids_among_ids_that_recur_are_missing(kit):
+    labels = kit.read(HEAD + "".join(f"i{n // 2},w{n},a\n,v,b\n" for n in range(8)))
+    assert labels.left_out == {"missing item": 8}
+
+
+def test_items_that_differ_only_in_case_are_pointed_out(kit):
+    kit.read(HEAD + "a.JPG,v,x\nb.jpg,v,y\na.jpg,w,y\n")
+    assert "The items 'a.JPG', 'a.jpg' differ only in case" in kit.notices
+
+
+@pytest.mark.parametrize("own", ["CD", ("cat", "D")])
+def test_a_worker_with_answers_of_their_own_is_pointed_out(kit, own):
+    said = {"a": ("cat", "dog"), "b": ("cat", "dog"), "c": own}
+    kit.read(HEAD + "".join(f"{n},{who},{words[n % 2]}\n" for n in range(12) for who, words in said.items()))
+    assert ("gave only 'C', 'D', which no one else gave" in kit.notices) == (own == "CD")
+    assert ("no one else" in kit.notices) == (own == "CD")
+
+
+def test_the_option_for_each_blank_looking_label_can_be_pasted_into_a_shell(kit):
+    kit.read(labelled("#N/A", "?", "cat"))
+    assert "--missing '#N/A'" in kit.notices
+    assert "--missing '?'" in kit.notices
