@@ -151,6 +151,24 @@ class Problem:
         labels = replace(self.labels, answer=answer, answers=self.labels.answers[order])
         return replace(self, labels=labels, answer_class=self.answer_class[order])
 
+    def require_scale(self) -> None:
+        """Raise unless classes that no one listed show their order: by category, number or letter."""
+        categories, names = self.labels.categories, self.classes.astype(str)
+        if len(names) < 3 or (
+            categories and categories.ordered and self.classes.isin(categories.categories).all()
+        ):
+            return
+        numbers = names.str.extract(r"(-?\d+\.?\d*)", expand=False).astype(float)
+        if (
+            as_numbers(self.classes) is None
+            and not (np.diff(numbers) > 0).all()
+            and names.str.len().max() > 1
+        ):
+            raise InputError(
+                f"The classes are a scale, but the alphabet would put them in the order {listing(names)}. "
+                "List them from the lowest with --classes (classes= in Python)."
+            )
+
     def means_the_same(self, other: "Problem") -> bool:
         """Whether both have the same classes and answers, under the same codes."""
         return (

@@ -148,7 +148,8 @@ class IBCC(Inspection, Aggregator):
     class_prior
         Pseudo-counts of the classes: a number, or one per class. The default is 1.
     ordered
-        Whether the classes are a scale, in the order of `classes_`. Only "auto" uses this.
+        Whether the classes are a scale, in the order of `classes_`. Grades that are words need `classes`.
+        Only "auto" uses this.
     max_iter, tol
         When to stop. `tol=0` runs all `max_iter` iterations. None leaves the choice to the method.
     draws, chains, warmup, draw_memory
@@ -231,7 +232,7 @@ class IBCC(Inspection, Aggregator):
             return self.fit_partitions(labels, gold)
         with collect_notices() as notices:
             labels = as_labels(labels)
-            problem = self._pose(labels, labels.gold if gold is None else gold).weighted(item_weight)
+            problem = self.pose(labels, labels.gold if gold is None else gold).weighted(item_weight)
             proba = self._fit(problem)
         self._publish(problem, proba, tuple(notices))
         return self
@@ -253,7 +254,7 @@ class IBCC(Inspection, Aggregator):
 
         with collect_notices() as notices:
             partitions = Partitions(frame, gold, **options)
-            problem = self._pose(partitions.outline, partitions.gold)
+            problem = self.pose(partitions.outline, partitions.gold)
             fit, _, unaided, correction = self._run(problem, partitions.blocks(problem, self.n_jobs))
         # The items' own results stay on the cluster.
         unaided = unaided and Fit(unaided.posterior, None)
@@ -379,7 +380,7 @@ class IBCC(Inspection, Aggregator):
 
         return model_html(self) if "problem_" in self.__dict__ and not self.cluster_ else None
 
-    def _pose(self, labels: Labels, gold: Any) -> Problem:
+    def pose(self, labels: Labels, gold: Any) -> Problem:
         self._settings()
         return self._posed(labels, fold_gold([(load_gold(gold), self.gold_sample)], labels.items))
 
@@ -390,7 +391,10 @@ class IBCC(Inspection, Aggregator):
                 self.confusion_prior, classes, labels.answers, gold is not None
             )
         meaning = {"abstain": self.abstain, "answer_map": self.answer_map, "likelihood": likelihood}
-        return Problem.build(labels, gold, classes=classes, **meaning).with_answers_in_class_order()
+        problem = Problem.build(labels, gold, classes=classes, **meaning)
+        if self.ordered and self.method in CORRECTED and classes is None:
+            problem.require_scale()
+        return problem.with_answers_in_class_order()
 
     def _declaring(self, problem: Problem) -> Problem:
         return problem.assuming(origin_codes([self.gold_sample])[0])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import ibcc
 from ibcc import IBCC, datasets
 from ibcc.data.simulate import simulate, supernova_search
-from ibcc.errors import ConvergenceWarning
+from ibcc.errors import ConvergenceWarning, InputError
 from ibcc.metrics.scores import accuracy, calibration_error, log_loss
 from ibcc.models.methods import make_method
 
@@ -210,3 +210,22 @@ def test_real_crowds_beat_the_vote_and_the_textbook(data_dir, name):
         scored(accuracy, vote, truth), scored(accuracy, textbook, truth) - 0.01
     )
     assert scored(log_loss, ours, truth) < 0.5 * scored(log_loss, textbook, truth)
+
+
+@pytest.mark.parametrize(
+    ("grades", "is_plain"),
+    [
+        (["none", "mild", "severe"], False),
+        (["1 low", "2 mid", "10 high"], False),
+        (["grade 1", "grade 2", "grade 3"], True),
+        (["A", "B", "C"], True),
+        (["2", "9", "10"], True),
+    ],
+)
+def test_the_alphabet_never_orders_a_scale(grades, is_plain):
+    frame = simulate(60, 6, 3, 3, seed=0).frame
+    frame["label"] = np.array(grades)[frame["label"]]
+    if not is_plain:
+        with pytest.raises(InputError, match="--classes"):
+            auto(ordered=True).fit(frame)
+    assert auto(ordered=True, classes=None if is_plain else grades).fit(frame).classes_.tolist() == grades
