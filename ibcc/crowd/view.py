@@ -8,7 +8,7 @@ import numpy as np
 
 from ibcc.data.ids import match
 from ibcc.errors import InputError, listing
-from ibcc.kernels.checks import recent_counts
+from ibcc.kernels.dynamic import recent_counts
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.special import beta_interval
 from ibcc.models.auto.engine import AutoPosterior

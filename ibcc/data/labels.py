@@ -1,7 +1,7 @@
 """The one container into which every input is read."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -228,6 +228,12 @@ class Labels:
         for name in ("time", "row_key", "version"):
             changes[name] = None if getattr(self, name) is None else getattr(self, name)[rows]
         return replace(self, **changes)
+
+    def relabelled(self, new_label: Callable[[Any], Any]) -> "Labels":
+        """The same rows, with each answer and each gold label renamed. Those that get one name become one."""
+        codes, answers = encode([new_label(answer) for answer in self.answers])
+        gold = None if self.gold is None else self.gold.map(new_label)
+        return replace(self, answer=codes[self.answer], answers=answers, gold=gold)
 
     def without(self, unwanted: Mapping[str, np.ndarray]) -> "Labels":
         """Leave out the rows under each mask, counting each row under the first reason that applies."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ibcc.data.positive import positive_code
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.evaluation.comparison import Comparison, class_table, metrics_table, rank, verdict
 from ibcc.evaluation.holdout import HeldOut, Holdout, Preparation
 from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
-from ibcc.fusion.outside import OutsideScores, join_scores, outside_scores, positive_code
+from ibcc.fusion.outside import OutsideScores, join_scores, outside_scores
 from ibcc.kernels.recycling import recycling
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.models.base import Aggregator
@@ -129,7 +130,7 @@ def compare(
     with collect_notices() as notices:
         labels = as_labels(labels)
         poser = Aggregator(classes, abstain, answer_map)
-        posed = poser._pose(labels, labels.gold if gold is None else gold).with_answers_in_class_order()
+        posed = poser.pose(labels, labels.gold if gold is None else gold).with_answers_in_class_order()
         holdout = Holdout(posed, poser, folds, seed)
         problem, truth = holdout.problem, holdout.truth
         code = positive_code(problem.classes, np.bincount(truth, minlength=len(problem.classes)), positive)
@@ -233,7 +234,7 @@ def _measure(
         if code is not None and code not in present:
             raise InputError(f"No gold item is of the positive class {positive!r}. Choose another.")
         if len(present) < len(classes):
-            notify(f"{listing(classes.delete(present))} has no gold items, and so no AUC.")
+            notify(f"There is no gold, and so no AUC, for {listing(classes.delete(present))}.")
         judged = {**rows, "vote" + suffix: vote}
         with track("Scoring", len(judged)) as advance:
             names, n_threads = list(judged), thread_count(n_jobs, vote.scores.size)

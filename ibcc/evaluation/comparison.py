@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ibcc.data.positive import positive_code
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError
 from ibcc.evaluation.holdout import HeldOut
-from ibcc.fusion.outside import positive_code
 from ibcc.metrics.intervals import Estimate
 from ibcc.metrics.ranking import Curve, Ranking, roc_curve
 from ibcc.metrics.scores import accuracy, brier, log_loss

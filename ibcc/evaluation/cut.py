@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.gold import AUDIT, BY_CLASS, BY_VOTES, MISTAKES, RANDOM, TRAINING, UNDECLARED
+from ibcc.data.positive import positive_code
 from ibcc.errors import InputError, listing
 from ibcc.evaluation.holdout import Holdout
-from ibcc.fusion.outside import positive_code
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.metrics.cuts import Cut, CutRule, best_cut
 from ibcc.metrics.intervals import Estimate
 from ibcc.metrics.ranking import Curve
-from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.models.base import Aggregator, best_class
 from ibcc.models.counts import Census
 from ibcc.text import count, percent, quoted

@@ -136,7 +136,7 @@ class Holdout:
             if self.needs_gold:
                 # What the answers mean was learnt from all the gold, so it is learnt again from this part.
                 with collect_notices(quiet=True):
-                    problem = self._poser._pose(problem.labels, problem.gold_table)
+                    problem = self._poser.pose(problem.labels, problem.gold_table)
             problems.append(problem)
         return problems
 
@@ -145,7 +145,7 @@ class Holdout:
             return False
         try:
             with collect_notices(quiet=True):
-                self._poser._pose(self.problem.labels, None)
+                self._poser.pose(self.problem.labels, None)
         except UndefinedClasses:
             return True
         return False

@@ -12,11 +12,11 @@ import pandas as pd
 from ibcc.data.columns import candidates
 from ibcc.data.ids import as_series, encode, match
 from ibcc.data.labels import MAX_ANSWERS, Labels
+from ibcc.data.positive import positive_code
 from ibcc.data.problem import Problem
 from ibcc.errors import InputError, collect_notices, listing, notify
 from ibcc.fusion.profiles import as_profiles
 from ibcc.fusion.reading import read_scores
-from ibcc.metrics.checks import likely_positive
 from ibcc.models.base import Aggregator, best_class
 from ibcc.readers.frames import as_labels
 
@@ -35,16 +35,6 @@ class OutsideScores:
     scores: np.ndarray
     are_probabilities: bool
     has_cut: bool = True
-
-
-def positive_code(classes: pd.Index, counts: np.ndarray, positive: Any = None) -> int | None:
-    """The position of the class `positive`. Without one, the likely one of two classes, or None."""
-    if positive is None:
-        return likely_positive(classes.tolist(), counts) if len(classes) == 2 else None
-    code = int(match([positive], classes, ignore_case=True)[0])
-    if code < 0:
-        raise InputError(f"The positive class is {positive!r}, but the classes are {listing(classes)}.")
-    return code
 
 
 def outside_scores(
@@ -169,9 +159,9 @@ def fit_with_scores(
         gold = labels.gold if gold is None else gold
         # The classes say which scores are whole, and so which items join. Only then can the gold be placed.
         with collect_notices(quiet=True):
-            classes = model._pose(labels, gold).classes
+            classes = model.pose(labels, gold).classes
         sources = _sources(scores, classes)
-        problem = model._pose(_with_scored_items(labels, sources, classes), gold)
+        problem = model.pose(_with_scored_items(labels, sources, classes), gold)
         uses = problem.agreement @ np.bincount(problem.labels.answer)
         code = positive_code(problem.classes, uses, positive)
         is_labelled = np.bincount(problem.labels.item, minlength=len(problem.gold)) > 0

@@ -13,7 +13,7 @@ from ibcc.errors import InputError, listing
 from ibcc.fusion.cfa.combination import combine_ranks, combine_scores
 from ibcc.fusion.cfa.diversity import group_diversity
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles, indexed
-from ibcc.kernels.grouping import TOLERANCE
+from ibcc.kernels.grouping import TIE_TOLERANCE
 
 Ties = Literal["centre", "first", "mean"]
 
@@ -78,7 +78,7 @@ class VisualSpace:
         return as_profiles(self.scores)
 
     def _best(self, merit: Floats) -> Floats:
-        tied = self.cells[merit >= merit.max() - TOLERANCE * abs(merit.max())]
+        tied = self.cells[merit >= merit.max() - TIE_TOLERANCE * abs(merit.max())]
         if self.ties == "mean":
             return tied.mean(axis=0)
         for target in [self.centre, *self.points] if self.ties == "centre" else self.points:

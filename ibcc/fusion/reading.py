@@ -7,12 +7,11 @@ import pandas as pd
 import polars as pl
 
 from ibcc.data.columns import candidates, find_columns, plain_header
-from ibcc.data.spelling import parse_numbers, tidy_ids
+from ibcc.data.spelling import BLANK_WORDS, parse_numbers, tidy_ids
 from ibcc.errors import InputError, listing, notify
 from ibcc.files import PathLike
 from ibcc.readers.reading import read_table
 
-_BLANKS = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 # What a data frame's row numbers are called once they have been saved without a header.
 _ROW_NUMBERS = ("column1", "unnamed0", "indexlevel0")
 _KNOWN_CLASSES = ("truth", "gold", "goldlabel", "truelabel", "trueclass", "groundtruth")
@@ -69,7 +68,7 @@ def _numbers(cells: pl.Series, items: pl.Series, path: PathLike) -> pl.Series:
     values, mark, is_ambiguous = parse_numbers(text)
     # 0,5 shows the comma to be the decimal mark. Any other mark before three digits might separate thousands.
     decimal = "," if (mark[~is_ambiguous] == ",").any() else "."
-    is_blank = text.str.to_lowercase().is_in(_BLANKS).to_numpy()
+    is_blank = text.str.to_lowercase().is_in(BLANK_WORDS).to_numpy()
     if len(unread := np.flatnonzero((np.isnan(values) & ~is_blank) | (is_ambiguous & (mark != decimal)))):
         row = int(unread[0])
         raise InputError(

@@ -20,8 +20,8 @@ from ibcc.fusion.combiners.rules import RULES, combine
 from ibcc.fusion.evidence.combination import combine_evidence
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
 from ibcc.fusion.reading import read_scores
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.metrics.intervals import stratified_folds
-from ibcc.metrics.scores import TIE_TOLERANCE
 from ibcc.readers.reading import read_gold
 
 _TRAINED = {

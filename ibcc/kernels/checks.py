@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibcc.kernels.blocks import Block
-from ibcc.kernels.compile import inlined, kernel, tight_kernel
+from ibcc.kernels.compile import inlined, tight_kernel
 from ibcc.kernels.rows import as_table, filled, lane_sum, load, maximum, new_table, store, width_of
 from ibcc.kernels.sweep import FLOOR, item_belief, label_row, labels_ahead, labels_of, sweep_room
 
@@ -247,31 +247,3 @@ def _error_products(
             most += belief * (spreads * own_spread - known)
             residuals, spreads = residuals + own_residual, spreads + own_spread
     return lane_sum(shared), lane_sum(most)
-
-
-@kernel
-def recent_counts(
-    first: np.ndarray,
-    stop: np.ndarray,
-    keep: np.ndarray,
-    rows: np.ndarray,
-    item: np.ndarray,
-    answer: np.ndarray,
-    proba: np.ndarray,
-    n_answers: int,
-) -> np.ndarray:
-    """(workers, classes, answers): the sum of `proba[item]` over worker k's labels `rows[first[k]:stop[k]]`.
-
-    The last has weight 1, and each earlier one `keep[k]` times that of the next.
-    """
-    counts = np.zeros((len(first), n_answers, proba.shape[1]))
-    for k in range(len(first)):
-        weight = 1.0
-        for place in range(stop[k] - 1, first[k] - 1, -1):
-            i, said = np.uint32(item[rows[place]]), np.uint32(answer[rows[place]])
-            for j in range(proba.shape[1]):
-                counts[k, said, j] += weight * proba[i, j]
-            weight *= keep[k]
-            if weight < 1e-12:
-                break
-    return counts.transpose(0, 2, 1)

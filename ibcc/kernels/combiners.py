@@ -3,7 +3,7 @@
 import numpy as np
 
 from ibcc.kernels.compile import kernel
-from ibcc.kernels.grouping import TOLERANCE
+from ibcc.kernels.grouping import TIE_TOLERANCE
 
 # Up to this many classes, comparing every pair is quicker than sorting.
 _FEW_CLASSES = 512
@@ -19,7 +19,7 @@ def top_classes(scores: np.ndarray) -> np.ndarray:
             for j in range(scores.shape[2]):
                 best = scores[k, i, j] if scores[k, i, j] > best else best
                 speaks |= abs(scores[k, i, j]) > 0
-            floor = best - TOLERANCE * abs(best) if speaks else np.inf
+            floor = best - TIE_TOLERANCE * abs(best) if speaks else np.inf
             for j in range(scores.shape[2]):
                 crisp[k, i, j] = np.nan if np.isnan(scores[k, i, j]) else scores[k, i, j] >= floor
     return crisp
@@ -83,7 +83,7 @@ def commonest_vectors(crisp: np.ndarray, weights: np.ndarray) -> np.ndarray:
                     break
         best = 0.0
         for slot in range(n_distinct):
-            if support[slot] > best * (1 + TOLERANCE):
+            if support[slot] > best * (1 + TIE_TOLERANCE):
                 best = support[slot]
                 for j in range(n_classes):
                     chosen[i, j] = crisp[first[slot], i, j] == 1

@@ -158,3 +158,31 @@ def local_counts(
         counts[place] += after
         done = steps[place]
     return counts
+
+
+@kernel
+def recent_counts(
+    first: np.ndarray,
+    stop: np.ndarray,
+    keep: np.ndarray,
+    rows: np.ndarray,
+    item: np.ndarray,
+    answer: np.ndarray,
+    proba: np.ndarray,
+    n_answers: int,
+) -> np.ndarray:
+    """(workers, classes, answers): the sum of `proba[item]` over worker k's labels `rows[first[k]:stop[k]]`.
+
+    The last has weight 1, and each earlier one `keep[k]` times that of the next.
+    """
+    counts = np.zeros((len(first), n_answers, proba.shape[1]))
+    for k in range(len(first)):
+        weight = 1.0
+        for place in range(stop[k] - 1, first[k] - 1, -1):
+            i, said = np.uint32(item[rows[place]]), np.uint32(answer[rows[place]])
+            for j in range(proba.shape[1]):
+                counts[k, said, j] += weight * proba[i, j]
+            weight *= keep[k]
+            if weight < 1e-12:
+                break
+    return counts.transpose(0, 2, 1)

@@ -10,7 +10,8 @@ from ibcc.kernels.threads import run_all, thread_count
 # Python hears Ctrl-C only between kernel calls, so long arrays go in pieces.
 _PIECE = 1 << 23
 _BLOCK = 256
-TOLERANCE = 1e-12
+TIE_TOLERANCE = 1e-12
+"""Scores that differ by less than this part of their size tie, so that rounding decides nothing."""
 
 
 def pieces(length: int, size: int = _PIECE) -> Iterator[slice]:
@@ -138,13 +139,13 @@ def place_scores(steps: np.ndarray, scores: np.ndarray, slot: np.ndarray, counts
 
 @kernel
 def first_best(scores: np.ndarray) -> np.ndarray:
-    """For each row of (rows, columns), the first column within TOLERANCE (relative) of its greatest."""
+    """For each row of (rows, columns), the first column within TIE_TOLERANCE (relative) of its greatest."""
     best = np.zeros(len(scores), np.int32)
     for row in range(len(scores)):
         top = -np.inf
         for column in range(scores.shape[1]):
             top = max(top, scores[row, column])
-        enough = top - TOLERANCE * abs(top) if np.isfinite(top) else top
+        enough = top - TIE_TOLERANCE * abs(top) if np.isfinite(top) else top
         chosen = 0
         for column in range(scores.shape[1] - 1, -1, -1):
             chosen = column if scores[row, column] >= enough else chosen

@@ -1,19 +1,9 @@
-"""The checks that every metric makes of its arrays, and which of two classes is the positive one."""
-
-import re
-from collections.abc import Sequence
-from typing import Any
+"""The checks that every metric makes of its arrays."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ibcc.errors import InputError, listing
-
-_YES = re.compile(r"yes\b.*|y|true|t|pos(itive)?|present|real|signal|relevant|detected|\+")
-_NO = re.compile(
-    r"(no|not|non|none|nothing)([\W_].*)?|n|false|f|neg(ative)?|absent|bogus|noise|background|irrelevant"
-    r"|empty|blank|normal|other|-"
-)
 
 
 def class_scores(scores: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -53,13 +43,3 @@ def _check_items(scores: np.ndarray, truth: np.ndarray, ndim: int, shape: str) -
     if np.isnan(scores.min()):
         row = np.argwhere(np.isnan(scores))[0, 0]
         raise InputError(f"The score in row {row} is missing. Leave out the items that have no score.")
-
-
-def likely_positive(classes: Sequence[Any], counts: Sequence[float] | np.ndarray) -> int:
-    """The position of the larger number or the one that reads as a yes; else of the rarer, or the second."""
-    names = [str(name).strip().lower() for name in classes]
-    try:
-        leaning = [float(name) for name in names]
-    except ValueError:
-        leaning = [bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)) for name in names]
-    return int(leaning[1] > leaning[0] if leaning[0] != leaning[1] else counts[1] <= counts[0])

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ibcc.errors import InputError
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.metrics.checks import binary_scores
 from ibcc.metrics.intervals import Estimate, proportion, stratified_folds, upper_tail, wilson
 from ibcc.metrics.ranking import Curve, roc_curve
-from ibcc.metrics.scores import TIE_TOLERANCE
 
 RESAMPLES = 200
 FOLDS = 10

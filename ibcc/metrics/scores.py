@@ -5,10 +5,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ibcc.errors import InputError
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.metrics.checks import class_scores
 from ibcc.metrics.intervals import wilson
 
-TIE_TOLERANCE = 1e-12
 LEAST_PROBABILITY = 1e-6
 
 

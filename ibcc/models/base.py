@@ -156,7 +156,7 @@ class Aggregator(Estimator):
         """Fit on `Labels`, a frame or a path. `gold` defaults to any that came with the labels."""
         with collect_notices() as notices:
             labels = as_labels(labels)
-            problem = self._pose(labels, labels.gold if gold is None else gold)
+            problem = self.pose(labels, labels.gold if gold is None else gold)
         self.fit_problem(problem)
         self.notices_ = (*notices, *self.notices_)
         return self
@@ -176,7 +176,8 @@ class Aggregator(Estimator):
         """Fit, and return `proba_`."""
         return self.fit(labels, gold).proba_
 
-    def _pose(self, labels: Labels, gold: Any) -> Problem:
+    def pose(self, labels: Labels, gold: Any) -> Problem:
+        """The labels and gold as codes, under this model's classes and meanings."""
         return Problem.build(
             labels, load_gold(gold), classes=self.classes, abstain=self.abstain, answer_map=self.answer_map
         )

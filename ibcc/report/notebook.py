@@ -6,12 +6,11 @@ import numpy as np
 
 from ibcc.report.blocks import Column, Findings, Grid, Heading, Note, Warnings, fragment, name_of
 from ibcc.report.sections.methods import metrics_table
+from ibcc.report.sections.workers import LARGEST_MATRIX
 from ibcc.text import count
 
 if TYPE_CHECKING:
     from ibcc.evaluation.comparison import Comparison
-
-_LARGEST_MATRIX = 12
 
 
 def model_html(model: Any) -> str:
@@ -22,7 +21,7 @@ def model_html(model: Any) -> str:
         name=pooled.index, n_items=np.bincount(pooled.index.get_indexer(model.labels_), minlength=len(pooled))
     )
     columns: dict[Any, Column] = {"name": Column("Class"), "n_items": Column("Items", "count")}
-    if max(pooled.shape) <= _LARGEST_MATRIX:
+    if max(pooled.shape) <= LARGEST_MATRIX:
         columns |= {
             at: Column(f"The crowd says {name_of(answer)}", "share") for at, answer in enumerate(pooled)
         }

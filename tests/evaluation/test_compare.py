@@ -6,10 +6,10 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import ibcc
+from ibcc.data.positive import likely_positive
 from ibcc.errors import InputError, Notice
 from ibcc.evaluation.cut import choose_cut
 from ibcc.fusion import fit_with_scores
-from ibcc.metrics.checks import likely_positive
 from ibcc.models.base import Aggregator
 from ibcc.models.methods import METHODS, make_method
 

@@ -14,8 +14,8 @@ import pandas as pd
 from ibcc.errors import InputError
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
 from ibcc.kernels.combiners import borda_points
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.kernels.threads import run_all, thread_count
-from ibcc.metrics.scores import TIE_TOLERANCE
 
 NORMALISATIONS = ("min-max", "none")
 

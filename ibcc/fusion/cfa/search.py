@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ibcc.data.ids import encode
+from ibcc.data.positive import positive_code
 from ibcc.errors import InputError, listing
 from ibcc.fusion.cfa.diversity import cognitive_diversity, mean_gaps, normalised, ranked
 from ibcc.fusion.combiners.rules import weighted_mean
-from ibcc.fusion.outside import positive_code
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles, class_codes, known_classes
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.metrics.intervals import Estimate, mean_interval, stratified_folds
 from ibcc.metrics.ranking import Ranking, auc
-from ibcc.metrics.scores import TIE_TOLERANCE, credit
+from ibcc.metrics.scores import credit
 from ibcc.models.base import best_class
 from ibcc.progress import track
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ibcc.errors import InputError, listing, notify
 from ibcc.fusion.profiles import Floats, Profiles, as_profiles
 from ibcc.kernels.combiners import borda_points, commonest_vectors, top_classes
-from ibcc.kernels.grouping import TOLERANCE
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.models.base import best_class
 
 RULES = (
@@ -78,7 +78,7 @@ def decide(fused: Any, multilabel: bool = False) -> Any:
     """
     if multilabel or np.ndim(fused) == 1:
         scores = pd.Series(fused) if np.ndim(fused) == 1 else pd.DataFrame(fused)
-        return (scores > 0.5 + TOLERANCE).astype("boolean").mask(scores.isna())
+        return (scores > 0.5 + TIE_TOLERANCE).astype("boolean").mask(scores.isna())
     frame = pd.DataFrame(fused)
     codes = best_present(frame.to_numpy(dtype=float))
     labels = pd.Series(frame.columns[codes], index=frame.index, name="label")

@@ -32,7 +32,7 @@ class SubsetAggregator(Aggregator):
 
     learns_from_gold = True
 
-    def _pose(self, labels: Labels, gold: Any) -> Problem:
+    def pose(self, labels: Labels, gold: Any) -> Problem:
         gold = load_gold(gold)
         certain = as_list(self.classes) or ([] if gold is None else list(as_gold(gold).unique()))
         targets = {answer: as_list(to) for answer, to in (self.answer_map or {}).items()}

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ibcc.errors import InputError, listing
-from ibcc.kernels.grouping import TOLERANCE
+from ibcc.kernels.grouping import TIE_TOLERANCE
 
 _IGNORANCE = re.compile(
     r"(i )?(don'?t know|do not know|can'?t tell|cannot tell|no idea)|(i'?m |i am )?(not sure|unsure)"
@@ -173,7 +173,7 @@ class MassFunction:
     def best_classes(self) -> list[Any]:
         """The classes of highest pignistic probability, in the frame's order: several on a tie."""
         shares = self._shares()
-        enough = max(shares.values()) * (1 - TOLERANCE)
+        enough = max(shares.values()) * (1 - TIE_TOLERANCE)
         return [name for name, share in shares.items() if share >= enough]
 
     def verdict(self, subset: Any, cut: float = 0.5) -> str:
@@ -229,7 +229,7 @@ def verdicts(belief: Any, plausibility: Any, cut: float) -> Any:
     """Accept, reject or abstain, for numbers or arrays. A value within rounding of `cut` reaches it."""
     if not 0 <= cut <= 1:
         raise InputError(f"The cut is {cut}. Give a number from 0 to 1.")
-    enough = cut * (1 - TOLERANCE)
+    enough = cut * (1 - TIE_TOLERANCE)
     return np.select([belief >= enough, plausibility < enough], ["accept", "reject"], "abstain")
 
 

@@ -72,9 +72,11 @@ def choose_blend(
         gain = (with_levels[0] - without[0]) / max(without[1], 1)
         level_weight = float(expit(constants.weighing_labels * gain))
         level_weight *= min(company - TOO_FEW_LABELS, 1)
+        margin = f"{abs(np.expm1(gain)):.1%} {'better' if gain > 0 else 'worse'} than"
         choices["hard items"] = (
-            f"A model with levels of difficulty predicts held-out labels {abs(np.expm1(gain)):.1%} "
-            f"{'better' if gain > 0 else 'worse'} than one without, and has {level_weight:.0%} of the weight."
+            "A model with levels of difficulty predicts held-out labels "
+            f"{'as well as' if margin.startswith('0.0%') else margin} one without, "
+            f"and has {level_weight:.0%} of the weight."
         )
 
     # The correlation of two workers' being right about one item, given its inferred class. It falls short of
@@ -98,9 +100,10 @@ def choose_blend(
     if screening.design.confusion_prior_given:
         blend = replace(blend, vote_weight=0.0, word=0.0)  # The prior may say that answers mislead.
 
-    size = max(round(company), 2)
+    size, is_seen = max(round(company), 2), 2 * constants.visible_correlation * visible > correlation
+    basis = "judging by the labels" if is_seen else "mostly as a caution that the labels cannot test"
     choices["calibration"] = (
-        f"Errors on one item are taken to have a correlation of {correlation:.2f}, judging by the labels, so "
+        f"Errors on one item are taken to have a correlation of {correlation:.2f}, {basis}, so "
         f"{size} labels count as {size / blend.design_effect(np.array([size])).item():.1f} independent ones. "
         f"The plain vote has {blend.vote_weight:.0%} of the weight."
     )

@@ -99,8 +99,8 @@ def _announce_typos(design: Design, is_typo: np.ndarray) -> None:
     """`is_typo` is (answers,). The only rival of one common answer is more likely a rare "yes"."""
     if is_typo.any() and len(is_typo) > 2 and design.answers is not None:
         notify(
-            f"The answer {listing(design.answers[is_typo])} was seldom given, and never won an item that others "
-            "saw. If it is a typo, merge it with --map TYPO=ANSWER (map= in Python)."
+            "Some answers were seldom given, and never won an item that others saw: "
+            f"{listing(design.answers[is_typo])}. Merge any typo with --map TYPO=ANSWER (map= in Python)."
         )
 
 

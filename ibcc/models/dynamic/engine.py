@@ -14,8 +14,7 @@ import numpy as np
 
 from ibcc.errors import InputError
 from ibcc.kernels.blocks import Pairs
-from ibcc.kernels.checks import recent_counts
-from ibcc.kernels.dynamic import correct, multiply_rows
+from ibcc.kernels.dynamic import correct, multiply_rows, recent_counts
 from ibcc.kernels.grouping import pieces
 from ibcc.kernels.rows import as_table, new_table, width_of
 from ibcc.kernels.sweep import FLOOR, opening_rows, probabilities

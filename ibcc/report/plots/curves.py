@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ibcc.data.positive import positive_code
 from ibcc.errors import InputError, listing
-from ibcc.fusion.outside import positive_code
 from ibcc.metrics.ranking import Curve, roc_curve
 from ibcc.metrics.scores import calibration_table
 from ibcc.report.plots.style import BLUE, GREY, INK, VERMILION, axes, line_style, new_figure, plain, set_title

@@ -9,9 +9,9 @@ import pandas as pd
 
 from ibcc.crowd.communities import Communities, find_communities
 from ibcc.crowd.view import CrowdView
+from ibcc.data.positive import likely_positive
 from ibcc.kinds.base import SETTLED
 from ibcc.kinds.choice import MODELS, Choice
-from ibcc.metrics.checks import likely_positive
 from ibcc.models.estimator import IBCC
 from ibcc.models.voting import answer_scale
 from ibcc.report.blocks import (

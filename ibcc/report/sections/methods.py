@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ibcc.metrics.scores import TIE_TOLERANCE
+from ibcc.kernels.grouping import TIE_TOLERANCE
 from ibcc.models.methods import METHODS
 from ibcc.report.blocks import (
     Block,
