@@ -19,6 +19,13 @@ class Number(Typed):
         n = found["n_labels"]
         return ((n > 1) & (found["spread"] == 0)) | ((n > 2) & (found["agreement"] > 0.5))
 
+    @property
+    def usual_spread(self) -> float:
+        """How far answers lie from their result, on the median item that has several."""
+        found = self.model.items_
+        spreads = found["spread"][found["n_labels"] > 1]
+        return float(spreads.median()) if len(spreads) else 0.0
+
     def as_results(self, answers: pd.Series) -> pd.Series:
         numbers = parse_numbers(pl.Series(answers.astype(str).tolist(), dtype=pl.String))[0]
         return pd.Series(numbers, answers.index)

@@ -9,11 +9,12 @@ import pandas as pd
 
 from ibcc.crowd.retirement import LABEL_LIMITS, RetirementRule
 from ibcc.data.question import Question
-from ibcc.errors import InputError, collect_notices
+from ibcc.errors import InputError, collect_notices, notify
 from ibcc.evaluation.replay import ALL_BY_MODEL, ALL_BY_VOTE, FIXED, POLICY, Replay, summarised
 from ibcc.kinds.base import Context, Key, QuestionModel, model_of
 from ibcc.kinds.choice import against_voting
 from ibcc.kinds.links import classifications
+from ibcc.kinds.number import Number
 from ibcc.kinds.retirement import judge_subjects
 from ibcc.kinds.settings import Settings
 from ibcc.kinds.tree import Tree, has_gold, narrowed, without_gold
@@ -35,9 +36,18 @@ class _Blind:
         self.tree = Tree([without_gold(question) for question, _ in tasks])
         self.seen, self.visits = classifications(list(self.tree.questions.values()))
         self.truth: dict[Key, pd.Series] = {}
+        self.tolerances: dict[Key, float] = {}
         for question, context in tasks:
             if context.gold or question.labels.gold is not None:
-                known = _gold_results(question, context)
+                result = _fitted_with_gold(question, context)
+                known = _gold_results(result)
+                # An estimate never equals the gold. Where people read off one number, the spread is 0.
+                if isinstance(result, Number) and (spread := result.usual_spread):
+                    self.tolerances[question.key] = spread
+                    notify(
+                        f"{question.key or 'A number'} counts as right within {spread:.3g} of the gold, "
+                        "which is the usual spread of the answers on a subject."
+                    )
                 if self.tree.is_conditional(question.key):
                     # Gold on a question that nobody reached has no result to equal it.
                     known = known.reindex(self.seen.items[has_gold(question, context, self.seen.items)])
@@ -71,7 +81,11 @@ class _Blind:
         for key, truth in self.truth.items():
             found = results[key].items()["result"] if key in results else pd.Series(dtype=object)
             found = found.astype(object).reindex(truth.index).where(tree.reach(key, truth.index, results)[1])
-            columns[key] = (found.notna() & (found.fillna("") == truth)).astype(float)
+            if key in self.tolerances:
+                is_right = (found.astype(float) - truth.astype(float)).abs() <= self.tolerances[key]
+            else:
+                is_right = found.notna() & (found.fillna("") == truth)
+            columns[key] = is_right.astype(float)
         table = pd.DataFrame(columns).reindex(self.seen.items)
         whole = pd.DataFrame({WHOLE: table.min(axis=1)})
         return whole.join(table) if len(columns) > 1 else whole
@@ -80,13 +94,16 @@ class _Blind:
         return self.right(*self.fit(method, shown))[WHOLE].mean()
 
 
-def _gold_results(question: Question, context: Context) -> pd.Series:
-    """The gold, in the form that results have. Only a fitted kind knows that."""
-    # Voting is the quickest fit, but does not put the gold in its results.
+def _fitted_with_gold(question: Question, context: Context) -> QuestionModel:
+    """The quickest fit that knows the gold."""
     method = "vote" if question.kind == "choice" else None
     with collect_notices(quiet=True):
-        result = model_of(question.kind)(question, _using(context, method)).fit()
-    if method:
+        return model_of(question.kind)(question, _using(context, method)).fit()
+
+
+def _gold_results(result: QuestionModel) -> pd.Series:
+    """The gold, in the form that results have. Only a fitted kind knows that."""
+    if result.question.kind == "choice":  # Voting does not put the gold in its results.
         return result.model.problem_.gold_series.astype(object)
     items = result.items()
     return items["result"][items["status"] == "gold"].astype(object)

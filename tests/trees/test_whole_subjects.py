@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -264,3 +265,19 @@ def test_a_survey_is_retired_and_scored_whole(export_of):
     everything, accuracy = scored.replay().metrics["accuracy"], scored.compare().metrics["accuracy"]
     assert [everything["all-labels-ibcc"], everything["all-labels-vote"]] == accuracy.to_list()
     assert 0.8 < accuracy.iloc[0] < 1
+
+
+@pytest.mark.parametrize(("scatter", "least"), [(0.0, 1.0), (0.3, 0.7)])
+def test_a_number_is_right_within_the_usual_spread_of_its_gold(export_of, scatter, least):
+    rng = np.random.default_rng(0)
+    truth = pd.Series(rng.uniform(0, 10, 60).round(2))
+    frame = pd.DataFrame({"item": np.repeat(truth.index, 5), "worker": np.tile(range(5), 60)})
+    export = export_of(
+        frame.assign(T0=(np.repeat(truth.to_numpy(), 5) + rng.normal(0, scatter, 300)).round(2))
+    )
+    near, far = (
+        Project(report=False).read(export, gold).compare().metrics["accuracy"]
+        for gold in (truth, truth + 3 * scatter + 0.01)
+    )
+    assert near.min() >= least
+    assert far.max() == 0
