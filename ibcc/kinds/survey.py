@@ -135,7 +135,7 @@ class Survey(QuestionModel):
     @cached_property
     def census(self) -> Census | None:
         model, context = self.model, self.context
-        if (proba := model.unaided_proba()) is None or not proba.size:
+        if (proba := model.unaided_proba(training_items(self.labels))) is None or not proba.size:
             return None
         known = model.found_[self.is_gold].toarray()
         details = {"origins": context.origins, "audits": context.audits, "weight": self._applies}
@@ -396,7 +396,7 @@ class Survey(QuestionModel):
     def _gold_sentence(self) -> str | None:
         crowd = self.model.held_out_
         if crowd is None:
-            return NO_GOLD
+            return None if self._is_prediction else NO_GOLD
         gold = self.model.items_["result"][crowd.index].astype(str)
         n_right, n_by_vote = (
             (said.astype(str) == gold).sum() for said in (crowd["result"], self.plurality[crowd.index])

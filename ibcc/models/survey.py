@@ -275,14 +275,19 @@ class SurveyModel(Estimator):
         self._unaided = unaided and _Unaided(**unaided)
         return self._adopt(Votes(labels), SurveyBeliefs(**contents["posterior"]))
 
-    def unaided_proba(self) -> np.ndarray | None:
+    def unaided_proba(self, is_training: Any = False) -> np.ndarray | None:
         """(items, species): each one's chance before the model had seen any gold. Votes and predictions have none.
 
         An animal that no one named is shared among the unticked species, or they would all be counted short.
+        The shares are those of all items but the planted. The rates' own shares come from the items with several
+        classifications, which early in a project may be a test set of one species.
         """
         if self._unaided is None:
             return None
-        (item, species, probability, unnamed), share = self._unaided, self.rates_.share
+        item, species, probability, unnamed = self._unaided
+        is_real = ~np.broadcast_to(is_training, len(unnamed))[item]
+        # The last place is that of a species that no one has ticked.
+        share = _shares(np.bincount(species, probability * is_real, len(self.rates_.share)) + 1)
         unticked = 1 - np.bincount(item, share[species], len(unnamed))
         proba = np.outer(unnamed / unticked, share[:-1])
         proba[item, species] = probability

@@ -59,6 +59,14 @@ def test_animals_that_no_one_named_are_counted_too():
     assert model.unaided_proba().sum() == pytest.approx(n_true, rel=0.03)
 
 
+def test_missed_animals_are_not_all_taken_for_the_species_of_a_test_set():
+    test_set = [(at, worker, "GIRAFFE" * ((at + worker) % 4 > 0)) for at in range(40) for worker in range(6)]
+    live = [(at, at % 6, "ZEBRA" * (at % 2)) for at in range(40, 1040)]
+    model = SurveyModel().fit(labels_of(test_set + live))
+    on_empty = pd.Series(model.unaided_proba()[40::2].sum(axis=0), model.votes_.species)
+    assert on_empty["ZEBRA"] > 5 * on_empty["GIRAFFE"] > 0
+
+
 def test_one_label_settles_nothing_where_no_one_was_checked():
     items = SurveyModel().fit(simulate_survey(300, 20, labels_per_item=1).labels).items_
     assert (items["votes"] == 1).all() and items["p"].max() < 0.95
