@@ -268,8 +268,11 @@ class Choice(QuestionModel):
         """How far the workers agree, where that can be measured."""
         from ibcc.crowd.agreement import agreement
 
+        classes = self.proba.columns
+        # An answer that abstains or only points to a class has no place among the grades.
+        is_graded = self.settings.ordered and (match(self.labels.answers, classes) >= 0).all()
         with suppress(InputError), collect_notices(quiet=True):
-            return agreement(self.labels, seed=self.settings.seed)
+            return agreement(self.labels, order=classes if is_graded else None, seed=self.settings.seed)
         return None
 
     def tables(self) -> Tables:

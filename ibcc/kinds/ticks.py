@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from ibcc.data.ids import encode, match
+from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
 from ibcc.data.question import Question
@@ -44,6 +44,7 @@ class Ticks(QuestionModel):
     """`options` holds each option's `Choice`, and `model` its estimator by name."""
 
     options: list[Choice]
+    _is_prediction = False
 
     def fit(self) -> Self:
         return self.restore({})
@@ -75,6 +76,7 @@ class Ticks(QuestionModel):
 
     def predict(self, question: Question) -> "Ticks":
         predicted = Ticks(question, self.context)
+        predicted._is_prediction = True
         predicted.options = [
             each.predict(Question(yes_or_no(question.labels, str(each.labels.option))))
             for each in self.options
@@ -187,6 +189,8 @@ class Ticks(QuestionModel):
         return [sentence for sentence in sentences if sentence]
 
     def _voting_sentence(self) -> str | None:
+        if self._is_prediction:
+            return None
         if not any(each.is_gold.any() for each in self.options):
             return NO_GOLD
         if self.options[0].method == "vote" or not any(each.comparison for each in self.options):
@@ -203,20 +207,14 @@ class Ticks(QuestionModel):
 
 def survey_as_ticks(question: Question) -> Question:
     """The choices of a survey without their follow-ups."""
-    labels = _relabelled(question.labels, lambda label: ticked(sightings_in(label)))
+    labels = question.labels.relabelled(lambda label: ticked(sightings_in(label)))
     return replace(question, labels=labels, kind="ticks")
 
 
 def ticks_as_survey(question: Question) -> Question:
     """The survey of a question that holds only the species, as results saved in format 1 do."""
-    labels = _relabelled(question.labels, lambda label: sightings_label(options_in(label)))
+    labels = question.labels.relabelled(lambda label: sightings_label(options_in(label)))
     return replace(question, labels=labels, kind="survey")
-
-
-def _relabelled(labels: Labels, new_label: Callable[[str], str]) -> Labels:
-    codes, answers = encode([new_label(label) for label in labels.answers])
-    gold = None if labels.gold is None else labels.gold.map(new_label)
-    return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
 
 
 def is_tick(labels: Labels) -> np.ndarray:

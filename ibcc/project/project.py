@@ -157,6 +157,12 @@ class Project:
         required = [key for key, task in before.items() if task.failure is None]
         self._fit(tasks, self.options | change.for_project, required)
         self._changes = change.sentences(before, self.settings.anonymise)
+        grown = [key for key, task in before.items() if len(tasks[key].labels) > len(task.labels)]
+        if grown and (self._only or len(chosen(tasks, change.wanted)) < len(tasks)):
+            notify(
+                f"The new labels went only to {listing(grown)}. If they answer other tasks too, update the "
+                "whole project with them before you use its table of subjects."
+            )
         self._files = self._files.after_update(labels, gold).with_options(options)
         return self
 

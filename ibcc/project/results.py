@@ -53,7 +53,7 @@ class Results:
                 results.failures[key] = str(error)
                 continue
             for message in () if is_alone else notices:
-                tasks_noting.setdefault(message, []).append(str(key))
+                tasks_noting.setdefault(message.removeprefix(f"Task {key}: "), []).append(str(key))
         for message, keys in tasks_noting.items():
             notify(of_tasks(message, keys, len(tasks)))
         return results._require_some()

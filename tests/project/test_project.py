@@ -219,3 +219,23 @@ def test_saved_results_open_in_silence_and_give_one_task(export, run):
     run("compare out --task T0 --methods vote,vb --no-report --out saved")
     run("compare early.csv --task T0 --gold gold.csv --methods vote,vb --no-report --out read")
     assert pd.read_csv("saved/metrics.csv")["auc"].equals(pd.read_csv("read/metrics.csv")["auc"])
+
+
+def test_an_update_of_one_task_says_that_the_others_lack_its_labels(export, run):
+    run("fit early.csv --no-report --out out")
+    assert "went only to 'T1'" in run("update out/T1 all.csv --no-report")
+    assert "went only to 'T0'" in run("update out all.csv --task T0 --no-report")
+    assert "went only" not in run("update out all.csv --no-report")
+
+
+def test_a_prediction_does_not_say_that_its_model_lacks_gold(export):
+    project = Project(report=False, task="T2").fit("early.csv", {0: "DEER"})
+    assert "no gold" not in project.predict("late.csv").summary()
+
+
+def test_ordered_classes_get_the_ordinal_agreement():
+    grades = ["low", "middle", "high"]
+    frame = ibcc.simulate(n_items=80, n_workers=8, class_shares=[1, 1, 1]).frame
+    frame["label"] = frame["label"].astype(int).map(grades.__getitem__)
+    result = Project(report=False, ordered=True, classes=grades).fit(frame).results_[None]
+    pd.testing.assert_frame_equal(result.agreement.table, ibcc.agreement(frame, order=grades).table)
