@@ -15,7 +15,6 @@ from ibcc.kernels.special import beta_interval
 from ibcc.kernels.threads import run_all, thread_count
 from ibcc.progress import track
 
-_INTERVAL = 0.95
 # Past this many entries in all matrices, the table keeps those with at least LEAST_COUNT labels.
 MOST_ENTRIES = 10_000_000
 LEAST_COUNT = 0.1
@@ -79,7 +78,7 @@ def matrix_entries(view: CrowdView, workers: np.ndarray, least_count: float = 0.
     place = worker, true_class, answer = np.nonzero(counts >= least_count)
     own, total = alpha[place], alpha.sum(axis=2)[worker, true_class]
     codes = (column.astype(np.int32) for column in (workers[worker], true_class, answer))
-    return Entries(*codes, counts[place], own / total, *beta_interval(own, total - own, _INTERVAL))  # type: ignore[call-arg]
+    return Entries(*codes, counts[place], own / total, *beta_interval(own, total - own))  # type: ignore[call-arg]
 
 
 def confusion_table(view: CrowdView) -> pl.DataFrame:

@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
+from ibcc.data.problem import as_list
 from ibcc.data.sightings import sightings_in, without_vowels
 from ibcc.models.survey import SurveyModel, Votes, one_hot
 
@@ -49,7 +50,7 @@ def follow_ups(votes: Votes, form: Mapping[str, Any]) -> Iterator[FollowUp]:
         answered, wording = entries[key], form.get(key, {}).get("answers", {})
         places, given = list(answered), np.full(matrix.nnz, -1, np.int16)
         if any(isinstance(answer, list) for answer in answered.values()):
-            lists = list(map(_as_list, answered.values()))
+            lists = list(map(as_list, answered.values()))
             ticks = sorted({tick for own in lists for tick in own})
             # An export cannot tell no tick from no question. A species that never got one was not asked about.
             is_asked = np.isin(matrix.indices, matrix.indices[places])
@@ -73,16 +74,12 @@ def _answers_by_question(votes: Votes) -> dict[str, dict[int, Any]]:
             for key, answer in sightings[species[codes[entry]]].items():
                 entries[key][entry] = answer
     for old, new in _heirs(entries).items():
-        known = {one for answer in entries[new].values() for one in _as_list(answer)}
+        known = {one for answer in entries[new].values() for one in as_list(answer)}
         fuller = {without_vowels(one): one for one in known} | {one: one for one in known}
         for entry, answer in entries.pop(old).items():
-            renamed = [fuller.get(one, one) for one in _as_list(answer)]
+            renamed = [fuller.get(one, one) for one in as_list(answer)]
             entries[new][entry] = renamed if isinstance(answer, list) else renamed[0]
     return entries
-
-
-def _as_list(answer: str | list[str]) -> list[str]:
-    return answer if isinstance(answer, list) else [answer]
 
 
 def _heirs(entries: Mapping[str, Mapping[int, Any]]) -> dict[str, str]:

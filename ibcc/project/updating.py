@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ibcc.data.ids import encode, match
+from ibcc.data.ids import match
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.data.merging import ALREADY_HELD, CORRECTED, merge_by_item, merge_labels, without_rows_of
 from ibcc.data.question import Question
@@ -358,9 +358,7 @@ def _respelt(labels: Labels, options: Mapping[str, Any]) -> Labels:
     renames = {old: new for old, new in renames.items() if old not in map(str, renames.values())}
     if not labels.answers.astype(str).isin(renames).any():
         return labels
-    codes, answers = encode([str(renames.get(text, text)) for text in labels.answers.astype(str)])
-    gold = None if labels.gold is None else labels.gold.astype(str).replace(renames)
-    return replace(labels, answer=codes[labels.answer], answers=answers, gold=gold)
+    return labels.relabelled(lambda answer: str(renames.get(str(answer), answer)))
 
 
 def _under_pseudonyms(
