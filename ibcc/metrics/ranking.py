@@ -105,7 +105,7 @@ class Ranking:
                 positive = truth == code
                 area, squares, precision = _judge(*binary_scores(column, positive), influence)
                 sizes = np.array([np.count_nonzero(~positive), np.count_nonzero(positive)])
-                variance = _pooled(squares, sizes, 1)[0]
+                variance = _pooled(squares, sizes, _LONE_ITEM_VARIANCE)[0]
                 each[code] = _interval(area, variance, sizes[1:], len(truth), 0.95), precision
         area, precision = np.mean([(own.value, precision) for own, precision in each.values()], axis=0)
         return cls(float(area), float(precision), influence / len(present), truth, len(present)), each
@@ -118,18 +118,21 @@ class Ranking:
         """
         sizes = np.bincount(self.groups)
         n_hits = sizes[sizes > 0] if self.n_classes > 1 else sizes[1:]
-        return _interval(self.auc, self._variance(self.influence)[0], n_hits, len(self.groups), level)
+        # Newcombe's allows for a class of one item. In Wilson's, a guess at its variance would swamp the rest.
+        variance = self._variance(self.influence, _LONE_ITEM_VARIANCE if self.n_classes == 1 else 0.0)[0]
+        return _interval(self.auc, variance, n_hits, len(self.groups), level)
 
     def minus(self, other: "Ranking", level: float = 0.95) -> Estimate:
         """The paired difference from another method's AUC on the same items, with a t interval."""
         if not np.array_equal(self.groups, other.groups):
             raise InputError("The two methods were judged on different items. Score both on the same ones.")
-        return t_interval(self.auc - other.auc, *self._variance(self.influence - other.influence), level)
+        spread = self._variance(self.influence - other.influence, _LONE_ITEM_VARIANCE / self.n_classes**2)
+        return t_interval(self.auc - other.auc, *spread, level)
 
-    def _variance(self, influence: np.ndarray) -> tuple[float, float]:
+    def _variance(self, influence: np.ndarray, of_lone_item: float) -> tuple[float, float]:
         sizes = np.bincount(self.groups)
         means = np.bincount(self.groups, influence) / sizes.clip(1)
-        return _pooled(np.bincount(self.groups, (influence - means[self.groups]) ** 2), sizes, self.n_classes)
+        return _pooled(np.bincount(self.groups, (influence - means[self.groups]) ** 2), sizes, of_lone_item)
 
 
 def _judge(
@@ -158,11 +161,11 @@ def _judge(
     return area, np.array([misses @ of_miss**2, hits @ of_hit**2]), float(hits[1::2] @ precision / n_hits)
 
 
-def _pooled(squares: np.ndarray, sizes: np.ndarray, n_classes: int) -> tuple[float, float]:
+def _pooled(squares: np.ndarray, sizes: np.ndarray, of_lone_item: float) -> tuple[float, float]:
     """The variance of a sum of influences, from each group's squares, and Satterthwaite's degrees of freedom."""
     freedom = (sizes - 1).clip(1)
     parts = squares * sizes / freedom
-    parts[sizes == 1] = _LONE_ITEM_VARIANCE / n_classes**2
+    parts[sizes == 1] = of_lone_item
     variance = float(parts.sum())
     return variance, 1 / float(((parts / variance) ** 2 / freedom).sum()) if variance > 0 else 1.0
 

@@ -66,6 +66,16 @@ def test_macro_auc_and_the_coverage_of_its_interval():
     assert 0.91 < covered / 300 < 0.99
 
 
+@pytest.mark.parametrize(("gap", "widest"), [(1.5, 0.2), (4, 0.06)])
+def test_classes_of_one_item_do_not_swamp_the_interval_of_the_mean_auc(gap, widest):
+    from scipy.special import ndtr
+
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(20), [20] * 10 + [1] * 10)
+    found = [Ranking.macro(rng.normal(gap * np.eye(20)[truth]), truth)[0].interval() for _ in range(60)]
+    assert np.mean([one.low < ndtr(gap / 2**0.5) < one.high for one in found]) > 0.9
+    assert np.mean([one.high - one.low for one in found]) < widest
+
+
 def test_a_perfect_auc_on_few_items_is_not_certain():
     assert Ranking.of([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1]).interval().low < 0.55
 
