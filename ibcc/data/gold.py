@@ -199,7 +199,7 @@ def locate_gold(known: pd.Index, items: pd.Index) -> np.ndarray:
         )
     if not found.all():
         notify(
-            f"{np.count_nonzero(~found):,} of {len(known):,} gold items have no labels and are not used: "
-            f"{listing(known[~found], 4)}."
+            f"{np.count_nonzero(~found):,} of {len(known):,} gold items have no labels, so they teach "
+            f"the model nothing: {listing(known[~found], 4)}."
         )
     return codes

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 import polars as pl
 
-from ibcc.data.ids import encode
+from ibcc.data.ids import encode, plain_index
 from ibcc.data.labels import MAX_ANSWERS, MOST_SPELLINGS, Labels
 from ibcc.data.question import Kind, Question
 from ibcc.data.sightings import NO_ANIMAL, sightings_in, sightings_label
@@ -315,9 +315,10 @@ def _wanted_options(offered: set[str], options: Options) -> list[str]:
 
 
 def _fields(fields: pl.DataFrame | None, labels: Labels) -> pd.DataFrame | None:
-    """Each item's first value of each field."""
+    """Each item's first value of each field. Items with no label come last: gold or other tasks may list them."""
     if fields is None:
         return None
     frame = fields.to_pandas()
     by_item = frame.iloc[:, 1:].groupby(frame.iloc[:, 0], observed=True).first()
-    return by_item.reindex(labels.items).rename_axis("item")
+    others = plain_index(by_item.index[~by_item.index.isin(labels.items)])
+    return by_item.reindex(labels.items.append(others) if len(others) else labels.items).rename_axis("item")

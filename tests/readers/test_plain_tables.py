@@ -281,3 +281,8 @@ def test_the_option_for_each_blank_looking_label_can_be_pasted_into_a_shell(kit)
     kit.read(labelled("#N/A", "?", "cat"))
     assert "--missing '#N/A'" in kit.notices
     assert "--missing '?'" in kit.notices
+
+
+def test_an_item_without_labels_keeps_its_fields(kit):
+    labels = kit.read("item,worker,label,site\n1,a,,N\n2,a,x,S\n2,b,y,S\n", item_fields="site")
+    assert list(labels.item_fields["site"].items()) == [("2", "S"), ("1", "N")]
