@@ -53,10 +53,16 @@ def merge_labels(
     if merged.repeats == "all" and (old.row_key is None or new.row_key is None):
         merged = merged.without({ALREADY_HELD: _copies(merged, len(old))})
     merged = merged.without_repeats()
-    corrected = _corrections(before, merged) if merged.repeats == "last" else 0
+    corrected = _overruled(before, merged) if merged.repeats == "last" else 0
     held = n_before + len(new) - len(merged) - corrected
     if corrected:
         notify(f"{corrected:,} of the {len(new):,} labels replace a worker's earlier answer.")
+    is_keyed = old.row_key is not None and new.row_key is not None
+    if held and merged.repeats == "first" and not is_keyed and (ignored := _overruled(new, merged)):
+        notify(
+            f"{ignored:,} of the {len(new):,} labels differ from the same worker's earlier answer, which stands. "
+            "If they are corrections, pass --repeats last (repeats='last' in Python)."
+        )
     if held and note_held:
         notify(f"{held:,} of the {len(new):,} labels were in the model already, or repeat one that was.")
     return replace(
@@ -111,10 +117,10 @@ def _pairs(labels: Labels, known: Labels) -> np.ndarray:
     return np.where((item < 0) | (worker < 0), -1, item.astype(np.int64) * len(known.workers) + worker)
 
 
-def _corrections(old: Labels, merged: Labels) -> int:
-    """The number of old labels for which the same worker now has another answer."""
-    row = pd.Index(_pairs(merged, merged)).get_indexer(_pairs(old, merged))
-    said = match(old.answers, merged.answers, ignore_case=True)[old.answer]
+def _overruled(part: Labels, merged: Labels) -> int:
+    """The number of labels in `part` for which the same worker has another answer in `merged`."""
+    row = pd.Index(_pairs(merged, merged)).get_indexer(_pairs(part, merged))
+    said = match(part.answers, merged.answers, ignore_case=True)[part.answer]
     return int(np.count_nonzero((row >= 0) & (merged.answer[row] != said)))
 
 

@@ -1,5 +1,6 @@
 """What a method is asked to solve: labels, the classes, and any gold, all as integer codes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,11 @@ from ibcc.data.gold import (
 from ibcc.data.ids import as_numbers, encode, match, plain_index
 from ibcc.data.labels import MAX_ANSWERS, Labels
 from ibcc.errors import InputError, listing, notify
+
+_UNSURE = re.compile(
+    r"unsure|uncertain|unknown|skip(ped)?|(i.?m )?not.sure|(i )?(don.?t|do not|can.?t|cannot).(know|tell)",
+    re.IGNORECASE,
+)
 
 
 class UndefinedClasses(InputError):
@@ -74,6 +80,8 @@ class Problem:
         voting = _voting_answers(labels.answers, abstain)
         names = _class_names(labels.answers[voting], known, classes, answer_map)
         truth = gold_codes(labels.items, names, known)
+        if classes is None and answer_map is None:
+            _note_unsure(names, truth)
         problem = cls(labels, names, np.empty(0, np.int32), truth, unused, declared=declared)
         if answer_map is not None:
             meaning = _mapped_meaning(labels.answers, voting, names, answer_map)
@@ -238,6 +246,16 @@ def _class_names(
     if not 1 <= len(names) <= MAX_ANSWERS:
         raise InputError(f"There are {len(names):,} classes, and there must be from 1 to {MAX_ANSWERS:,}.")
     return names
+
+
+def _note_unsure(classes: pd.Index, gold: np.ndarray) -> None:
+    """Point out a class that reads as "I cannot tell", unless the gold uses it."""
+    for code, name in enumerate(classes if len(classes) > 2 else ()):
+        if _UNSURE.fullmatch(str(name)) and code not in gold:
+            notify(
+                f"The answer {name!r} was taken as a class, and takes a share of every count. If it means that "
+                "the worker could not tell, name it with --abstain (abstain= in Python)."
+            )
 
 
 def gold_codes(

@@ -4,6 +4,7 @@ import pytest
 
 from ibcc import InputError, Labels, Notice
 from ibcc.data.problem import Problem, UndefinedClasses
+from ibcc.errors import collect_notices
 from ibcc.readers.frames import as_labels
 
 WORDS = Labels.from_arrays([1, 1, 2, 2, 3], list("ababa"), ["no", "no", "yes", "unsure", "yes"])
@@ -23,6 +24,22 @@ SCORES = Labels.from_arrays([1, 1, 2, 2, 3], list("ababa"), [-1, -1, 3, 1, 3])
 )
 def test_gold_in_any_form(gold):
     assert Problem.build(WORDS, gold).gold_series.to_dict() == {2: "yes"}
+
+
+@pytest.mark.parametrize(
+    ("given", "n_notices"),
+    [
+        ({}, 1),
+        ({"gold": {2: "yes"}}, 1),
+        ({"gold": {2: "unsure"}}, 0),
+        ({"abstain": "unsure"}, 0),
+        ({"classes": ["no", "yes", "unsure"]}, 0),
+    ],
+)
+def test_an_unsure_answer_that_becomes_a_class_unasked_is_pointed_out(given, n_notices):
+    with collect_notices(quiet=True) as notices:
+        Problem.build(WORDS, **given)
+    assert sum("'unsure' was taken as a class" in notice for notice in notices) == n_notices
 
 
 def test_partly_matching_gold_is_reported():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ibcc.data.merging import merge_labels
-from ibcc.errors import InputError
+from ibcc.errors import InputError, collect_notices
 from ibcc.readers.reading import inspect_labels, read_gold, read_project
 
 
@@ -132,3 +132,11 @@ def test_a_workflows_export_with_decimal_points_and_a_stray_row(kit):
     workflows = kit.file(kit.csv([header, ("7.0", "3.0", "4.0", tasks, "{}"), ("Total", "", "", "", "")]))
     export = kit.export((1, 1, 0), (2, 1, 1))
     assert kit.answers(export, workflows=workflows, skip_bad_rows=True) == ["Cat", "Dog"]
+
+
+@pytest.mark.parametrize(("answer", "is_noted"), [("cat", False), ("dog", True)])
+def test_a_changed_answer_that_an_update_passes_over_is_pointed_out(kit, answer, is_noted):
+    old, new = (kit.read(f"item,worker,label\n1,a,{one}\n1,b,dog\n") for one in ("cat", answer))
+    with collect_notices(quiet=True) as notices:
+        assert kit.triples(merge_labels(old, new)) == kit.triples(old)
+    assert any("1 of the 2 labels differ" in notice for notice in notices) == is_noted
