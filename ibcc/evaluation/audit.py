@@ -192,7 +192,10 @@ def count_sentences(census: Census, table: pd.DataFrame) -> list[str]:
         for name, row in zip(shown.index, shown.itertuples(), strict=True)
     )
     rest = f", and {count(len(table) - len(shown), 'rarer one')}" * (len(table) > len(shown))
-    sentences = [f"Among {count(round(census.mass.sum()), 'item')} there are an estimated {figures}{rest}."]
+    among = count(round(census.mass.sum()), "item")
+    if census.weight is not None and (census.mass % 1).any():
+        among = f"the {among} expected to reach the question"
+    sentences = [f"Among {among} there are an estimated {figures}{rest}."]
     labelled = np.bincount(census.expected.argmax(axis=1), census.mass, len(table))
     if census.exclusive and np.abs(labelled - table["estimate"]).sum() > _FAR_FROM_LABELS * labelled.sum():
         sentences.append(

@@ -16,12 +16,12 @@ from ibcc.data.gold import TRAINING, place_gold, with_origins
 from ibcc.data.ids import match
 from ibcc.data.labels import Labels
 from ibcc.data.merging import merge_by_item
+from ibcc.data.positive import positive_code
 from ibcc.data.problem import as_list
 from ibcc.data.question import Question
 from ibcc.data.tables import to_polars
 from ibcc.errors import InputError, collect_notices, notify
 from ibcc.evaluation.audit import candidates, settled_error
-from ibcc.fusion.outside import positive_code
 from ibcc.kinds.base import (
     NO_GOLD,
     SETTLED,
