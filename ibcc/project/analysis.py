@@ -59,8 +59,8 @@ def write_comparison(
     """Fill a folder with the tables, figures and page of what `compare` returned for these tasks."""
     from ibcc.report import page
 
-    # With no `labels` the page offers no command, as is right where `ibcc fit` would not repeat the rows.
-    run, without_commands = replace(run, compared=True), replace(run, compared=True, labels=())
+    # With no `labels` or `saved` the page offers no command, as is right where `ibcc fit` would not repeat the rows.
+    run, without_commands = replace(run, compared=True), replace(run, compared=True, labels=(), saved=())
     if isinstance(comparison, Comparison):
         page.write_comparison(comparison, folder, run)
         if settings.report:

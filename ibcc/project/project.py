@@ -21,7 +21,7 @@ from ibcc.project.inputs import paths_in, read_tasks
 from ibcc.project.loading import load_tasks
 from ibcc.project.provenance import Provenance
 from ibcc.project.results import Prediction, Results, write_files
-from ibcc.project.task import OUTPUT, Task, among, checked, remembered, settings_in
+from ibcc.project.task import OUTPUT, Task, among, as_words, checked, remembered, settings_in
 from ibcc.project.updating import Change, chosen, named_tasks, require_chosen, to_predict
 
 if TYPE_CHECKING:
@@ -267,6 +267,8 @@ class Project:
             raise InputError(_AS_IT_IS)
         wanted = named_tasks(options.pop("task", None))
         project = cls.load(paths[0], **options)
+        opened = [paths[0], *as_words({"task": wanted})]
+        project._files = replace(project._files, opened=opened)
         if wanted:
             project._tasks = require_chosen(project._tasks, wanted)
             # Saving these tasks over their folder would lose the others.

@@ -25,6 +25,8 @@ class Provenance:
 
     labels: Sequence[Path] = ()
     """The files on which `ibcc fit` gives the same results. After an update there are none."""
+    opened: Sequence[object] = ()
+    """The saved results that it was opened from, and the words that chose tasks among them."""
     gold: Sequence[Path] = ()
     attached: Mapping[str, Path] = field(default_factory=dict)
     """The files that options name, by option."""
@@ -44,7 +46,7 @@ class Provenance:
 
     def after_update(self, labels: Any, gold: Any) -> Self:
         every = [*self.inputs, *paths_in(labels)]
-        return replace(self, labels=(), gold=[*self.gold, *paths_in(gold)], other_inputs=every)
+        return replace(self, labels=(), opened=(), gold=[*self.gold, *paths_in(gold)], other_inputs=every)
 
     def with_models(self, models: Stamps, anonymous: bool) -> Self:
         """Once these models have been loaded or saved."""
@@ -81,5 +83,6 @@ class Provenance:
             suffix=settings_in(options).format,
             out=shown([target.path])[0],
             labels=shown([*self.labels, *words]) if self.labels else [],
+            saved=shown(self.opened),
             gold=shown(["--gold", self.gold[-1]]) if self.gold else [],
         )

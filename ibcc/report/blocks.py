@@ -43,6 +43,8 @@ class Run:
     """The folder of results, as a later command would name it."""
     labels: Sequence[str] = ()
     """The words that make `ibcc fit` read the same labels with the same settings, apart from gold and method."""
+    saved: Sequence[str] = ()
+    """The same for `ibcc update`, where the labels came from saved results."""
     gold: Sequence[str] = ()
     """The words that give it the same gold."""
     task: Sequence[str] = ()

@@ -168,6 +168,16 @@ def test_the_command_for_95_percent_recall_gives_the_counts_shown(data_dir, fold
     assert 0.95 <= called[truth == 1].mean() < 0.96
 
 
+def test_a_comparison_of_saved_results_gives_a_command_for_its_threshold(crowd, folder):
+    run("fit labels.csv --gold gold.csv --repeats last --no-report --out saved")
+    run("compare saved --methods vb,vote --out out")
+    data = Page(folder / "report.html").data["thresholds"]
+    (command,) = (method["command"] for method in data["methods"] if method["command"])
+    run(f"{command.removeprefix('ibcc')} {data['positives'][1]} --cut 0.3 --no-report")
+    cut = ibcc.Project.load("results-with-cut")
+    assert (cut.settings.method, float(cut.settings.cut)) == ("vb", 0.3)
+
+
 @pytest.mark.parametrize(
     ("command", "prefix"),
     [("fit labels.csv --method vb", ""), ("compare labels.csv --methods vb,vote", "compare_")],

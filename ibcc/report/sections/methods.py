@@ -224,6 +224,8 @@ def _fitting(row: str, run: Run, is_fitted: bool) -> dict[str, Any]:
     elif run.labels and method in METHODS and (run.gold or method != row):
         gold = run.gold if method != row else ()
         words = ["fit", *run.labels, *run.task, *gold, "--method", method, "--out", "results-with-cut"]
+    elif run.saved and method in METHODS and method != row:
+        words = ["update", *run.saved, "--method", method, "--out", "results-with-cut"]
     if not words:
         return {"command": "", "note": ""}
     if method == row and not is_fitted:
