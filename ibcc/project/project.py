@@ -22,7 +22,8 @@ from ibcc.project.loading import load_tasks
 from ibcc.project.provenance import Provenance
 from ibcc.project.results import Prediction, Results, write_files
 from ibcc.project.task import OUTPUT, Task, among, as_words, checked, remembered, settings_in
-from ibcc.project.updating import Change, chosen, named_tasks, require_chosen, to_predict
+from ibcc.project.updating import Change, chosen, require_chosen, to_predict
+from ibcc.readers.options import named_tasks
 
 if TYPE_CHECKING:
     from ibcc.crowd.agreement import Agreement
@@ -125,7 +126,7 @@ class Project:
     def read(self, labels: Any, gold: Any = None) -> Self:
         """Take these labels and gold in place of any earlier ones. Nothing is fitted until a result is asked for."""
         self._tasks, self._changes, self._only = read_tasks(labels, gold, self.options), [], []
-        self._files = Provenance(paths_in(labels), paths_in(gold), self._files.attached)
+        self._files = Provenance(labels=paths_in(labels), gold=paths_in(gold), attached=self._files.attached)
         self.__dict__.pop("_results", None)
         return self
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SET_BY_PAGE = ("method", "cut", "positive", "report")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Provenance:
     """A project's input files, and the saved models that it was loaded from or saved as."""
 

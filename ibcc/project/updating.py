@@ -35,7 +35,7 @@ from ibcc.project.task import (
     require_taken,
     without,
 )
-from ibcc.readers.options import FOR_GOLD, texts
+from ibcc.readers.options import FOR_GOLD, named_tasks, texts
 
 # The options that decide which rows count, and as what. The others say where a file keeps them.
 FILTERS = (
@@ -46,11 +46,6 @@ _UNLINKED = (
     "The project was fitted with --anonymise, so its workers can be recognised only in labels that repeat "
     "all the earlier ones, as the next full export does. These do not"
 )
-
-
-def named_tasks(option: Any) -> list[str]:
-    """The tasks that a `task` option names. Naming none takes all."""
-    return [name for name in texts(option) if name != "all"]
 
 
 def chosen(tasks: Mapping[Key, Task], wanted: Sequence[str]) -> dict[Key, Task]:

@@ -130,7 +130,7 @@ class Options(TableOptions, RowOptions, GoldOptions, TaskOptions):
     @property
     def named_tasks(self) -> list[str]:
         """The tasks that the user picked out. None are, if all are wanted."""
-        return [] if texts(self.task) == ["all"] else texts(self.task)
+        return named_tasks(self.task)
 
     @property
     def spelling(self) -> dict[str, Any]:
@@ -161,6 +161,11 @@ def flag(name: str, value: str | bool | None = None) -> str:
     word = ("--no-" if value is False else "--") + name.replace("_", "-")
     typed = f"{word} {value}" if isinstance(value, str) else word
     return f"{typed} ({name}={'' if value is None else repr(value)} in Python)"
+
+
+def named_tasks(option: Any) -> list[str]:
+    """The tasks that a `task` option names. Naming none takes all."""
+    return [] if texts(option) == ["all"] else texts(option)
 
 
 def texts(values: Any) -> list[str]:

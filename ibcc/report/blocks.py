@@ -23,6 +23,8 @@ from ibcc.text import RIGHT_TO_LEFT_NAME, cell, percent, printable, short_names,
 Kind = Literal["text", "count", "share", "number"]
 # No page needs more of a name, and the tables of results hold all of it.
 LONGEST_NAME = 100
+# A matrix with more rows or columns than this is shown as a list of the entries that hold about a label or more.
+LARGEST_MATRIX = 12
 # Messages name a command in backticks. Any others may be part of a user's text, and stay as they are.
 _COMMAND = re.compile("`(ibcc [a-z]+)`")
 _WORDINGS: dict[Kind, Callable[[Any], str]] = {"share": percent, "count": "{:,.0f}".format, "number": cell}

@@ -4,9 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibcc.report.blocks import Column, Findings, Grid, Heading, Note, Warnings, fragment, name_of
+from ibcc.report.blocks import (
+    LARGEST_MATRIX,
+    Column,
+    Findings,
+    Grid,
+    Heading,
+    Note,
+    Warnings,
+    fragment,
+    name_of,
+)
 from ibcc.report.sections.methods import metrics_table
-from ibcc.report.sections.workers import LARGEST_MATRIX
 from ibcc.text import count
 
 if TYPE_CHECKING:

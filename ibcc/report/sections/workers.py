@@ -12,7 +12,18 @@ from ibcc.crowd.view import CrowdView
 from ibcc.kernels.grouping import pieces
 from ibcc.kinds.base import QuestionModel
 from ibcc.kinds.tables import matrix_entries
-from ibcc.report.blocks import Block, Column, Grid, Matrix, Note, Run, Section, Workers, formatted
+from ibcc.report.blocks import (
+    LARGEST_MATRIX,
+    Block,
+    Column,
+    Grid,
+    Matrix,
+    Note,
+    Run,
+    Section,
+    Workers,
+    formatted,
+)
 from ibcc.text import count, in_order, percent, printable, quoted, short_names
 
 MOST_ROWS = 10_000
@@ -20,8 +31,6 @@ MOST_ROWS = 10_000
 _BUSIEST, MOST_FLAGGED = 50, 1_000
 MOST_ENTRIES = 60_000
 MOST_TRAJECTORIES = 200
-# A matrix with more rows or columns than this is shown as a list of the entries that hold about a label or more.
-LARGEST_MATRIX = 12
 _BATCH = 200
 
 Detail = dict[str, Any]
