@@ -22,7 +22,7 @@ _MOST_WORK = 1 << 27
 _LEAST_FLOATS, _MOST_FLOATS = 1 << 17, 1 << 24
 _CACHED_FLOATS = 1 << 16
 # Past this many floats in a table, and in each of its rows, it pays to sweep like items together.
-_UNCACHED_TABLE, _WIDE_ROW = 1 << 21, 8
+_UNCACHED_TABLE, _WIDE_ROW = 1 << 21, 16
 UNWEIGHTED = np.empty(0)
 
 

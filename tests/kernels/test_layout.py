@@ -35,6 +35,7 @@ def test_what_large_tables_get_changes_no_result(method, monkeypatch):
     plain = ibcc.make_method(method).fit_predict_proba(made.labels, made.truth[::7])
     for module, name in [
         (blocks, "_UNCACHED_TABLE"),
+        (blocks, "_WIDE_ROW"),
         (sweep, "_OWN_CACHE"),
         (recycling, "_LEAST_FLOATS"),
     ]:
