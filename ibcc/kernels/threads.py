@@ -40,11 +40,7 @@ def run_all(function: Callable[[Task], Result], tasks: Iterable[Task], n_threads
     tasks = list(tasks)
     if n_threads <= 1 or len(tasks) <= 1 or threading.current_thread().name.startswith(_THREAD_NAME):
         return [function(task) for task in tasks]
-    if len(tasks) > n_threads:
-        return list(_pool(n_threads).map(function, tasks))
-    # Taking a task here saves waking one thread, and being woken by it.
-    others = _pool(n_threads).map(function, tasks[1:])
-    return [function(tasks[0]), *others]
+    return list(_pool(n_threads).map(function, tasks))
 
 
 @functools.cache
