@@ -4,7 +4,7 @@ import copy
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -21,6 +21,8 @@ _MOST_WORK = 1 << 27
 # Floats of a table in one kernel call: enough to be worth a thread, and few enough for Ctrl-C.
 _LEAST_FLOATS, _MOST_FLOATS = 1 << 17, 1 << 24
 _CACHED_FLOATS = 1 << 16
+# Floats that a step collects at once. Short runs need no second copy of all the results.
+_COLLECTED = 1 << 19
 # Past this many floats in a table, and in each of its rows, it pays to sweep like items together.
 _UNCACHED_TABLE, _WIDE_ROW = 1 << 21, 16
 UNWEIGHTED = np.empty(0)
@@ -203,12 +205,23 @@ class LocalBlocks:
         self._at_once = min(self.n_threads, max(2, self.n_labels // max(len(pairs), 1)))
 
     def total(self, step: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+        waves = (self._for_sums[wave] for wave in pieces(len(self._for_sums), self._at_once))
+        results = (run_all(lambda block: step(block, *arguments), wave, self._at_once) for wave in waves)
         add = functools.partial(add_into, n_threads=self.n_threads)
-        return functools.reduce(add, self._results(self._for_sums, step, arguments))
+        return functools.reduce(add, itertools.chain.from_iterable(results))
 
     def collect(self, step: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
-        parts = list(self._results(self._runs(self.whole), step, arguments))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        spans = list(pieces(self.n_items, 1 + min(_COLLECTED // self._width, self.n_items // self.n_threads)))
+        if len(spans) <= 1:
+            return step(self.whole, *arguments)
+        no_items = step(self.whole.run(0, 0), *arguments)
+        joined = np.empty((self.n_items, *no_items.shape[1:]), no_items.dtype)
+
+        def fill(span: slice) -> None:
+            joined[span] = step(self.whole.run(span.start, span.stop), *arguments)
+
+        run_all(fill, spans, self.n_threads)
+        return joined
 
     def gold_items(self) -> Block:
         return self.whole.select(np.flatnonzero(self.whole.gold >= 0))
@@ -221,23 +234,15 @@ class LocalBlocks:
 
     @cached_property
     def _for_sums(self) -> list[Block]:
-        """The items in the order that is quickest to sweep. Those with the same usual answer use the same rows."""
-        if self._width < _WIDE_ROW or len(self.pairs) * self._width < _UNCACHED_TABLE:
-            return self._runs(self.whole)
-        usual = _usual_answers(self.whole.start, self.whole.pair, self.pairs.answer, self.pairs.n_answers)
-        return self._runs(self.whole.select(group(usual, self.pairs.n_answers)[1]))
-
-    def _runs(self, items: Block) -> list[Block]:
+        """Runs of the items. Where that pays, like items come together, as they use the same rows."""
+        items, pairs = self.whole, self.pairs
+        if self._width >= _WIDE_ROW and len(pairs) * self._width >= _UNCACHED_TABLE:
+            usual = _usual_answers(items.start, items.pair, pairs.answer, pairs.n_answers)
+            items = items.select(group(usual, pairs.n_answers)[1])
         waves = 1 + self.n_labels * self._width // (_MOST_WORK * self._at_once)
         shares = np.linspace(items.start[0], items.start[-1], waves * self._at_once + 1)
         edges = np.unique([0, *np.searchsorted(items.start, shares[1:-1]), self.n_items])
         return list(itertools.starmap(items.run, itertools.pairwise(edges))) or [items]
-
-    def _results(
-        self, runs: list[Block], step: Callable[..., Any], arguments: tuple[Any, ...]
-    ) -> Iterable[Any]:
-        for wave in pieces(len(runs), self._at_once):
-            yield from run_all(lambda block: step(block, *arguments), runs[wave], self._at_once)
 
 
 @kernel

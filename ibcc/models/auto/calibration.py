@@ -155,6 +155,8 @@ class Predictor(NamedTuple):
     blend: Blend
     pair_class: np.ndarray
     power: np.ndarray
+    ones: np.ndarray
+    """The power under which labels are simply counted."""
     overruled: np.ndarray
     """How often the pair's answer was found wrong, on items that others saw."""
     least_alone: np.ndarray
@@ -169,7 +171,8 @@ class Predictor(NamedTuple):
         overruled = plain.counts.sum(axis=1) - plain.counts[np.arange(len(pair_class)), pair_class]
         models = [LogModel.of(member) for member in members]
         alone = _least_right(plain, pair_class, (counts.sum(axis=1) - plain.counts.sum(axis=1)).clip(0))
-        return cls(models, blend, pair_class, plain.power[plain.pairs.worker], overruled, alone)
+        power = plain.power[plain.pairs.worker]
+        return cls(models, blend, pair_class, power, np.ones_like(power), overruled, alone)
 
     def proba(self, block: Block) -> np.ndarray:
         """(items, classes)"""
@@ -184,7 +187,7 @@ class Predictor(NamedTuple):
         proba += blend.vote_weight * (smoothed / smoothed.sum(axis=1, keepdims=True) - proba)
         self._keep_word(block, votes, n_labels, proba)
         if len(blend.stray):
-            heads = item_votes(block, self.pair_class, np.ones(len(self.power)), len(shares))[:-1]
+            heads = item_votes(block, self.pair_class, self.ones, len(shares))[:-1]
             proba[:, blend.stray] *= np.where(heads[blend.stray] < heads.max(axis=0), DOUBT, 1).T
         proba *= np.exp(blend.offsets)
         proba *= (1 - DOUBT) / proba.sum(axis=1, keepdims=True)
@@ -249,10 +252,10 @@ def blended_with_difficulty(
     That is the crowd's error rate (1 − `accuracy`, by class), plus the mean amount by which the item's own
     workers did worse on it than their `own_accuracy` (workers, width). `worker` is each pair's.
     """
-    results, each_label = np.empty((len(block.gold), len(accuracy) + 1)), np.ones(len(worker))
+    results = np.empty((len(block.gold), len(accuracy) + 1))
     for items, part in block.parts(predictor.models[-1].table.shape[1]):
         proba = results[items, :-1] = predictor.proba(part)
-        hits = item_votes(part, predictor.pair_class, each_label, len(accuracy))[:-1]
+        hits = item_votes(part, predictor.pair_class, predictor.ones, len(accuracy))[:-1]
         expected = item_sums(part.recoded(worker), own_accuracy, len(accuracy))
         excess = (hits - expected) / (part.sizes + _DIFFICULTY_STRENGTH)
         results[items, -1] = (proba.T * (1 - accuracy[:, None] - excess).clip(0, 1)).sum(axis=0)
