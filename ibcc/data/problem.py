@@ -1,6 +1,7 @@
 """What a method is asked to solve: labels, the classes, and any gold, all as integer codes."""
 
 import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -161,19 +162,12 @@ class Problem:
 
     def require_scale(self) -> None:
         """Raise unless classes that no one listed show their order: by category, number or letter."""
-        categories, names = self.labels.categories, self.classes.astype(str)
-        if len(names) < 3 or (
-            categories and categories.ordered and self.classes.isin(categories.categories).all()
-        ):
+        categories = self.labels.categories
+        if categories and categories.ordered and self.classes.isin(categories.categories).all():
             return
-        numbers = names.str.extract(r"(-?\d+\.?\d*)", expand=False).astype(float)
-        if (
-            as_numbers(self.classes) is None
-            and not (np.diff(numbers) > 0).all()
-            and names.str.len().max() > 1
-        ):
+        if len(self.classes) > 2 and not _rise_plainly(self.classes):
             raise InputError(
-                f"The classes are a scale, but the alphabet would put them in the order {listing(names)}. "
+                f"The classes are a scale, but the alphabet would put them in the order {listing(self.classes)}. "
                 "List them from the lowest with --classes (classes= in Python)."
             )
 
@@ -246,6 +240,14 @@ def _class_names(
     if not 1 <= len(names) <= MAX_ANSWERS:
         raise InputError(f"There are {len(names):,} classes, and there must be from 1 to {MAX_ANSWERS:,}.")
     return names
+
+
+def _rise_plainly(grades: pd.Index) -> bool:
+    """Whether they are numbers, hold rising numbers, or are letters that follow each other."""
+    names = grades.astype(str)
+    numbers = names.str.extract(r"(-?\d+\.?\d*)", expand=False).astype(float)
+    are_letters = (names.str.len() == 1).all() and "".join(names).lower() in string.ascii_lowercase
+    return bool(as_numbers(grades) is not None or (np.diff(numbers) > 0).all() or are_letters)
 
 
 def _note_unsure(classes: pd.Index, gold: np.ndarray) -> None:

@@ -27,7 +27,7 @@ class Holdings(NamedTuple):
     """int32 (pairs,); -1 for the pairs whose labels are to be passed over."""
 
 
-class Errors(NamedTuple):
+class Residuals(NamedTuple):
     """A label's residual in a state is [its answer is right] less its worker's accuracy, times their power."""
 
     worker: np.ndarray
@@ -85,13 +85,13 @@ def held_out_score(block: Block, fit: Holdings) -> tuple[float, int]:
 
 
 def error_products(
-    block: Block, table: np.ndarray, opening: np.ndarray, errors: Errors
+    block: Block, table: np.ndarray, opening: np.ndarray, residuals: Residuals
 ) -> tuple[float, float]:
     """A step for `Blocks.total`: expected sums over any two labels of one item, whose ratio is their correlation.
 
     They are of the product of the labels' residuals, and of the product of their standard deviations.
     """
-    return _error_products(*block, table, opening, *errors, *sweep_room(table))
+    return _error_products(*block, table, opening, *residuals, *sweep_room(table))
 
 
 @tight_kernel

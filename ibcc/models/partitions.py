@@ -24,7 +24,7 @@ from ibcc.readers.partitions import clean_partitions
 _ROW = "row"
 
 
-class _Contents(NamedTuple):
+class _Partition(NamedTuple):
     """What one partition holds, in a size that follows its workers and not its labels."""
 
     n_items: int
@@ -146,14 +146,14 @@ def _coded(frame: pd.DataFrame, repeats: Repeats) -> Labels | dict[str, int]:
         return error.left_out
 
 
-def _survey(labels: Labels | dict[str, int], gold_items: pd.Index | None) -> tuple[Any, _Contents | None]:
+def _survey(labels: Labels | dict[str, int], gold_items: pd.Index | None) -> tuple[Any, _Partition | None]:
     if not isinstance(labels, Labels):
         return labels, None
     shape = len(labels.workers), len(labels.answers)
     pairs = Pairs.from_keys(encode(pair_keys(labels.worker, labels.answer, *shape))[1].to_numpy(), *shape)
     is_gold = np.isin(labels.item, [] if gold_items is None else match(gold_items, labels.items))
     gold_rows = replace(labels, time=None).take(is_gold).to_frame()
-    return labels.left_out, _Contents(
+    return labels.left_out, _Partition(
         len(labels.items), len(labels), labels.workers, labels.answers, pairs, gold_rows
     )
 

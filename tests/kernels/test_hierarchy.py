@@ -5,7 +5,7 @@ import pytest
 from scipy.special import gammaln
 
 from ibcc.kernels.blocks import Block, Pairs
-from ibcc.kernels.checks import Errors, against_others, error_products, held_out_score, item_votes
+from ibcc.kernels.checks import Residuals, against_others, error_products, held_out_score, item_votes
 from ibcc.kernels.hierarchy import log_rising
 from ibcc.kernels.rows import as_table
 from ibcc.models.auto.calibration import Blend
@@ -127,7 +127,7 @@ def test_error_products_sum_over_every_two_labels():
     tables = (
         np.array([right[pairs.answer] - accuracy[pairs.worker], deviation[pairs.worker]]) * power[:, None]
     )
-    errors = Errors(
+    errors = Residuals(
         pairs.worker, pairs.answer, *map(as_table, (right, accuracy, deviation)), power, np.zeros(N_WORKERS)
     )
     rows = tables[:, block.pair.reshape(-1, 3)]

@@ -218,6 +218,7 @@ def test_real_crowds_beat_the_vote_and_the_textbook(data_dir, name):
         (["none", "mild", "severe"], False),
         (["1 low", "2 mid", "10 high"], False),
         (["grade 1", "grade 2", "grade 3"], True),
+        (["L", "M", "H"], False),
         (["A", "B", "C"], True),
         (["2", "9", "10"], True),
     ],

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from ibcc.kernels.blocks import Block
-from ibcc.kernels.checks import Errors, error_products, held_out_score, item_sums, item_votes
+from ibcc.kernels.checks import Residuals, error_products, held_out_score, item_sums, item_votes
 from ibcc.kernels.rows import as_table, new_table
 from ibcc.kernels.sweep import FLOOR
 from ibcc.models.auto.members import Member
@@ -81,7 +81,7 @@ def choose_blend(
 
     # The correlation of two workers' being right about one item, given its inferred class. It falls short of
     # the true figure, since an error that most workers share is taken for the class.
-    shared, most = blocks.total(error_products, plain.table, plain.opening, _errors(plain, screening))
+    shared, most = blocks.total(error_products, plain.table, plain.opening, _residuals(plain, screening))
     visible = max(shared / (max(most, 0) + _PRIOR_VARIANCE), 0.0)
     hidden = (1 - 1 / plain.crowd.n_options) * (2 / max(company - 1, 2)) ** 1.5
     added = constants.visible_correlation * visible + constants.hidden_correlation * hidden
@@ -110,9 +110,9 @@ def choose_blend(
     return blend, choices
 
 
-def _errors(plain: Member, screening: Screening) -> Errors:
+def _residuals(plain: Member, screening: Screening) -> Residuals:
     pairs, accuracy = plain.pairs, plain.accuracy
-    return Errors(
+    return Residuals(
         pairs.worker,
         pairs.answer,
         as_table(plain.crowd.right),

@@ -6,7 +6,7 @@ from ibcc.data.gold import BY_CLASS, BY_VOTES, MISTAKES, TRAINING
 from ibcc.models.base import softmax
 from ibcc.models.gold.inputs import Features
 
-# Those of a class's offset, and of the extra offset that it gets on items that look like another class.
+# Prior deviations of a class's offset, and of the extra offset that it gets on items that look like another class.
 _OFFSET_SPREAD, _MIX_UP_SPREAD = 0.7, 1.0
 # That of the log of a rare class's size, about what the labels say.
 _SIZE_SPREAD = 1.25
