@@ -144,10 +144,14 @@ class Block(NamedTuple):
         """A view of consecutive items."""
         return Block(self.start[first : stop + 1], self.pair, self.gold[first:stop], self.weight[first:stop])
 
+    def trimmed(self) -> "Block":
+        """A view whose `pair` holds only these items' labels."""
+        return self._replace(start=self.start - self.start[0], pair=self.pair[self.start[0] : self.start[-1]])
+
     def recoded(self, row_of: np.ndarray) -> "Block":
         """The same items, with each label as the row `row_of[pair]` of another table. `row_of` is int32."""
-        rows = take(row_of, self.pair[self.start[0] : self.start[-1]].view(np.int32))
-        return self._replace(start=self.start - self.start[0], pair=rows.view(np.uint32))
+        own = self.trimmed()
+        return own._replace(pair=take(row_of, own.pair.view(np.int32)).view(np.uint32))
 
     def without_gold(self) -> "Block":
         return self._replace(gold=np.full_like(self.gold, -1))

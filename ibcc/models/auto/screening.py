@@ -207,7 +207,7 @@ def _tally(
         wins += _dot(votes[:-1] >= most - 1e-9, (most - 1).clip(0, 1))
     wins += np.bincount(block.gold[block.gold >= 0], minlength=n_classes)
     by_label = np.repeat(block.weight, block.sizes) if len(block.weight) else None
-    given = np.bincount(block.pair[block.start[0] : block.start[-1]].view(np.int32), by_label, len(power))
+    given = np.bincount(block.trimmed().pair.view(np.int32), by_label, len(power))
     return block.weights.sum(), n_labels, squares, wins, given.astype(np.float64)
 
 

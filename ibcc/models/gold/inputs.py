@@ -26,23 +26,18 @@ class Contributions(NamedTuple):
 
     def totals(self, block: Block) -> np.ndarray:
         """(items, classes): the sums over each item's labels."""
-        pair, start = (
-            block.pair[block.start[0] : block.start[-1]].view(np.int32),
-            block.start - block.start[0],
-        )
-
-        def summed(values: Any, rows: np.ndarray) -> Any:
-            return (
-                sparse.csr_array((np.ones(len(rows)), rows, start), (len(start) - 1, values.shape[0]))
-                @ values
-            )
-
-        totals = summed(self.by_pair, pair).toarray()
-        return totals if self.worker is None else totals - summed(self.discounts, self.worker[pair])
+        totals = _summed(block.trimmed(), self.by_pair).toarray()
+        return totals if self.worker is None else totals - _summed(block.recoded(self.worker), self.discounts)
 
     def sums(self, block: Block) -> np.ndarray:
         """Labels on one item share their errors, so these totals grow as the root of their number."""
         return self.totals(block) / np.sqrt(block.sizes.clip(1))[:, None]
+
+
+def _summed(block: Block, table: Any) -> Any:
+    """For each item of a trimmed block, the sum of its labels' rows of a dense or sparse table."""
+    rows, shape = block.pair.view(np.int32), (len(block.gold), table.shape[0])
+    return sparse.csr_array((np.ones(len(rows)), rows, block.start), shape) @ table
 
 
 class Features(NamedTuple):
