@@ -257,3 +257,16 @@ def test_real_sets_reproduce_the_published_vote(data_dir):
             assert result.metrics.loc["vote", expected.index].tolist() == pytest.approx(
                 expected.tolist(), abs=0.005
             )
+
+
+@pytest.mark.parametrize("method", ["vb", "dawid-skene"])
+def test_folds_that_go_on_from_the_fit_without_gold_match_fresh_ones(method, monkeypatch):
+    made = ibcc.simulate(900, 15, 3, labels_per_item=6, seed=2)
+
+    def held_out():
+        return ibcc.compare(made.labels, made.truth[:300], [method]).scores[f"{method}+gold"]
+
+    fresh = held_out()
+    monkeypatch.setattr("ibcc.evaluation.holdout.LARGE_FIT", 0)
+    continued = held_out()
+    assert 0 < np.abs(continued - fresh).mean() < 0.005
